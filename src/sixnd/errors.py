@@ -1,0 +1,48 @@
+"""The errors a user can meet. Each says what is wrong and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class SixndError(Exception):
+    """Base of every error that is reported without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(SixndError, ValueError):
+    """Bad input. `field` names the input at fault, so that a form can show it in place."""
+
+    exit_status = 2
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class NoPlanError(SixndError):
+    """Valid input for which no plan exists. `nearest` is the closest result that does."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, nearest: Any = None) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+
+
+def flag(name: str) -> str:
+    """An input's name as it is typed on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """A user's text for a message: cut short, with control characters made visible."""
+    shown = str(text)
+    return repr(shown if len(shown) <= limit else shown[:limit] + "...")
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the nearest matches; empty if none is near."""
+    matches = get_close_matches(name[:100].lower(), list(known), n=3, cutoff=0.6)
+    return f" Did you mean {' or '.join(matches)}?" if matches else ""

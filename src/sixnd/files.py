@@ -1,0 +1,87 @@
+"""Small files as people save them, and output that is replaced whole or not at all."""
+
+import codecs
+import json
+import os
+import shutil
+import tomllib
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sixnd.errors import InputError, quoted
+
+MAX_FILE_BYTES = 5 * 10**6
+
+
+def encoding_of(head: bytes) -> str:
+    """The encoding of a file that starts with `head`: UTF-8, UTF-16 or a Windows code page."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    for encoding, high_bytes in (("utf-16-le", head[1:64:2]), ("utf-16-be", head[0:64:2])):
+        if len(high_bytes) > 1 and not any(high_bytes):
+            return encoding
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """The file's text, with Unix line ends."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB.")
+    text = data.decode(encoding_of(data), errors="replace").rstrip("\x1a")
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file.")
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """The keys and values of a TOML or JSON file, told apart by content."""
+    text = read_text(path)
+    is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
+    try:
+        data = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} must hold keys and values, not a {type(data).__name__}.")
+    return data
+
+
+def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) is not value and mapping[key] != value:
+            raise ValueError(f"{quoted(key)} is given twice, with different values")
+    return mapping
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path`, so that a failure leaves the earlier file as it was."""
+    data = content.encode() if isinstance(content, str) else content
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".sixnd-{uuid.uuid4().hex}.tmp")
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+            path.write_bytes(data)
+            return
+        try:
+            draft.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
