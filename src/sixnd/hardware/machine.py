@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sixnd.hardware.accelerators import Accelerator
 
+PLACEHOLDER_NIC_GBPS = 25.0  # for a card that no standard server comes with
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -20,3 +22,44 @@ class Machine:
     @property
     def usable_bytes(self) -> float:
         return self.memory_bytes * self.usable_memory
+
+
+def machine_for(
+    gpu: Accelerator,
+    *,
+    gpus_per_node: int | None = None,
+    domain_size: int | None = None,
+    nic_gbps: float | None = None,
+    memory_bytes: float | None = None,
+    usable_memory: float | None = None,
+    oversubscription: float | None = None,
+) -> Machine:
+    """The part's usual installation, with whatever the user says is different."""
+    gpus_per_node = gpus_per_node or gpu.server.gpus
+    spans_servers = gpu.domain_size > gpu.server.gpus
+    usual_domain = gpu.domain_size if spans_servers else min(gpu.domain_size, gpus_per_node)
+    return Machine(
+        gpu=gpu,
+        gpus_per_node=gpus_per_node,
+        domain_size=domain_size or usual_domain,
+        nic_gbps=nic_gbps or gpu.nic_gbit_s or PLACEHOLDER_NIC_GBPS,
+        memory_bytes=memory_bytes or gpu.memory_bytes,
+        usable_memory=usable_memory or 1.0,
+        oversubscription=oversubscription or 1.0,
+    )
+
+
+def hardware_notes(machine: Machine, gpus: int) -> tuple[str, ...]:
+    """What a reader must know about the catalogue's figures for this machine."""
+    gpu, notes = machine.gpu, []
+    if gpu.provisional:
+        notes.append(f"The {gpu.name} is provisional: its figures are announced, not measured.")
+    elif "bf16_tflops" in gpu.unverified:
+        notes.append(f"The peak of the {gpu.name}, {gpu.bf16_tflops:,g} TFLOP/s, is unverified.")
+    nic_is_guessed = gpu.nic_gbit_s is None and machine.nic_gbps == PLACEHOLDER_NIC_GBPS
+    if nic_is_guessed and gpus > machine.gpus_per_node:
+        notes.append(
+            f"The network is a placeholder of {PLACEHOLDER_NIC_GBPS:g} Gbit/s per GPU; "
+            "set --nic-gbps."
+        )
+    return tuple(notes)
