@@ -1,4 +1,7 @@
+import json
 import os
+import shlex
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -16,3 +19,27 @@ def reference():
     if not REFERENCE.is_dir():
         pytest.skip("the reference files are absent; set SIXND_REFERENCE to their folder")
     return REFERENCE
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command line, given without the leading `sixnd`."""
+    from sixnd.cli.main import run
+
+    def call(line):
+        status = run(shlex.split(line) if isinstance(line, str) else [str(word) for word in line])
+        return Outcome(status, *capsys.readouterr())
+
+    return call

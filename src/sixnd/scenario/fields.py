@@ -1,6 +1,10 @@
 """How an input is declared. Flags, plan files, the JSON Schema and the form all read this."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler
@@ -31,6 +35,10 @@ class Input:
         if isinstance(typed, str) and len(typed) > MAX_TEXT_LENGTH:
             raise InputError(f"is longer than the limit of {MAX_TEXT_LENGTH:,} characters.")
         return typed
+
+    def written(self, value: Any) -> Any:
+        """A value in a form that `read` takes back."""
+        return value
 
     def __get_pydantic_core_schema__(self, kind: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_before_validator_function(
@@ -91,6 +99,9 @@ class Number(Input):
             raise InputError(f"must be a whole number, not {quoted(typed)}.")
         return round(value)
 
+    def written(self, value: float) -> float | str:
+        return f"{Decimal(repr(value)).scaleb(2):f}%" if self.unit is SHARE and value > 1 else value
+
     def _bare(self, value: float) -> float:
         """A number without a suffix, refused where a forgotten suffix is as likely."""
         if self.unit is SHARE and value > 1:
@@ -114,6 +125,36 @@ class Number(Input):
         described = super().__get_pydantic_json_schema__(schema, handler)
         kinds = described.pop("anyOf", None) or [{"type": described.pop("type")}]
         return described | {"anyOf": [*kinds, {"type": "string"}]}
+
+
+@dataclass(frozen=True)
+class Reference(Input):
+    """A name that may be a file's. In a plan file, a path starts at the file's own folder."""
+
+    many: bool = False
+
+    def read(self, typed: Any) -> Any:
+        if self.many:
+            items = typed if isinstance(typed, list | tuple) else [typed]
+            return tuple(self._one(item) for item in items)
+        return dict(typed) if isinstance(typed, Mapping) else self._one(typed)
+
+    def _one(self, typed: Any) -> Any:
+        if typed == "":
+            raise InputError("is empty.")
+        return super().read(os.fspath(typed) if isinstance(typed, os.PathLike) else typed)
+
+
+@dataclass(frozen=True)
+class Day(Input):
+    def read(self, typed: Any) -> date:
+        try:
+            day = date.today() if typed == "today" else date.fromisoformat(str(typed)[:10])
+        except ValueError:
+            raise InputError(f"cannot read {quoted(typed)}. Write it like 2027-03-01.") from None
+        if not 2000 <= day.year <= 2200:
+            raise InputError(f"{day} is outside the years 2000 to 2200.")
+        return day
 
 
 def declarations(inputs: type[Inputs]) -> dict[str, Input]:

@@ -1,0 +1,3 @@
+from sixnd.cli.main import main
+
+main()

@@ -1,0 +1,103 @@
+"""The `sixnd` command. Only the subcommand that is called gets imported."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import sixnd
+from sixnd.errors import SixndError
+
+COMMANDS = {
+    "plan": "How many GPUs, for how long, at what cost",
+    "sweep": "Plans side by side, with any inputs varied",
+    "layouts": "Rank the parallel layouts of a job, or explain one",
+    "scale": "The best model size and token count for a budget",
+    "model": "Parameters and FLOPs of a model; the presets",
+    "gpus": "List and compare accelerators",
+    "validate": "Score predictions against measured runs",
+    "track": "Speed, goodput and finish date from training logs",
+    "audit": "Check a cluster's diagnostics against what was sold",
+    "export": "Launch files for Megatron, TorchTitan, DeepSpeed and Slurm",
+    "serve": "The planner as a web page and an API",
+}
+_SWITCH_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    # One core does this work; BLAS threads would only add to the start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    words = os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS") or ""
+    called = next((word for word in [*arguments[:1], *words.split()] if word in COMMANDS), None)
+    try:
+        status = _app(called)(
+            _with_switches_joined(arguments) if called else list(arguments) or ["--help"],
+            prog_name="sixnd",
+            standalone_mode=False,
+        )
+    except SixndError as error:
+        return _fail(str(error), error.exit_status)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except (typer.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    return status or 0
+
+
+def _fail(message: str, status: int) -> int:
+    sys.stdout.flush()
+    lines = ("".join(filter(str.isprintable, line)) for line in message.splitlines())
+    print("error: " + "\n       ".join(lines), file=sys.stderr)
+    return status
+
+
+def _app(called: str | None) -> typer.Typer:
+    app = typer.Typer(
+        help=sixnd.__doc__,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for name, summary in COMMANDS.items():
+        command = import_module(f"sixnd.cli.{name}").command if name == called else lambda: None
+        app.command(name, short_help=summary)(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sixnd {sixnd.__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version"),
+    ] = False,
+) -> None:
+    pass
+
+
+def _with_switches_joined(arguments: Sequence[str]) -> list[str]:
+    """Read `--compile 0`, as a table of runs writes it, as `--no-compile`."""
+    from sixnd.cli.options import SWITCHES
+
+    joined: list[str] = []
+    for word in arguments:
+        previous = joined[-1] if joined else ""
+        is_switch = previous.startswith("--") and previous[2:].replace("-", "_") in SWITCHES
+        if not is_switch or word.lower() not in _SWITCH_VALUES:
+            joined.append(word)
+        elif not _SWITCH_VALUES[word.lower()]:
+            joined[-1] = "--no-" + previous[2:]
+    return joined

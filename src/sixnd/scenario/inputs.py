@@ -1,0 +1,144 @@
+"""The one validated model of everything that a user can say."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from sixnd.errors import InputError, did_you_mean, flag, quoted
+from sixnd.formula import Figure
+from sixnd.scenario.failures import FailureInputs
+from sixnd.scenario.fields import UNSOURCED, Inputs, Number, declarations
+from sixnd.scenario.layout import Pins, Recipe
+from sixnd.scenario.scaling import ScalingInputs
+from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
+from sixnd.scenario.work import ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
+from sixnd.units import COUNT
+
+GROUPS: dict[str, type[Inputs]] = {
+    "Work": WorkInputs,
+    "Cluster": ClusterInputs,
+    "Limits": LimitInputs,
+    "Speed": SpeedInputs,
+    "Software": Recipe,
+    "Layout": Pins,
+    "Scaling": ScalingInputs,
+    "Failures": FailureInputs,
+    "Site": SiteInputs,
+    "Fabric": FabricInputs,
+    "Money": MoneyInputs,
+}
+INPUTS = {name: input_ for group in GROUPS.values() for name, input_ in declarations(group).items()}
+
+SPEEDS = ("mfu", "effective_tflops", "tokens_per_s_per_gpu")
+UNSET = "auto"  # as a value, takes back what a plan file says
+
+# Ways to say the same thing: one may be given, and an override of one drops the others.
+_RIVALS = (
+    SPEEDS,
+    ("model", "params"),
+    ("model", "active_params"),
+    ("gpu_price", "node_price"),
+)
+
+
+class Scenario(
+    MoneyInputs,
+    FabricInputs,
+    SiteInputs,
+    FailureInputs,
+    ScalingInputs,
+    Pins,
+    Recipe,
+    SpeedInputs,
+    LimitInputs,
+    ClusterInputs,
+    WorkInputs,
+):
+    """A question about a training run. Give what you know; the rest is solved or defaulted."""
+
+    @classmethod
+    def of(cls, inputs: Mapping[str, Any]) -> Self:
+        """Validate `inputs`, raising InputError. None and "auto" stand for not given."""
+        for name in inputs:
+            if name not in INPUTS:
+                raise InputError(f"{quoted(name)} is not an input.{did_you_mean(name, INPUTS)}")
+        given = {name: value for name, value in inputs.items() if not is_unset(name, value)}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as invalid:
+            raise _first_fault(invalid) from None
+
+    def given(self) -> dict[str, Any]:
+        """The inputs that the user set, in a form that reads back the same."""
+        return {
+            name: input_.written(getattr(self, name))
+            for name, input_ in INPUTS.items()
+            if name in self.model_fields_set and getattr(self, name) is not None
+        }
+
+    def overridden(self, **changes: Any) -> Self:
+        return self.of(override(self.given(), changes))
+
+    def figures(self) -> dict[str, Figure]:
+        """The numeric inputs that have a value, for a worksheet."""
+        return {
+            name: Figure(
+                value,
+                name=name,
+                label=input_.label,
+                unit=input_.unit,
+                origin="given" if name in self.model_fields_set else "default",
+                source="" if name in self.model_fields_set else input_.source or UNSOURCED,
+            )
+            for name, input_ in INPUTS.items()
+            if isinstance(input_, Number) and (value := getattr(self, name)) is not None
+        }
+
+    @property
+    def given_speed(self) -> str | None:
+        """The name of the input that gives the speed, if one does."""
+        return next((name for name in SPEEDS if getattr(self, name) is not None), None)
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        for rivals in _RIVALS:
+            given = [name for name in rivals if getattr(self, name) is not None]
+            if len(given) > 1:
+                flags = " and ".join(map(flag, given))
+                raise InputError(f"{flags} each settle the same thing. Give one of them.", given[1])
+        if self.active_params and not self.params:
+            raise InputError("--active-params needs --params, the total.", "active_params")
+        if self.active_params and self.params and self.active_params > self.params:
+            raise InputError(
+                f"--active-params {COUNT.show(self.active_params)} is more than the total, "
+                f"--params {COUNT.show(self.params)}. Are the two swapped?",
+                "active_params",
+            )
+        return self
+
+
+def is_unset(name: str, value: Any) -> bool:
+    return value is None or (name != "name" and isinstance(value, str) and value == UNSET)
+
+
+def override(inputs: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`inputs` with `changes` laid over them, less the inputs that a change stands in for."""
+    made = {name for name, value in changes.items() if not is_unset(name, value)}
+    replaced = {
+        name
+        for rivals in (*_RIVALS, ("tokens", "tokens_per_param"))
+        if made.intersection(rivals)
+        for name in rivals
+    }
+    return {name: value for name, value in inputs.items() if name not in replaced} | dict(changes)
+
+
+def _first_fault(invalid: ValidationError) -> InputError:
+    fault = invalid.errors()[0]
+    cause = fault.get("ctx", {}).get("error")
+    if not fault["loc"]:
+        return InputError(str(cause or fault["msg"]), getattr(cause, "field", None))
+    name = str(fault["loc"][0])
+    reason = cause or f"{fault['msg'].removeprefix('Input ')}; got {quoted(fault['input'])}."
+    return InputError(f"{flag(name)}: {reason}", name)

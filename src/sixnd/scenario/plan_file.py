@@ -1,0 +1,172 @@
+"""Plan files: a scenario's inputs, and perhaps its phases, as TOML or JSON."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sixnd.errors import InputError, quoted
+from sixnd.files import read_mapping
+from sixnd.scenario.fields import Number, Reference
+from sixnd.scenario.inputs import INPUTS, Scenario, override
+from sixnd.units import SHARE, WHOLE
+
+FORMAT_VERSION = 1
+MAX_PHASES = 100
+
+Source: TypeAlias = "str | os.PathLike[str] | Scenario | Mapping[str, Any] | None"
+
+_RUNS = Number("Runs", "Times that a phase is run", unit=WHOLE, low=1, high=100_000)
+_MARGIN = Number("Margin", "Share added on top of the phases", unit=SHARE, low=0, high=5)
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    runs: int
+    overrides: Mapping[str, Any]
+    scenario: Scenario
+
+
+@dataclass(frozen=True)
+class PlanFile:
+    scenario: Scenario
+    phases: tuple[Phase, ...] = ()
+    margin: float = 0.0
+
+    def single(self, phase: str | None = None) -> Scenario:
+        """The scenario of the one run, or of the phase with this name or number."""
+        if not self.phases:
+            if phase is not None:
+                raise InputError("--phase needs a plan file that lists phases.", "phase")
+            return self.scenario
+        by_number = {str(number): each for number, each in enumerate(self.phases, 1)}
+        chosen = (by_number | {each.name: each for each in self.phases}).get(str(phase))
+        if chosen is None:
+            names = ", ".join(quoted(each.name) for each in self.phases)
+            raise InputError(f"this plan has phases. Choose one with --phase: {names}.", "phase")
+        return chosen.scenario
+
+
+def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
+    """Read `source` and lay `overrides` over it, and over each of its phases."""
+    changes = {name: value for name, value in overrides.items() if value is not None}
+    if not isinstance(source, str | os.PathLike):
+        inputs = source.given() if isinstance(source, Scenario) else source or {}
+        return _parse(inputs, changes, Path())
+    path = Path(source).expanduser()
+    content = read_mapping(path)
+    if "model_type" in content:
+        raise InputError(f"{path} is a model's config, not a plan. Give it as --model {path}.")
+    # The JSON of a result holds its inputs, so it can be planned again.
+    is_result = isinstance(content.get("inputs"), dict)
+    try:
+        return _parse(content["inputs"] if is_result else content, changes, path.parent)
+    except InputError as error:
+        if error.field in changes:
+            raise
+        raise InputError(f"{path}: {error}", error.field) from None
+
+
+def load_scenario(
+    source: Source, overrides: Mapping[str, Any], phase: str | None = None
+) -> Scenario:
+    return load_plan_file(source, overrides).single(phase)
+
+
+def stored_form(plan_file: PlanFile, folder: Path = Path()) -> dict[str, Any]:
+    """The content of a file in `folder` that reads back as `plan_file`."""
+
+    def stored(inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return _with_paths(inputs, lambda name: _seen_from(folder, name))
+
+    content = {"format_version": FORMAT_VERSION} | stored(plan_file.scenario.given())
+    if not plan_file.phases:
+        return content
+    phases = [
+        {"name": phase.name, "runs": phase.runs} | stored(phase.overrides)
+        for phase in plan_file.phases
+    ]
+    return content | {"margin": f"{plan_file.margin * 100:.10g}%", "phases": phases}
+
+
+def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path) -> PlanFile:
+    inputs = _inputs_of(content, folder)
+    version = inputs.pop("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"format_version {quoted(version)} is not {FORMAT_VERSION}, the one that this sixnd "
+            "reads. Upgrade sixnd."
+        )
+    listed, margin = inputs.pop("phases", []), inputs.pop("margin", None)
+    if not isinstance(listed, list) or not all(isinstance(each, Mapping) for each in listed):
+        raise InputError("phases must be a list of tables: start each with [[phases]].")
+    if len(listed) > MAX_PHASES:
+        raise InputError(f"{len(listed):,} phases are above the limit of {MAX_PHASES}.")
+    if margin is not None and not listed:
+        raise InputError("margin is added on top of phases, and there are none.")
+    shared = Scenario.of(override(inputs, changes))
+    phases = tuple(
+        _phase(number, _inputs_of(each, folder), shared, changes)
+        for number, each in enumerate(listed, 1)
+    )
+    names = [phase.name for phase in phases]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"two phases are named {quoted(twice)}. Rename one.")
+    return PlanFile(shared, phases, _read(_MARGIN, "margin", margin or 0))
+
+
+def _phase(
+    number: int, inputs: dict[str, Any], shared: Scenario, changes: Mapping[str, Any]
+) -> Phase:
+    name = str(inputs.pop("name", f"phase {number}"))
+    try:
+        runs = round(_read(_RUNS, "runs", inputs.pop("runs", 1)))
+        merged = override(inputs, changes)
+        own = {key: value for key, value in merged.items() if key not in changes}
+        return Phase(name, runs, own, shared.overridden(**own, name=name))
+    except InputError as error:
+        raise InputError(f"phase {quoted(name)}: {error}", error.field) from None
+
+
+def _read(number: Number, name: str, typed: Any) -> float:
+    try:
+        return number.read(typed)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _inputs_of(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Keys spelt as flags are taken too, and paths are made to start at the file's folder."""
+    inputs: dict[str, Any] = {}
+    for key, value in content.items():
+        name = re.sub("[- ]", "_", str(key).strip().lower().removeprefix("--"))
+        if name in inputs:
+            raise InputError(f"{name} is given twice.")
+        inputs[name] = value
+    return inputs if folder == Path() else _with_paths(inputs, lambda name: _found_in(folder, name))
+
+
+def _with_paths(inputs: Mapping[str, Any], move: Callable[[str], str]) -> dict[str, Any]:
+    def moved(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [moved(item) for item in value]
+        return move(value) if isinstance(value, str) and value else value
+
+    return {
+        name: moved(value) if isinstance(INPUTS.get(name), Reference) else value
+        for name, value in inputs.items()
+    }
+
+
+def _found_in(folder: Path, name: str) -> str:
+    spellings = (folder / name, folder / name.replace("\\", "/"))
+    return next((str(path) for path in spellings if os.path.exists(path)), name)  # noqa: PTH110
+
+
+def _seen_from(folder: Path, name: str) -> str:
+    if folder == Path() or os.path.isabs(name) or not os.path.exists(name):  # noqa: PTH110, PTH117
+        return name
+    return Path(os.path.relpath(Path(name).resolve(), folder.resolve())).as_posix()
