@@ -29,6 +29,7 @@ def values(table):
         'Our "small runs, March\n\n,,\n PARAMS , Loss ,\n1.3B, 2.5,\n,,\n70M, 3.125,\n',
         "params,loss\n1.3B,2.5\nparams,loss\n70M,3.125\nTotal,5.625\n\nSource: ours, in 2026, a, b",
         '# params,loss\n1.3B,2.5\n#2B,9\n\'70M,="3.125"\n',
+        "params_b,loss\n1.3,2.5\n0.07,3.125\n",
         "Params (billions),Loss [nats]\n1.3,2.5\n70M,3.125\n",
         'run,"Model\nsize",loss\n#1,1.3B,2.5\n#2,70M,3.125\n',
         "| params | loss |\n|---|--:|\n| 1.3B | 2.5 |\n| 70M | 3.125 |\n",

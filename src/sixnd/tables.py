@@ -23,7 +23,10 @@ MAX_LINES_ABOVE_HEADER = 100
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
-_HEADER_WITH_UNIT = re.compile(r"(.+?)[(\[](?:in )?([^()\[\]]*)[)\]]")
+_HEADERS_WITH_UNIT = (
+    re.compile(r"(.+?)[(\[](?:in )?([^()\[\]]*)[)\]]"),
+    re.compile(r"(.+?)[ _](?:in[ _])?([mbt]|(?:m|b|tr)illions?)"),
+)
 _NUMBER = re.compile(r"([$ +-]*)([.,]?\d(?:[\d.,]|[ '_](?=\d))*)((?:e[+-]?\d+)?)( ?[a-z%$/]*)")
 _DIGIT_GROUPS = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}")  # 1,234,567 or 12,34,567
 _COMMENT = re.compile(r"#(?!\d+$|[A-Z/0]+[!?]?$)")  # but not run #7, nor a spreadsheet's #REF!
@@ -287,8 +290,9 @@ def _readings(text: str) -> dict[str, str]:
 
 
 def _split_header(header: str) -> tuple[str, str]:
-    """A header's name, and the unit in brackets after it."""
-    match = _HEADER_WITH_UNIT.fullmatch(" ".join(_plain(header[:200]).split()))
+    """A header's name, and the unit after it: "Params (M)", "tokens_b"."""
+    words = " ".join(_plain(header[:200]).split())
+    match = next(filter(None, (form.fullmatch(words) for form in _HEADERS_WITH_UNIT)), None)
     return (match[1], match[2].strip()) if match else (header, "")
 
 
