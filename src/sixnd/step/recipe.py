@@ -1,0 +1,97 @@
+"""Fills in what a recipe leaves open, and says what a parameter costs under it."""
+
+from dataclasses import dataclass
+
+from sixnd.architecture.blocks import Architecture
+from sixnd.hardware.accelerators import Accelerator
+from sixnd.scenario.layout import Framework, LossKernel, Recipe
+from sixnd.step.frameworks import FLASH_ATTENTION_YEAR, HABITS, NEWEST_YEAR, Habits
+
+HALF_BYTES, FLOAT_BYTES = 2, 4
+ADAM_BYTES = 2 * FLOAT_BYTES
+
+
+@dataclass(frozen=True)
+class BytesPerParam:
+    """What one trained parameter takes, before any sharding."""
+
+    weights: float
+    gradients: float
+    optimizer: float
+
+    @property
+    def total(self) -> float:
+        return self.weights + self.gradients + self.optimizer
+
+
+def settle(recipe: Recipe, gpu: Accelerator, architecture: Architecture | None = None) -> Recipe:
+    """`recipe` with every open setting filled by its framework's habit in its year.
+
+    Takes any subclass, such as a whole scenario, and returns a plain recipe.
+    """
+    gpu.peak_tflops(recipe.precision)  # refuses a precision that the part lacks
+    framework = recipe.framework or _natural_framework(recipe, gpu)
+    year = recipe.year or NEWEST_YEAR
+    habits = HABITS[framework]
+    is_moe = architecture is not None and architecture.is_moe
+    has_deepep = is_moe and year >= habits.deepep_from and _runs_deepep(gpu)
+    habitual = {
+        "framework": framework,
+        "year": year,
+        "fp8_recipe": "tensorwise",
+        "attention": "flash" if year >= FLASH_ATTENTION_YEAR else "unfused",
+        "compile": year >= habits.compile_from,
+        "tp_overlap": year >= habits.tp_overlap_from and _overlaps_tp(gpu),
+        "cuda_graphs": False,
+        "routing": "real",
+        "dispatcher": "deepep" if has_deepep else "alltoall",
+        "grad_bytes": _habitual_grad_bytes(recipe, habits),
+        "loss_kernel": _habitual_loss(habits, year),
+    }
+    given = {name: getattr(recipe, name) for name in Recipe.model_fields}
+    return Recipe.model_construct(
+        **{name: habitual[name] if value is None else value for name, value in given.items()}
+    )
+
+
+def habits_of(recipe: Recipe) -> Habits:
+    return HABITS[recipe.framework or "megatron"]
+
+
+def bytes_per_param(recipe: Recipe) -> BytesPerParam:
+    """Mixed-precision Adam: Rajbhandari et al. 2020, and Megatron's dist_optimizer.md."""
+    habits = habits_of(recipe)
+    gradients = recipe.grad_bytes or _habitual_grad_bytes(recipe, habits)
+    if habits.fp32_weights:
+        return BytesPerParam(FLOAT_BYTES, gradients, ADAM_BYTES)
+    optimizer = FLOAT_BYTES + ADAM_BYTES
+    if habits.separate_accumulator and gradients == FLOAT_BYTES:
+        gradients += HALF_BYTES
+    if recipe.precision == "fp16" and gradients == HALF_BYTES:
+        optimizer += FLOAT_BYTES  # gradients are unscaled into an FP32 copy
+    return BytesPerParam(HALF_BYTES, gradients, optimizer)
+
+
+def _natural_framework(recipe: Recipe, gpu: Accelerator) -> Framework:
+    if gpu.vendor == "Google":
+        return "maxtext"
+    return "megatron" if recipe.method == "full" else "fsdp"
+
+
+def _runs_deepep(gpu: Accelerator) -> bool:
+    return gpu.vendor in ("NVIDIA", "AMD") and bool(gpu.fp8_tflops) and gpu.topology != "pcie"
+
+
+def _overlaps_tp(gpu: Accelerator) -> bool:
+    """Overlap writes straight into a peer's memory, which PCIe cards do poorly or not at all."""
+    return gpu.topology != "pcie"
+
+
+def _habitual_grad_bytes(recipe: Recipe, habits: Habits) -> int:
+    return HALF_BYTES if recipe.precision == "fp16" else habits.grad_bytes
+
+
+def _habitual_loss(habits: Habits, year: float) -> LossKernel:
+    if year >= habits.chunked_loss_from:
+        return "chunked"
+    return "fused" if year >= habits.fused_loss_from else "plain"
