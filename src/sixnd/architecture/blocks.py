@@ -4,6 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+# Normalisation of queries and keys: one scale that all heads share, or one across all of them.
+QkNorm = Literal["head", "all"]
+Activation = Literal["silu", "gelu", "relu", "relu2", "other"]
+Positions = Literal["rope", "learned", "alibi", "none"]
+NormPlacement = Literal["before", "after", "both", "parallel"]
+
+
+def causal_mean_keys(seq_len: int, window: int | None = None) -> float:
+    """Keys that a query meets under the causal mask: s/2, or w - w^2/2s in a window."""
+    reach = min(window or seq_len, seq_len)
+    return reach - reach**2 / (2 * seq_len)
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -43,6 +55,19 @@ class Latent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sparse:
+    """Attention to keys pooled `compression` to one, of which an indexer picks the best few."""
+
+    compression: int = 1
+    top_keys: int | None = None
+    index_width: int = 0  # the indexer's heads x their size; 0 where the layer has none
+
+    def mean_keys(self, seq_len: int) -> float:
+        reach = self.top_keys * self.compression if self.top_keys else None
+        return causal_mean_keys(seq_len, reach) / self.compression
+
+
+@dataclass(frozen=True, kw_only=True)
 class Attention(Layer):
     heads: int
     kv_heads: int
@@ -50,11 +75,23 @@ class Attention(Layer):
     v_dim: int
     window: int | None = None
     latent: Latent | None = None
+    chunk: int | None = None  # a query sees only its own chunk of the sequence
+    sparse: Sparse | None = None  # in addition to the window, where there is one
+    qkv_bias: bool = False
+    output_bias: bool = False
+    qk_norm: QkNorm | None = None
+    output_gate: bool = False
+    sinks: bool = False
 
     def mean_keys(self, seq_len: int) -> float:
-        """Keys that a query meets under the causal mask: s/2, or w - w^2/2s in a window."""
-        window = min(self.window or seq_len, seq_len)
-        return window - window**2 / (2 * seq_len)
+        """Keys that a query meets under the layer's own mask, on average over a sequence."""
+        if self.chunk:
+            chunks, rest = divmod(seq_len, self.chunk)
+            return (chunks * self.chunk**2 + rest**2) / (2 * seq_len)
+        if self.sparse and not self.window:
+            return self.sparse.mean_keys(seq_len)
+        distant = self.sparse.mean_keys(seq_len) if self.sparse else 0
+        return causal_mean_keys(seq_len, self.window) + distant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,12 +103,14 @@ class Recurrence(Layer):
     groups: int  # of shared keys; tensor parallelism must divide them
     head_dim: int
     state_dim: int
+    conv_kernel: int = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mlp(Layer):
     width: int
     gated: bool
+    bias: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +121,8 @@ class Experts(Layer):
     active: int
     expert: Mlp
     shared: Mlp | None = None
+    shared_gate: bool = False
+    latent_width: int | None = None  # the routed experts' input, where narrower than the model
 
 
 @dataclass(frozen=True)
@@ -126,6 +167,21 @@ class Block:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Style:
+    """What a launcher must be told besides the sizes."""
+
+    norm: Literal["rms", "layer"] = "rms"
+    norm_eps: float = 1e-5
+    norm_placement: NormPlacement = "before"
+    activation: Activation = "silu"
+    positions: Positions = "rope"
+    rope_base: float = 10_000.0
+    rope_share: float = 1.0  # of each head
+    attention_dropout: float = 0.0
+    hidden_dropout: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Architecture:
     name: str
     family: str  # the config's model_type
@@ -137,15 +193,24 @@ class Architecture:
     other_params: int = 0  # the final norm and whatever else stands outside the blocks
     mtp_blocks: tuple[Block, ...] = ()  # each also has a 2h x h projection and runs the head again
     max_seq_len: int | None = None
+    embedding_width: int | None = None  # where it is not `hidden`, and is projected in and out
+    style: Style = Style()
+    source: str = ""  # of the shape
+    notes: tuple[str, ...] = ()  # what was assumed or left out in reading it
 
     @property
     def embedding_params(self) -> int:
-        return self.vocab * self.hidden
+        return self.vocab * (self.embedding_width or self.hidden)
+
+    @property
+    def _projection_params(self) -> int:
+        return 2 * self.hidden * (self.embedding_width or 0)
 
     @property
     def _outer_params(self) -> int:
         tables = self.embedding_params * (1 if self.tied_embeddings else 2)
-        return tables + self.learned_positions * self.hidden + self.other_params
+        positions = self.learned_positions * self.hidden
+        return tables + positions + self._projection_params + self.other_params
 
     @cached_property
     def params(self) -> int:
@@ -159,7 +224,8 @@ class Architecture:
     @cached_property
     def flop_params(self) -> int:
         """The weights that a token is multiplied by: the N of 6ND."""
-        return self.embedding_params + sum(block.flop_params for block in self.blocks)
+        head = self.embedding_params + self._projection_params
+        return head + sum(block.flop_params for block in self.blocks)
 
     @property
     def mtp_params(self) -> int:

@@ -1,0 +1,1 @@
+"""How each family of config.json becomes blocks: one function for each model_type."""
