@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from sixnd.scaling.batch import critical_batch_tokens, wasted_tokens
+from sixnd.scaling.estimate import loss_range, p10_and_p90
 from sixnd.scaling.forms import Law, Reach, SizeRule, training_flops
-from sixnd.scaling.optimum import cheapest_equal, lifetime_flops, optimal_split, predicted_loss
-from sixnd.scaling.repeats import loss_with_repeats, token_returns
+from sixnd.scaling.optimum import compute_overhead, optimal_split, predicted_loss
+from sixnd.scaling.repeats import token_returns
 from sixnd.units import COUNT, FLOPS, SHARE, three_digits
 
 NOTABLE_IMBALANCE = 2  # times the optimum's tokens per parameter, either way
@@ -53,9 +52,7 @@ def assess(
     optimum = optimal_split(law, training_flops(params, tokens), unique_tokens, inference_tokens)
     loss = predicted_loss(law, params, tokens, unique_tokens)
     optimal_loss = predicted_loss(law, *optimum, unique_tokens)
-    loss_p10, loss_p90 = p10_and_p90(
-        [loss_with_repeats(sample, params, tokens, unique_tokens) for sample in law.samples]
-    )
+    loss_p10, loss_p90 = loss_range(law, params, tokens, unique_tokens)
     scaling = Scaling(
         law=law.name,
         law_source=law.source,
@@ -84,29 +81,6 @@ def assess(
     return replace(scaling, notes=notes)
 
 
-def compute_overhead(
-    law: Law,
-    params: float,
-    tokens: float,
-    unique_tokens: float | None,
-    inference_tokens: float | None,
-) -> float | None:
-    """The run's lifetime FLOPs, as a share above the least that reach its loss."""
-    cheapest = cheapest_equal(law, params, tokens, unique_tokens, inference_tokens)
-    if cheapest is None:
-        return None
-    spent = lifetime_flops(params, tokens, inference_tokens)
-    return max(round(spent / lifetime_flops(*cheapest, inference_tokens) - 1, 8), 0.0)
-
-
-def p10_and_p90(values: list[float]) -> tuple[float, float] | tuple[None, None]:
-    if not values:
-        return None, None
-    ordered = np.sort(values)
-    low, high = np.interp([0.1, 0.9], np.linspace(0, 1, len(ordered)), ordered)
-    return float(low), float(high)
-
-
 def extrapolation_notes(law: Law, params: float, tokens: float) -> Iterator[str]:
     """Doubts about a fitted law at this run's scale."""
     flops, reach = training_flops(params, tokens), law.reach(params, tokens)
@@ -119,7 +93,7 @@ def extrapolation_notes(law: Law, params: float, tokens: float) -> Iterator[str]
             f"FLOPs. They leave the best size anywhere from {COUNT.show(low)} to "
             f"{COUNT.show(high)} parameters (P10-P90). Add larger runs."
         )
-    if (reach.flops or 1) > FAR_REACH:
+    if round(reach.flops or 1) > FAR_REACH:
         yield (
             f"Warning: this extrapolates to {reach}. The ranges cover the noise in the runs, "
             "but not the chance that the law stops holding so far from them."

@@ -90,13 +90,18 @@ class Reach:
     params: float | None = None
     tokens_per_param: float | None = None
 
+    @property
+    def is_outside(self) -> bool | None:
+        known = [factor for factor in vars(self).values() if factor]
+        return any(factor != 1 for factor in known) if known else None
+
     def __str__(self) -> str:
         factors = {
             "compute": self.flops,
             "size": self.params,
             "tokens per parameter": self.tokens_per_param,
         }
-        if not any(factors.values()):
+        if self.is_outside is None:
             return "the range of the fitted runs is not known"
         beyond = [
             f"{three_digits(factor)}x the highest {name}"

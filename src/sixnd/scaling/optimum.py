@@ -13,6 +13,7 @@ from sixnd.scaling.forms import (
 )
 from sixnd.scaling.repeats import loss_with_repeats, param_returns, token_returns
 
+_MOST_FLOPS = 1e40
 _HALVINGS = 44  # narrows 40 orders of magnitude to 11 digits
 
 
@@ -31,6 +32,20 @@ def optimal_split(
     else:
         params = law.form.optimal_params(flops)
     return params, tokens_within(flops, params)
+
+
+def budget_where(
+    is_enough: Callable[[float, float], bool],
+    law: Law,
+    unique_tokens: float | None = None,
+    inference_tokens: float | None = None,
+) -> float:
+    """The fewest FLOPs whose optimal parameters and tokens are enough."""
+    return _least(
+        lambda flops: is_enough(*optimal_split(law, flops, unique_tokens, inference_tokens)),
+        training_flops(1, 1),
+        _MOST_FLOPS,
+    )
 
 
 def predicted_loss(
@@ -64,14 +79,26 @@ def cheapest_equal(
         return None
     target = loss_with_repeats(curve, params, tokens, unique_tokens)
 
-    def split(flops: float) -> tuple[float, float]:
-        return optimal_split(law, flops, unique_tokens, inference_tokens)
+    def reaches(params: float, tokens: float) -> bool:
+        return loss_with_repeats(curve, params, tokens, unique_tokens) <= target
 
-    def reaches(flops: float) -> bool:
-        return loss_with_repeats(curve, *split(flops), unique_tokens) <= target
+    flops = budget_where(reaches, law, unique_tokens, inference_tokens)
+    return optimal_split(law, flops, unique_tokens, inference_tokens)
 
-    most = lifetime_flops(params, tokens, inference_tokens)
-    return split(_least(reaches, training_flops(1, 1), most))
+
+def compute_overhead(
+    law: Law,
+    params: float,
+    tokens: float,
+    unique_tokens: float | None,
+    inference_tokens: float | None,
+) -> float | None:
+    """The run's lifetime FLOPs, as a share above the least that reach its loss."""
+    cheapest = cheapest_equal(law, params, tokens, unique_tokens, inference_tokens)
+    if cheapest is None:
+        return None
+    spent = lifetime_flops(params, tokens, inference_tokens)
+    return max(round(spent / lifetime_flops(*cheapest, inference_tokens) - 1, 8), 0.0)
 
 
 def _balanced_params(

@@ -1,0 +1,213 @@
+"""What to train: the best size and tokens for a budget, and what the alternatives cost."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sixnd.errors import InputError, NoPlanError
+from sixnd.planner.result import Plan
+from sixnd.planner.setting import Setting
+from sixnd.planner.solver import solve
+from sixnd.records import NOT_IN_JSON, Record
+from sixnd.scaling.assessment import Scaling, assess
+from sixnd.scaling.choices import LawChoice, Serving, SizeChoice, law_choices, serving, size_choices
+from sixnd.scaling.estimate import Optimum, estimate_optimum
+from sixnd.scaling.forms import training_flops
+from sixnd.scaling.optimum import budget_where, optimal_split, predicted_loss
+from sixnd.scaling.repeats import token_returns
+from sixnd.scenario.inputs import INPUTS, Scenario
+from sixnd.scenario.plan_file import Source, load_scenario
+
+TOKEN_FACTORS = (1 / 2, 2, 4)
+MAX_COMPARISONS = 20
+
+
+@dataclass(frozen=True)
+class Length:
+    """The model trained on `tokens`, at the batch and speed of the plan, if there is one."""
+
+    params: float
+    tokens: float
+    epochs: float | None
+    effective_tokens: float
+    loss: float | None
+    days: float | None
+    rental_usd: float | None
+    optimal_params: float  # for the same compute
+    optimal_loss: float | None
+
+
+@dataclass(frozen=True)
+class Comparison(Length):
+    """Another token count, and how it differs from the run's."""
+
+    loss_change: float | None
+    days_change: float | None
+    rental_usd_change: float | None
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The cluster behind the days and dollars."""
+
+    gpu_name: str
+    gpus: int
+    mfu: float
+    goodput: float
+    days_p10: float
+    days_p90: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing(Record):
+    """`run` is what the inputs describe: the optimum, unless they fix the size or the tokens."""
+
+    optimum: Optimum
+    run: Length
+    run_is_optimal: bool
+    scaling: Scaling
+    cluster: Pace | None
+    sizes: tuple[SizeChoice, ...]
+    comparisons: tuple[Comparison, ...]
+    serving: Serving | None
+    laws: tuple[LawChoice, ...]
+    notes: tuple[str, ...]
+
+    scenario: Scenario = field(metadata=NOT_IN_JSON, repr=False)
+    plan: Plan | None = field(metadata=NOT_IN_JSON, repr=False)
+    is_comparing: bool = field(metadata=NOT_IN_JSON, repr=False)
+
+
+def scale(
+    source: Source = None,
+    /,
+    *,
+    phase: str | None = None,
+    compare_tokens: float | str | Iterable[float | str] = (),
+    **inputs: Any,
+) -> Sizing:
+    """The best model size and token count for `flops`, for `gpus` and `days`, or for a `budget`.
+
+    With a model and tokens it judges that run, and `compare_tokens` prices other token counts.
+    """
+    compared = _read_token_counts(compare_tokens)
+    setting = _with_budget(Setting.of(load_scenario(source, inputs, phase)))
+    scenario = setting.scenario
+    has_limits = scenario.gpus or scenario.days or scenario.budget or scenario.power_mw
+    if not (has_limits or compared or (setting.given_size and scenario.tokens)):
+        return _sizing(setting, None, compared)
+    try:
+        return _sizing(setting, solve(scenario), compared)
+    except NoPlanError as error:
+        nearest = error.nearest and _sizing(setting, error.nearest, compared)
+        raise NoPlanError(str(error), nearest) from None
+
+
+def _read_token_counts(typed: float | str | Iterable[float | str]) -> list[float]:
+    listed = [typed] if isinstance(typed, str) or not isinstance(typed, Iterable) else list(typed)
+    if len(listed) > MAX_COMPARISONS:
+        raise InputError(f"--compare-tokens takes up to {MAX_COMPARISONS} values.")
+    try:
+        return [INPUTS["tokens"].read(each) for each in listed]
+    except InputError as error:
+        raise InputError(f"--compare-tokens: {error}", "compare_tokens") from None
+
+
+def _with_budget(setting: Setting) -> Setting:
+    """A size alone, or tokens alone, stand for the compute at which they are the optimum."""
+    scenario, size = setting.scenario, setting.given_size
+    if scenario.method != "full":
+        raise InputError(
+            f"scaling laws describe training from scratch, not --method {scenario.method}. "
+            "Use `sixnd plan` for fine-tuning.",
+            "method",
+        )
+    has_time_and_cluster = scenario.days and (scenario.gpus or scenario.power_mw)
+    if setting.fixes_compute or has_time_and_cluster or scenario.budget:
+        return setting
+    if not (size or scenario.tokens):
+        raise InputError(
+            "give a budget (--flops, --gpus with --days, or --budget in dollars), or a size or a "
+            "token count to start from.\nFor example: sixnd scale --flops 1e24",
+            "flops",
+        )
+    least_params, least_tokens = size.flop_params if size else 0, scenario.tokens or 0
+    flops = budget_where(
+        lambda params, tokens: params >= least_params and tokens >= least_tokens,
+        setting.law,
+        scenario.unique_tokens,
+        scenario.inference_tokens,
+    )
+    return replace(setting, scenario=scenario.model_copy(update={"flops": flops}))
+
+
+def _sizing(setting: Setting, plan: Plan | None, compared: list[float]) -> Sizing:
+    scenario, law, size = setting.scenario, setting.law, setting.given_size
+    weighed = scenario.unique_tokens, scenario.inference_tokens
+    if plan:
+        params, tokens = plan.work.flop_params, plan.work.tokens
+    else:
+        workload = setting.workload()
+        params, tokens = workload.size.flop_params, workload.tokens
+    flops = training_flops(params, tokens)
+    has_experts = bool(size and size.active_params < size.params)
+    scaling = (plan and plan.scaling) or assess(
+        law, params, tokens, None, *weighed, has_experts=has_experts
+    )
+
+    def length(other: float) -> Length:
+        best = optimal_split(law, training_flops(params, other), *weighed)
+        rental_usd = plan.cost.rental_usd if plan else None
+        return Length(
+            params=params,
+            tokens=other,
+            epochs=other / scenario.unique_tokens if scenario.unique_tokens else None,
+            effective_tokens=token_returns(scenario.unique_tokens).effective(other),
+            loss=predicted_loss(law, params, other, scenario.unique_tokens),
+            days=plan.schedule.days * other / tokens if plan else None,
+            rental_usd=None if rental_usd is None else rental_usd * other / tokens,
+            optimal_params=best[0],
+            optimal_loss=predicted_loss(law, *best, scenario.unique_tokens),
+        )
+
+    run = length(tokens)
+    others = sorted(set(compared)) or [tokens * factor for factor in TOKEN_FACTORS]
+    return Sizing(
+        optimum=estimate_optimum(law, flops, *weighed),
+        run=run,
+        run_is_optimal=math.isclose(params, scaling.optimal_params, rel_tol=1e-3),
+        scaling=scaling,
+        cluster=_pace(plan) if plan else None,
+        sizes=size_choices(law, flops, *weighed),
+        comparisons=tuple(_comparison(length(other), run) for other in others),
+        serving=serving(law, flops, *weighed),
+        laws=law_choices(law, flops),
+        notes=plan.notes if plan else scaling.notes,
+        scenario=scenario,
+        plan=plan,
+        is_comparing=bool(compared),
+    )
+
+
+def _comparison(other: Length, run: Length) -> Comparison:
+    def change(after: float | None, before: float | None) -> float | None:
+        return None if after is None or before is None else after - before
+
+    return Comparison(
+        **vars(other),
+        loss_change=change(other.loss, run.loss),
+        days_change=change(other.days, run.days),
+        rental_usd_change=change(other.rental_usd, run.rental_usd),
+    )
+
+
+def _pace(plan: Plan) -> Pace:
+    return Pace(
+        gpu_name=plan.cluster.gpu_name,
+        gpus=plan.cluster.gpus,
+        mfu=plan.speed.mfu,
+        goodput=plan.reliability.goodput,
+        days_p10=plan.schedule.days_p10,
+        days_p90=plan.schedule.days_p90,
+    )
