@@ -75,7 +75,12 @@ class Table:
         marks = self._proven_marks[self.positions[name]] or set().union(*self._proven_marks)
         if len(marks) == 1:
             return next(iter(marks))
-        return "." if self.separator == "," and not marks else None
+        return "." if not marks and self.separator == "," and not self._has_commas else None
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        cells = (cell for cells in self.records.values() for cell in cells)
+        return any("," in cell and _readings(_plain(cell)) for cell in cells)
 
     @cached_property
     def _proven_marks(self) -> list[set[str]]:
@@ -125,7 +130,7 @@ class Row:
     ) -> float | None:
         """The cell's value from `low` to `high`, or None if it is blank or says n/a.
 
-        The limits also settle a cell such as 2,345 where nothing else in the file does.
+        Where nothing in the file settles a cell such as 2,345, `high` can rule out 2345.
         """
         text, typed = _plain(self.text(name)), quoted(self.text(name))
         if text in _NO_VALUE:
@@ -133,21 +138,22 @@ class Row:
         readings = _readings(text) or {".": text}
         if len(set(readings.values())) > 1 and (mark := self.table.decimal_mark(name)):
             readings = {mark: readings[mark]}
-        values = {self._read(name, unit, reading) for reading in readings.values()}
-        possible = sorted(value for value in values if low <= value <= high)
-        if len(possible) > 1:
+        value, *others = sorted(
+            {self._read(name, unit, each) for each in readings.values()}, key=abs
+        )
+        if others and others[0] <= high:
             raise self.error(
                 name,
-                f"{typed} could mean {possible[0]:.12g} or {possible[1]:.12g}. "
+                f"{typed} could mean {value:.12g} or {others[0]:.12g}. "
                 "Write it without a thousands separator, or with a fourth decimal.",
             )
-        if not possible:
-            side, limit = ("below", low) if min(values) < low else ("above", high)
+        if not low <= value <= high:
+            side, limit = ("below", low) if value < low else ("above", high)
             raise self.error(
                 name,
                 f"{typed} is {side} the limit of {unit.show(limit)}. Write it like {unit.example}.",
             )
-        return possible[0]
+        return value
 
     def _read(self, name: str, unit: Unit, text: str) -> float:
         """A bare number takes the unit that its header names, as in "Params (B)"."""
