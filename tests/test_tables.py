@@ -53,7 +53,7 @@ def test_rows_know_their_line_and_skipped_lines_are_listed():
     assert table.skipped == [6]
 
 
-@pytest.mark.parametrize("text", ["params;loss\n1B;2,345\n", 'params,loss\n1B,"2,345"\n'])
+@pytest.mark.parametrize("text", ["params;loss\n1.3B;2,345\n", 'params,loss\n1B,"2,345"\n'])
 def test_an_ambiguous_cell_names_line_value_and_fix(text):
     [row] = parse(text)
     with pytest.raises(InputError, match=r"line 2.*'2,345' could mean 2\.345 or 2345\. Write"):

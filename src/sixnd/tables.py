@@ -72,24 +72,21 @@ class Table:
 
     def decimal_mark(self, name: str) -> str | None:
         """The mark that the column's other cells prove, or else the whole file's."""
-        marks = self._proven_marks[self.positions[name]] or set().union(*self._proven_marks)
-        if len(marks) == 1:
-            return next(iter(marks))
-        return "." if not marks and self.separator == "," and not self._has_commas else None
+        own = self._column_marks[self.positions[name]]
+        marks = own or self._file_marks
+        return next(iter(marks)) if len(marks) == 1 else None
 
     @cached_property
-    def _has_commas(self) -> bool:
+    def _column_marks(self) -> list[set[str]]:
+        return [_proven_marks(column) for column in zip(*self.records.values(), strict=True)]
+
+    @cached_property
+    def _file_marks(self) -> set[str]:
+        """From plain numbers only: a spreadsheet leaves a typed 1.3B as it is, in any locale."""
         cells = (cell for cells in self.records.values() for cell in cells)
-        return any("," in cell and _readings(_plain(cell)) for cell in cells)
-
-    @cached_property
-    def _proven_marks(self) -> list[set[str]]:
-        proven: list[set[str]] = [set() for _ in self.headers]
-        for cells in self.records.values():
-            for marks, cell in zip(proven, cells, strict=True):
-                if len(readings := _readings(_plain(cell))) == 1:
-                    marks.update(readings)
-        return proven
+        numbers = {cell for cell in cells if cell[-1:].isdigit() and _readings(_plain(cell))}
+        is_plain_csv = self.separator == "," and not any("," in number for number in numbers)
+        return {"."} if is_plain_csv else _proven_marks(numbers)
 
 
 @dataclass(frozen=True)
@@ -293,6 +290,11 @@ def _readings(text: str) -> dict[str, str]:
         unmarked = whole.replace(grouping, "") + (f".{fraction}" if fraction else "")
         readings[mark] = sign + unmarked + exponent + suffix
     return readings
+
+
+def _proven_marks(cells: Iterable[str]) -> set[str]:
+    readings = (_readings(_plain(cell)) for cell in set(cells))
+    return {mark for reading in readings if len(reading) == 1 for mark in reading}
 
 
 def _split_header(header: str) -> tuple[str, str]:
