@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sixnd.errors import InputError, quoted
-from sixnd.hardware.catalogue import Price, Server, price_of, rent_of, server_of, table
+from sixnd.hardware.catalogue import Price, Server, purchase_prices, rent_of, server_of, table
 from sixnd.units import GB, GIB, MIB
 
 WHOLE_COLUMNS = ("year", "domain_size")
@@ -141,5 +141,5 @@ def _from_row(row: dict[str, str]) -> Accelerator:
         values |= {name: convert(row[name]) for name in names if row[name]}
     part = row["id"]
     return Accelerator(
-        **values, server=server_of(part), rent=rent_of(part), purchase=price_of(part)
+        **values, server=server_of(part), rent=rent_of(part), purchase=purchase_prices().get(part)
     )

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
+PLACEHOLDER = "placeholder"
+
 # Their list prices are about twice what specialist clouds ask, and large runs do not pay them.
 _HYPERSCALERS = ("AWS", "Azure", "Google Cloud", "Oracle")
 
@@ -31,12 +33,14 @@ class Price:
     date: str
     source: str
     placeholder: bool = False
+    own: bool = False  # from the user's hardware file
     low_usd: float | None = None
     high_usd: float | None = None
 
     @property
     def cited(self) -> str:
-        return f"{'placeholder: ' if self.placeholder else ''}{self.source} ({self.date})"
+        mark = f"{PLACEHOLDER}: " if self.placeholder else ""
+        return f"{mark}{self.source} ({self.date})"
 
 
 @cache
@@ -78,14 +82,15 @@ def rent_of(gpu_id: str) -> Price | None:
     return replace(price, source=f"median on-demand list price at {len(chosen)} clouds")
 
 
-def price_of(item: str) -> Price | None:
-    """What a network part costs to buy, or an accelerator with its share of the server."""
-    for row in table("prices"):
-        if row["item"] == item:
-            return Price(
-                usd=float(row["usd"]) / int(row["gpus"] or 1),
-                date=row["date"],
-                source=f"{row['what']}; {row['source']}",
-                placeholder=row["status"] == "unverified",
-            )
-    return None
+@cache
+def purchase_prices() -> dict[str, Price]:
+    """Of network parts, and of accelerators with their share of the server."""
+    return {
+        row["item"]: Price(
+            usd=float(row["usd"]) / int(row["gpus"] or 1),
+            date=row["date"],
+            source=f"{row['what']}; {row['source']}",
+            placeholder=row["status"] == "unverified",
+        )
+        for row in table("prices")
+    }

@@ -96,7 +96,7 @@ def _build(given: dict[str, Any], path: Path) -> Accelerator:
     gpus_per_node, server_kw = given.pop("gpus_per_node", None), given.pop("server_kw", None)
     for key, name in (("price_per_gpu_hour", "rent"), ("gpu_price", "purchase")):
         if key in given:
-            given[name] = Price(given.pop(key), "undated", origin)
+            given[name] = Price(given.pop(key), "undated", origin, own=True)
     given["id"] = given.get("id") or path.stem
     given["name"] = given.get("name") or given["id"]
     given.setdefault("source", origin)

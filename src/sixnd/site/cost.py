@@ -1,0 +1,175 @@
+"""What the run costs, rented or bought."""
+
+from dataclasses import dataclass, field, fields
+
+from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above
+from sixnd.hardware.catalogue import PLACEHOLDER
+from sixnd.hardware.machine import Machine
+from sixnd.records import NOT_IN_JSON
+from sixnd.scenario.fields import UNSOURCED
+from sixnd.scenario.site import MoneyInputs
+from sixnd.site import ownership
+from sixnd.site.installed import billed_gpus, priced
+from sixnd.units import DAYS, DAYS_PER_MONTH, HOURS_PER_DAY, USD, unit_of
+
+BYTES_PER_TOKEN = 4  # a stored token id
+_BOOKED_IN_WEEKS_FROM_DAYS = 28
+
+# The prices that a plan may use, and what each is for.
+_PRICED_PER = {
+    "price_per_gpu_hour": "GPU-hour",
+    "storage_price": "TB-month",
+    "gpu_price": "GPU",
+    "node_price": "server",
+    "switch_price": "switch",
+    "optic_price": "module",
+    "cable_price": "cable",
+    "fibre_price": "cable",
+    "active_copper_price": "cable",
+    "copper_price": "cable",
+    "storage_purchase_price": "TB",
+    "colocation_price": "kW-month",
+    "electricity_price": "kWh",
+}
+
+
+@dataclass(frozen=True)
+class PriceUsed:
+    name: str
+    label: str
+    usd: float
+    per: str
+    origin: str
+    source: str  # with its date
+    placeholder: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    """A figure is None where a price or a power rating that it needs is unknown."""
+
+    billed_gpus: int
+    prices: tuple[PriceUsed, ...]
+    notes: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)
+
+    # Rented
+    price_per_gpu_hour: float | None
+    rental_usd_per_hour: float | None
+    rental_usd: float | None
+    rental_usd_p10: float | None
+    rental_usd_p50: float | None
+    rental_usd_p90: float | None
+    storage_tb: float | None
+    storage_usd: float | None
+    total_usd: float | None  # rental and storage
+    reservation_days: float | None  # the term that covers P90
+    reservation_usd: float | None
+
+    # Bought
+    servers_usd: float | None
+    fabric_usd: float | None
+    storage_capex_usd: float | None
+    other_capex_usd: float | None  # fabric and storage, or what facility_capex_ratio says
+    capex_usd: float | None
+    electricity_usd: float | None
+    depreciation_usd_per_year: float | None
+    interest_usd_per_year: float | None
+    operations_usd_per_year: float | None
+    colocation_usd_per_year: float | None
+    fixed_usd_per_year: float | None
+    owned_usd: float | None  # this run's share
+    owned_usd_per_gpu_hour: float | None
+    electricity_share: float | None  # of owned_usd
+    break_even_utilization: float | None  # above 1 or None: buying never wins
+    break_even_months: float | None
+
+
+def hourly_rent(sheet: Worksheet, inputs: MoneyInputs, machine: Machine) -> Figure | None:
+    """Define `billed_gpus` and, unless the GPU has no price, `rental_usd_per_hour`."""
+    gpus = billed_gpus(sheet)
+    if inputs.price_per_gpu_hour is not None:
+        price = sheet["price_per_gpu_hour"]
+    elif machine.gpu.rent:
+        price = priced(sheet, "price_per_gpu_hour", "Rent", machine.gpu.rent)
+    else:
+        return None
+    return sheet.derive("rental_usd_per_hour", gpus * price, USD, "Rent per hour")
+
+
+def cost(sheet: Worksheet, inputs: MoneyInputs, machine: Machine) -> Cost:
+    """Define `rental_usd`, `capex_usd` and the rest. Call it after finish, power and fabric."""
+    storage = _storage_tb(sheet) * sheet["storage_price"] * sheet["days"] / DAYS_PER_MONTH
+    sheet.derive("storage_usd", storage, USD, "Storage rent")
+    if "rental_usd_per_hour" in sheet:
+        _rent(sheet)
+    if "energy_mwh" in sheet:
+        electricity = sheet["energy_mwh"] * 1000 * sheet["electricity_price"]
+        sheet.derive("electricity_usd", electricity, USD, "Electricity")
+    ownership.capital(sheet, inputs, machine)
+    if "capex_usd" in sheet and "electricity_usd" in sheet:
+        ownership.cost_of_owning(sheet, inputs)
+        if "total_usd" in sheet:
+            ownership.break_even(sheet)
+
+    figures = {figure.name: figure for figure in sheet}
+    amounts = [each.name for each in fields(Cost) if each.type == float | None]
+    return Cost(
+        billed_gpus=billed_gpus(sheet).whole,
+        prices=tuple(_price_used(figures[name]) for name in _PRICED_PER if name in figures),
+        notes=_notes(inputs, machine),
+        **{name: figures[name].value if name in figures else None for name in amounts},
+    )
+
+
+def _storage_tb(sheet: Worksheet) -> Figure:
+    if "storage_tb" in sheet:
+        return sheet["storage_tb"]
+    checkpoints = sheet["checkpoint_bytes"] * sheet["checkpoints_kept"]
+    stored = checkpoints + sheet["tokens"] * BYTES_PER_TOKEN
+    return sheet.derive("storage_tb", stored / 1e12, unit_of("TB"), "Checkpoints and tokens")
+
+
+def _rent(sheet: Worksheet) -> None:
+    def for_days(name: str, days: Expr, label: str) -> Figure:
+        return sheet.derive(name, sheet["rental_usd_per_hour"] * days * HOURS_PER_DAY, USD, label)
+
+    rental = for_days("rental_usd", sheet["days"], "Rent")
+    for percentile in ("p10", "p50", "p90"):
+        label = f"Rent, {percentile.upper()}"
+        for_days(f"rental_usd_{percentile}", sheet[f"days_{percentile}"], label)
+    sheet.derive("total_usd", rental + sheet["storage_usd"], USD, "Rent with storage")
+    term = sheet.derive("reservation_days", _term(sheet["days_p90"]), DAYS, "Term that covers P90")
+    for_days("reservation_usd", term, "Rent for that term")
+
+
+def _term(days: Expr) -> Expr:
+    """Rounded up as it would be booked: to weeks, to days or to hours."""
+    short = if_above(days, 1, ceil(days), ceil(days * HOURS_PER_DAY) / HOURS_PER_DAY)
+    return if_above(days, _BOOKED_IN_WEEKS_FROM_DAYS, 7 * ceil(days / 7), short)
+
+
+def _price_used(figure: Figure) -> PriceUsed:
+    return PriceUsed(
+        name=figure.name,
+        label=figure.label,
+        usd=figure.value,
+        per=_PRICED_PER[figure.name],
+        origin=figure.origin,
+        source=figure.source,
+        placeholder=figure.source.startswith((PLACEHOLDER, UNSOURCED)),
+    )
+
+
+def _notes(inputs: MoneyInputs, machine: Machine) -> tuple[str, ...]:
+    rent = machine.gpu.rent
+    if inputs.price_per_gpu_hour is not None or (rent and rent.own):
+        return ()
+    if rent is None:
+        return (f"No rent is known for the {machine.gpu.name}; set --price-per-gpu-hour.",)
+    spread = ""
+    if rent.low_usd and rent.high_usd and rent.low_usd < rent.high_usd:
+        spread = f"; lists run from {USD.show(rent.low_usd)} to {USD.show(rent.high_usd)}"
+    return (
+        f"{USD.show(rent.usd)} per GPU-hour is the {rent.cited}{spread}. "
+        "Put your quote in --price-per-gpu-hour.",
+    )

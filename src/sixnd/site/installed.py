@@ -1,0 +1,23 @@
+"""What is bought, powered and billed: the GPUs that train and the spares."""
+
+from sixnd.formula import Expr, Figure, Worksheet
+from sixnd.hardware.catalogue import Price
+from sixnd.units import USD, WHOLE
+
+
+def billed_gpus(sheet: Worksheet) -> Figure:
+    if "billed_gpus" in sheet:
+        return sheet["billed_gpus"]
+    gpus = sheet["gpus"] + sheet["spare_nodes"] * sheet["gpus_per_node"]
+    return sheet.derive("billed_gpus", gpus, WHOLE, "GPUs with spares")
+
+
+def billed_nodes(sheet: Worksheet) -> Expr:
+    return sheet["nodes"] + sheet["spare_nodes"]
+
+
+def priced(sheet: Worksheet, name: str, label: str, default: Price) -> Figure:
+    """The user's price `name`, or else the default with its date."""
+    if default.own and name not in sheet:
+        return sheet.enter(name, default.usd, USD, label, "given", default.source)
+    return sheet.assume(name, default.usd, USD, label, default.cited)
