@@ -1,0 +1,1 @@
+"""Readers of training logs and cluster diagnostics. They know nothing of plans."""

@@ -1,0 +1,112 @@
+"""`nvidia-smi --query-gpu=... --format=csv`: the GPUs of one node."""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from sixnd.errors import InputError
+from sixnd.measurements.rows import header_in
+from sixnd.measurements.source import Source
+
+QUERY = "index,name,memory.total,memory.free,memory.used"
+COMMAND = f"nvidia-smi --query-gpu={QUERY} --format=csv"
+MAX_ROWS = 100_000
+
+_HEADER = re.compile(r"memory.(total|free|used)|^\W{0,3}(index\W{1,4})?(gpu_)?name\W{0,3}$", re.I)
+_NAME = re.compile(r"(NVIDIA|Tesla|Quadro|GeForce|GRID|[AH][18]00)\b[\w ()./-]{0,60}")
+_WITHOUT_HEADER = re.compile(rf"^(\d{{1,3}}, )?{_NAME.pattern}(, [^,]{{1,40}}){{1,9}}$")
+_MEBIBYTES = re.compile(r"(\d{1,3}(?:[,. \u00a0]?\d{3})?)(?:[.,]0{1,2})?(?: ?MiB)?")
+_MEMORY = ("memory.total", "memory.free", "memory.used")
+
+
+@dataclass(frozen=True)
+class Device:
+    index: int
+    name: str | None
+    total_mib: int | None
+    free_mib: int | None
+    used_mib: int | None
+
+    @property
+    def reserved_mib(self) -> int | None:
+        """The driver's own share."""
+        if self.total_mib is None or self.free_mib is None or self.used_mib is None:
+            return None
+        return self.total_mib - self.free_mib - self.used_mib
+
+
+@dataclass(frozen=True)
+class Inventory:
+    files: tuple[str, ...]
+    devices: tuple[Device, ...]
+    notes: tuple[str, ...] = ()
+
+
+def nvidia_smi(source: Source) -> list[Inventory] | None:
+    header = header_in(source.head, _HEADER)
+    first = header or header_in(source.head, _WITHOUT_HEADER)
+    if not first or (header and (len(header) > 2000 or re.search(r"[:=]", header))):
+        if re.match(r"(.{0,80}\n){0,4}\| NVIDIA-SMI \d", source.head):
+            raise InputError(f"{source.name} is nvidia-smi's table, not its CSV. Run: {COMMAND}")
+        return None
+    separator = max(",;\t|", key=first.count)
+    lines = list(islice(source.lines(), MAX_ROWS))
+    whole_tail = source.tail.endswith(("MiB", "]", '"'))
+    lines.append(source.tail if whole_tail else source.tail.rpartition(separator)[0] + separator)
+    names = [_column(cell) for cell in _cells(header, separator)] if header else None
+    devices: dict[int, Device] = {}
+    for line in lines[lines.index(header) + 1 if header in lines else 0 :]:
+        cells = _cells(line, separator)
+        row = dict(zip(names, cells, strict=False)) if names else _by_content(cells, source)
+        if device := _device(row, len(devices)) if len(cells) >= len(names or ()) else None:
+            devices[device.index] = device  # with --loop, the latest reading stands
+    if not devices:
+        raise InputError(f"{source.name} is nvidia-smi's CSV, but lists no GPU.")
+    return [Inventory((source.name,), tuple(devices.values()))]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _column(header: str) -> str:
+    return re.sub(r"[ _]", ".", header.partition("[")[0].strip().lower().removeprefix("gpu_"))
+
+
+def _by_content(cells: list[str], source: Source) -> dict[str, str]:
+    """Without a header, the largest amount is the total, and the others keep the usual order."""
+    at = next((at for at, cell in enumerate(cells) if _NAME.fullmatch(cell)), None)
+    if at is None:
+        return {}
+    rest = cells[at + 1 :]
+    amounts = [cell for cell in rest if "MiB" in cell or cell.startswith("[")] or rest
+    amounts = sorted(amounts[:3], key=lambda cell: cell != max(amounts[:3], key=_size))
+    if not source.notes:
+        source.notes.append(f"{source.name} has no header; its columns are taken to be {QUERY}.")
+    row = dict(zip(_MEMORY, amounts, strict=False))
+    return row | {"name": cells[at], "index": cells[0] if at else ""}
+
+
+def _size(cell: str) -> int:
+    return _mebibytes(cell) or 0
+
+
+def _mebibytes(cell: str) -> int | None:
+    match = _MEBIBYTES.fullmatch(cell)
+    return int(re.sub(r"\D", "", match[1])) if match else None
+
+
+def _device(row: dict[str, str], position: int) -> Device | None:
+    index, name = row.get("index", ""), row.get("name")
+    total, free, used = (_mebibytes(row.get(column, "")) for column in _MEMORY)
+    is_numbered = bool(re.fullmatch(r"[0-9]{1,4}", index))
+    if (index and not is_numbered) or not (total or (name and _NAME.fullmatch(name))):
+        return None
+    if total and (free or 0) + (used or 0) > total + 1:  # a damaged row
+        total = free = used = None
+    return Device(int(index) if is_numbered else position, name or None, total or None, free, used)

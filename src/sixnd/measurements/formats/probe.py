@@ -1,0 +1,67 @@
+"""The file that `sixnd audit --probe` writes."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sixnd.errors import InputError, quoted
+from sixnd.measurements.source import Source
+from sixnd.measurements.text import positive
+
+FORMAT_VERSION = 1
+KIND = "sixnd probe"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """What one device did in short bursts."""
+
+    files: tuple[str, ...] = ()
+    device: str  # cuda, which includes ROCm, or cpu
+    device_name: str
+    memory_bytes: float | None
+    matmul_tflops: Mapping[str, float]  # by precision
+    memory_gb_s: float  # read and written together
+    torch_version: str = ""
+    notes: tuple[str, ...] = ()
+
+    def to_json(self) -> str:
+        figures = {name: v for name, v in asdict(self).items() if name not in ("files", "notes")}
+        return json.dumps({"format_version": FORMAT_VERSION, "kind": KIND, **figures}, indent=2)
+
+
+def probe_file(source: Source) -> list[Probe] | None:
+    if not re.match(rf'(?s)\s*\{{.{{0,2000}}"kind"\s*:\s*"{KIND}"', source.head):
+        return None
+    try:
+        data: dict[str, Any] = json.loads(source.head)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source.name} is a probe file, but not valid JSON: {error}.") from None
+    version = data.get("format_version", 1)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{source.name} has format_version {quoted(version)}, and this sixnd reads "
+            f"{FORMAT_VERSION}. Upgrade sixnd, or probe again."
+        )
+
+    def figure(name: str, value: object) -> float:
+        number = positive(value) if isinstance(value, int | float) else None
+        if number is None:
+            raise InputError(f"{source.name}: {name} must be above zero, not {quoted(value)}.")
+        return number
+
+    rates, memory = data.get("matmul_tflops"), data.get("memory_bytes")
+    if not isinstance(rates, dict) or not rates:
+        raise InputError(f"{source.name}: matmul_tflops must give a rate for each precision.")
+    probe = Probe(
+        files=(source.name,),
+        device=str(data.get("device", "cuda")),
+        device_name=str(data.get("device_name", "")),
+        memory_bytes=None if memory is None else figure("memory_bytes", memory),
+        matmul_tflops={name: figure("matmul_tflops", rate) for name, rate in rates.items()},
+        memory_gb_s=figure("memory_gb_s", data.get("memory_gb_s")),
+        torch_version=str(data.get("torch_version", "")),
+    )
+    return [probe]

@@ -1,0 +1,178 @@
+"""A training run, as its files describe it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from sixnd.architecture.blocks import Architecture
+from sixnd.architecture.load import load_preset
+from sixnd.architecture.presets import preset_names
+from sixnd.hardware.accelerators import Accelerator
+from sixnd.measurements.devices import known_gpu
+from sixnd.measurements.faults import Fault
+from sixnd.measurements.launch import End, Launch
+from sixnd.measurements.speed import Speed, product, ratio, speed_of
+from sixnd.measurements.text import moment_of
+from sixnd.scenario.layout import Pins, Recipe
+from sixnd.units import DAYS_PER_YEAR, SECONDS_PER_DAY
+
+SETTINGS = ("gpus", "seq_len", "global_batch", *Pins.model_fields, *Recipe.model_fields)
+CLOCK_TOLERANCE = 0.1  # steps that take this much longer than the clock allows are not believed
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunLog:
+    """Whatever the files do not say is None. Speeds are those of the latest setup."""
+
+    files: tuple[str, ...]
+    program: str | None  # None where the files hold only faults
+    label: str | None = None  # its name in an export of several runs
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    rates: Mapping[str, float] = field(default_factory=dict)
+    peaks: Mapping[str, float] = field(default_factory=dict)
+    steady_windows: int = 0
+    spread: tuple[float, float] = (1.0, 1.0)  # P10 and P90 of the step time, over its median
+
+    first_step: int | None = None
+    last_step: int | None = None
+    total_steps: int | None = None
+    steps_logged: int = 0
+    samples_seen: int | None = None
+    tokens_counted: int | None = None
+    skipped_steps: int | None = None
+
+    launches: int | None = None
+    repeated_steps: int | None = None
+    failures: int | None = None
+    ends: tuple[End, ...] = ()
+    other_faults: tuple[Fault, ...] = ()  # those that cannot be tied to the end of a launch
+    checkpoint_stall_s: float | None = None
+    checkpoint_load_s: float | None = None
+
+    span_s: float | None = None  # from the line of `first_step` to that of `last_step`
+    earlier_steps: int = 0  # of the span, at another setup
+    earlier_s: float = 0.0
+    elapsed_s: float | None = None  # from the start of the first launch
+    running_s: float | None = None  # without the pauses between launches
+    resized_s: float = 0.0
+    last_seen: datetime | None = None
+    notes: tuple[str, ...] = ()
+
+    def knowing(self, **facts: Any) -> "RunLog":
+        """The run with facts from elsewhere, such as `gpus` or `seq_len`, over its own."""
+        known = {name: fact for name, fact in facts.items() if fact is not None}
+        return replace(self, facts={**self.facts, **known})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the files say of the job's size, software and layout, by the names of inputs."""
+        return {name: self.facts[name] for name in SETTINGS if name in self.facts}
+
+    @cached_property
+    def architecture(self) -> Architecture | None:
+        """The shape in the log, or the preset with exactly the logged number of parameters."""
+        if shape := self.facts.get("shape"):
+            model: Architecture | None = shape.architecture
+            return model
+        params = self.facts.get("params")
+        presets = map(load_preset, preset_names() if params else ())
+        return next((model for model in presets if model.params == params), None)
+
+    @property
+    def gpu(self) -> Accelerator | None:
+        return known_gpu(self.facts.get("gpu_name"))
+
+    @cached_property
+    def speed(self) -> Speed:
+        return speed_of(self.rates, self.facts)
+
+    @property
+    def speed_holds_stalls(self) -> bool:
+        """Whether the only speed is an average over evaluations and saves too."""
+        return bool(self.facts.get("clock_holds_stalls"))
+
+    @property
+    def steps_gained(self) -> int:
+        return (self.last_step or 0) - (self.first_step or 0)
+
+    @property
+    def wall_step_time_s(self) -> float | None:
+        if self.speed_holds_stalls:
+            return self.speed.step_time_s
+        return ratio(self.span_s, self.steps_gained) if self.steps_gained > 0 else None
+
+    @property
+    def goodput(self) -> float | None:
+        """The share of the span that `speed` accounts for, so no stall is counted in both."""
+        latest_s = product(self.steps_gained - self.earlier_steps, self.speed.step_time_s)
+        if latest_s is None or self.speed_holds_stalls or self.steps_gained <= 0:
+            return None
+        share = ratio(self.earlier_s + latest_s, self.span_s)
+        return min(share, 1.0) if share and 0 < share < 1 + CLOCK_TOLERANCE else None
+
+    @property
+    def tokens_seen(self) -> float | None:
+        counted = self.tokens_counted or product(self.samples_seen, self.facts.get("seq_len"))
+        return counted or product(self.last_step, self.speed.tokens_per_step)
+
+
+def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
+    """The summary of a run's launches, all joined."""
+    first, last, facts = run.first, run.last, run.settings
+    if "global_batch" in run.facts:
+        facts["final_batch"] = run.facts["global_batch"]
+    ended_s = run.ended_s if run.dated else None
+    if ended_s:  # software is no newer than its log
+        facts["year"] = round(1970 + ended_s / SECONDS_PER_DAY / (DAYS_PER_YEAR + 0.25), 2)
+    medians = {name: sample.median for name, sample in run.stalls.items()}
+    failed = run.fault is not None and run.fault.cause != "time_limit"
+    ending = [End(run.launches, last.step if last else None, None, run.fault)] if run.fault else []
+    log = RunLog(
+        **described,
+        facts=facts,
+        rates=run.rates,
+        peaks=run.peaks,
+        steady_windows=max((sample.count for sample in run.steady.values()), default=0),
+        spread=_spread(run),
+        steps_logged=run.counts["steps_logged"],
+        ends=(*run.ends, *ending),
+        checkpoint_stall_s=medians.get("checkpoint_stall_s") or medians.get("clock_stall_s"),
+        checkpoint_load_s=medians.get("checkpoint_load_s"),
+    )
+    if not numbered:
+        return log
+    log = replace(log, launches=run.launches, failures=run.counts["failures"] + failed)
+    if not (first and last):
+        return log
+    has_one_clock = run.dated or run.launches == 1
+    return replace(
+        log,
+        first_step=first.step,
+        last_step=last.step,
+        total_steps=last.total_steps or facts.get("total_steps"),
+        samples_seen=last.samples,
+        tokens_counted=last.tokens,
+        skipped_steps=run.counts.get("skipped_steps", facts.get("skipped_steps")),
+        repeated_steps=run.counts["repeated_steps"],
+        span_s=_between(first.clock_s, last.clock_s) if has_one_clock else None,
+        earlier_steps=run.earlier_steps,
+        earlier_s=run.earlier_s,
+        elapsed_s=_between(run.started_s, run.ended_s) if has_one_clock else None,
+        running_s=run.running_s or facts.get("runtime_s"),
+        resized_s=run.resized_s,
+        last_seen=moment_of(ended_s) if ended_s else None,
+    )
+
+
+def _between(start_s: float | None, end_s: float | None) -> float | None:
+    return end_s - start_s if start_s is not None and end_s and end_s > start_s else None
+
+
+def _spread(run: Launch) -> tuple[float, float]:
+    for name in ("step_time_s", "tokens_per_s_per_gpu", "samples_per_s", "clock_step_time_s"):
+        if sample := run.steady.get(name):
+            low, high = (sample.quantile(share) / sample.median for share in (0.1, 0.9))
+            return (low, high) if name.endswith("time_s") else (1 / high, 1 / low)
+    return 1.0, 1.0

@@ -1,0 +1,66 @@
+"""Quantiles of any number of values, in little memory."""
+
+from array import array
+
+import numpy as np
+
+EXACT_UP_TO = 2048
+
+
+class Sample:
+    """Exact for short runs; beyond that, ranks are off by a fraction of a percent.
+
+    A full level is sorted and every second value moves up a level, where it counts twice
+    (Manku, Rajagopalan and Lindsay 1998).
+    """
+
+    __slots__ = ("_levels", "_median", "count")
+
+    def __init__(self) -> None:
+        self._levels = [array("d")]
+        self._median = (0, 0.0)  # with the count at which it was found
+        self.count = 0
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        self._levels[0].append(value)
+        if len(self._levels[0]) > EXACT_UP_TO:
+            self._thin()
+
+    def absorb(self, other: "Sample") -> None:
+        self.count += other.count
+        self._levels += [array("d") for _ in other._levels[len(self._levels) :]]
+        for mine, theirs in zip(self._levels, other._levels, strict=False):
+            mine.extend(theirs)
+        self._thin()
+
+    def quantile(self, share: float) -> float:
+        if len(self._levels) == 1:
+            values = sorted(self._levels[0])
+            below, part = divmod(share * (len(values) - 1), 1)
+            pair = values[int(below) : int(below) + 2]
+            return pair[0] + part * (pair[-1] - pair[0])
+        kept = np.concatenate(self._levels)
+        weights = np.repeat(2 ** np.arange(len(self._levels)), list(map(len, self._levels)))
+        return float(np.quantile(kept, share, weights=weights, method="inverted_cdf"))
+
+    @property
+    def median(self) -> float:
+        return self.quantile(0.5)
+
+    @property
+    def rough_median(self) -> float:
+        """The median of at least half of the values: cheap to ask for again and again."""
+        if self.count > 2 * self._median[0]:
+            self._median = (self.count, self.median)
+        return self._median[1]
+
+    def _thin(self) -> None:
+        for height, level in enumerate(self._levels):
+            if len(level) > EXACT_UP_TO:
+                if height + 1 == len(self._levels):
+                    self._levels.append(array("d"))
+                values = sorted(level)
+                odd_one_out = [values.pop(len(values) // 2)] if len(values) % 2 else []
+                self._levels[height + 1].extend(values[height % 2 :: 2])
+                self._levels[height] = array("d", odd_one_out)
