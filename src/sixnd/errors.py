@@ -1,6 +1,7 @@
 """The errors a user can meet. Each says what is wrong and what to do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -29,6 +30,16 @@ class NoPlanError(SixndError):
     def __init__(self, message: str, nearest: Any = None) -> None:
         super().__init__(message)
         self.nearest = nearest
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Lay an InputError that names no input at this one's door."""
+    try:
+        yield
+    except InputError as error:
+        error.field = error.field or field
+        raise
 
 
 def flag(name: str) -> str:

@@ -138,6 +138,10 @@ class Worksheet:
             return self[name]
         return self.enter(name, value, unit, label, "default", source)
 
+    def settle(self, name: str, value: float, unit: Unit, label: str) -> Figure:
+        """The input `name` if it has a value, else this value that the solver found for it."""
+        return self[name] if name in self else self.enter(name, value, unit, label, "solved")
+
     def derive(self, name: str, formula: Expr, unit: Unit, label: str, source: str = "") -> Figure:
         figure = Figure(
             formula.value,

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,16 @@ class Record:
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    # Showing is the one call upward, into the views, so it is made by name and only when asked.
+    def __str__(self) -> str:
+        return str(import_module("sixnd.views.notebook").as_text(self))
+
+    def _repr_html_(self) -> str:
+        return str(import_module("sixnd.views.notebook").as_html(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 def plain(value: Any) -> Any:

@@ -50,7 +50,7 @@ def _count(value: float) -> str:
 
 def _dollars(value: float) -> str:
     sign, size = "-" if value < 0 else "", abs(value)
-    if 0.1 <= size < 10:
+    if 0.1 <= size < 100:
         return f"{sign}${size:.2f}"
     return f"{sign}${_count(size)}"
 

@@ -89,6 +89,6 @@ def _presets(incomplete: str) -> list[str]:
 
 
 def _accelerators(incomplete: str) -> list[str]:
-    from sixnd.hardware.accelerators import catalogue
+    from sixnd.hardware.accelerators import accelerators
 
-    return list(catalogue())
+    return [gpu.id for gpu in accelerators()]

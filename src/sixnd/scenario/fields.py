@@ -1,5 +1,6 @@
 """How an input is declared. Flags, plan files, the JSON Schema and the form all read this."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -137,6 +138,11 @@ class Reference(Input):
         if self.many:
             items = typed if isinstance(typed, list | tuple) else [typed]
             return tuple(self._one(item) for item in items)
+        if isinstance(typed, str) and typed.startswith("{"):  # a whole config, kept in a plan file
+            try:
+                return json.loads(typed)
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"is not valid JSON: {error}.") from None
         return dict(typed) if isinstance(typed, Mapping) else self._one(typed)
 
     def _one(self, typed: Any) -> Any:

@@ -33,6 +33,9 @@ INPUTS = {name: input_ for group in GROUPS.values() for name, input_ in declarat
 SPEEDS = ("mfu", "effective_tflops", "tokens_per_s_per_gpu")
 UNSET = "auto"  # as a value, takes back what a plan file says
 
+# On a worksheet these names belong to the results.
+_SHEET_NAMES = {"days": "deadline_days", "flops": "flops_given"}
+
 # Ways to say the same thing: one may be given, and an override of one drops the others.
 _RIVALS = (
     SPEEDS,
@@ -83,9 +86,9 @@ class Scenario(
     def figures(self) -> dict[str, Figure]:
         """The numeric inputs that have a value, for a worksheet."""
         return {
-            name: Figure(
+            _SHEET_NAMES.get(name, name): Figure(
                 value,
-                name=name,
+                name=_SHEET_NAMES.get(name, name),
                 label=input_.label,
                 unit=input_.unit,
                 origin="given" if name in self.model_fields_set else "default",

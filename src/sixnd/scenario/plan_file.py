@@ -1,5 +1,6 @@
 """Plan files: a scenario's inputs, and perhaps its phases, as TOML or JSON."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -7,17 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import tomli_w
+
 from sixnd.errors import InputError, quoted
 from sixnd.files import read_mapping
 from sixnd.scenario.fields import Number, Reference
-from sixnd.scenario.inputs import INPUTS, Scenario, override
-from sixnd.units import SHARE, WHOLE
+from sixnd.scenario.inputs import INPUTS, UNSET, Scenario, override
+from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
 
 FORMAT_VERSION = 1
 MAX_PHASES = 100
 
 Source: TypeAlias = "str | os.PathLike[str] | Scenario | Mapping[str, Any] | None"
 
+_LIMITS_OF_THE_WHOLE = {"days": None, "budget": None, "start": None}
 _RUNS = Number("Runs", "Times that a phase is run", unit=WHOLE, low=1, high=100_000)
 _MARGIN = Number("Margin", "Share added on top of the phases", unit=SHARE, low=0, high=5)
 
@@ -92,6 +96,35 @@ def stored_form(plan_file: PlanFile, folder: Path = Path()) -> dict[str, Any]:
     return content | {"margin": f"{plan_file.margin * 100:.10g}%", "phases": phases}
 
 
+def as_toml(plan_file: PlanFile, folder: Path = Path()) -> str:
+    """The stored form as a person would write it: 15T, not 15000000000000.0."""
+
+    def friendly(content: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: [friendly(phase) for phase in value] if name == "phases" else _typed(name, value)
+            for name, value in content.items()
+        }
+
+    content = friendly(stored_form(plan_file, folder))
+    phases = (f"\n[[phases]]\n{tomli_w.dumps(phase)}" for phase in content.pop("phases", []))
+    return tomli_w.dumps(content) + "".join(phases)
+
+
+def _typed(name: str, value: Any) -> Any:
+    input_ = INPUTS.get(name)
+    if value is None:
+        return UNSET
+    if isinstance(value, Mapping):
+        return json.dumps(value)  # TOML has no null, and a config may need it
+    if not isinstance(input_, Number) or not isinstance(value, float):
+        return value
+    if input_.unit in (COUNT, SHARE, USD, GPU_BYTES):
+        shown = input_.unit.show(value)
+        if input_.unit.read(shown) == value:
+            return shown
+    return int(value) if value.is_integer() and value < 1e15 else value
+
+
 def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path) -> PlanFile:
     inputs = _inputs_of(content, folder)
     version = inputs.pop("format_version", FORMAT_VERSION)
@@ -126,7 +159,7 @@ def _phase(
         runs = round(_read(_RUNS, "runs", inputs.pop("runs", 1)))
         merged = override(inputs, changes)
         own = {key: value for key, value in merged.items() if key not in changes}
-        return Phase(name, runs, own, shared.overridden(**own, name=name))
+        return Phase(name, runs, own, shared.overridden(**_LIMITS_OF_THE_WHOLE | own, name=name))
     except InputError as error:
         raise InputError(f"phase {quoted(name)}: {error}", error.field) from None
 

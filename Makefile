@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-oracles fit benchmarks
+
+demo: .venv/.installed
+	$(BIN)/sixnd plan --model llama-3.1-70b --tokens 15T --gpu h100 --days 60
+
+test: .venv/.installed
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Against transformers, torch and the training frameworks themselves, which are large.
+test-oracles: .venv-oracles/.installed
+	.venv-oracles/bin/pytest oracles
+
+fit: .venv/.installed
+	$(BIN)/python -m sixnd.evidence.fit
+
+benchmarks: .venv/.installed
+	for script in benchmarks/*.py; do $(BIN)/python $$script || exit 1; done
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	touch $@
+
+.venv-oracles/.installed: pyproject.toml $(wildcard oracles/requirements*.txt)
+	$(PYTHON) -m venv .venv-oracles
+	.venv-oracles/bin/python -m pip install --quiet --editable ".[test]" \
+		$(addprefix -r ,$(wildcard oracles/requirements*.txt))
+	touch $@

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
+from sixnd.cli.output import answer, tell
+from sixnd.errors import InputError
+from sixnd.planner.planning import SUBJECTS, plan_of, subjects_in
+from sixnd.scenario.plan_file import load_plan_file
+from sixnd.views.outputs import check_ending, save
+from sixnd.views.plan import describe
+
+
+@takes_inputs()
+def command(
+    plan_file: PlanPath = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SUBJECTS", help=f"Detail to add: {', '.join(SUBJECTS)} or all"),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show each formula with its values")
+    ] = False,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Save as .toml (the inputs), .json, .md, .html or .xlsx",
+        ),
+    ] = None,
+    phase: PhaseName = None,
+    as_json: AsJson = False,
+    **inputs: Any,
+) -> None:
+    """How many GPUs, for how long, at what cost. Give what you know; the rest is solved.
+
+    sixnd plan --model llama-3.1-70b --tokens 15T --gpu h100 --days 60
+    """
+    subjects = subjects_in(show or ())
+    for path in output or ():
+        check_ending(path)
+        if phase and plan_file and path.resolve() == plan_file.resolve():
+            raise InputError(
+                f"one phase would replace all the phases in {path}. Save it elsewhere."
+            )
+    loaded = load_plan_file(plan_file, typed(inputs))
+    result = answer(
+        lambda: plan_of(loaded, phase, subjects), lambda plan: describe(plan, explain), as_json
+    )
+    for path in output or ():
+        save(result, path)
+        tell(f"saved {path}")

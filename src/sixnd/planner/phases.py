@@ -1,0 +1,182 @@
+"""A run in phases (ablations, the main run, an extension), and what they come to together."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sixnd.errors import InputError, NoPlanError, quoted
+from sixnd.planner.result import Plan
+from sixnd.planner.setting import Setting
+from sixnd.planner.solver import solve
+from sixnd.records import NOT_IN_JSON, Record
+from sixnd.scenario.plan_file import Phase, PlanFile, stored_form
+from sixnd.units import DAYS, HOURS_PER_DAY, USD
+
+_MAX_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class GrantRow:
+    """A phase as allocation committees ask for it. Hours are calendar hours, before the margin."""
+
+    phase: str
+    gpu_name: str
+    runs: int
+    nodes: int
+    gpus: int
+    hours_per_run: float
+    node_hours: float
+    gpu_hours: float
+    storage_bytes: float
+    rental_usd: float | None
+
+
+@dataclass(frozen=True)
+class Totals:
+    """All runs, one after the other. The margin is in every figure but runs, GPUs and the work."""
+
+    runs: int
+    gpus: int  # of the largest phase
+    tokens: float
+    flops: float
+    margin: float
+    days: float
+    days_p10: float
+    days_p90: float
+    node_hours: float
+    gpu_hours: float
+    storage_bytes: float
+    energy_mwh: float | None
+    rental_usd: float | None
+
+
+@dataclass(frozen=True)
+class PhasedPlan(Record):
+    name: str | None
+    phases: tuple[Plan, ...]
+    grant: tuple[GrantRow, ...]
+    totals: Totals
+    notes: tuple[str, ...]
+    inputs: Mapping[str, Any]
+    plan_file: PlanFile = field(metadata=NOT_IN_JSON, repr=False)
+
+
+def plan_phases(plan_file: PlanFile) -> PhasedPlan:
+    placed = on_shared_cluster(plan_file)
+    plans = tuple(map(_solve, placed.phases))
+    rows = tuple(map(_grant_row, placed.phases, plans))
+    totals = _totals(plans, rows, plan_file.margin)
+    notes = tuple(_notes(plan_file, totals))
+    return PhasedPlan(
+        plan_file.scenario.name, plans, rows, totals, notes, stored_form(plan_file), plan_file
+    )
+
+
+def on_shared_cluster(plan_file: PlanFile) -> PlanFile:
+    """Give the phases that name no cluster the same one: the smallest that meets the deadline."""
+    sharing = [
+        phase for phase in plan_file.phases if not phase.scenario.gpus and not phase.scenario.days
+    ]
+    if not sharing:
+        return plan_file
+    largest = max(sharing, key=lambda phase: phase.runs * _flops(phase))
+
+    def placed_for(days_of_largest: float | None) -> PlanFile:
+        sized = replace(largest, scenario=largest.scenario.overridden(days=days_of_largest))
+        gpus = _solve(sized).cluster.gpus
+        phases = (
+            replace(phase, scenario=phase.scenario.overridden(gpus=gpus))
+            if phase in sharing
+            else phase
+            for phase in plan_file.phases
+        )
+        return replace(plan_file, phases=tuple(phases))
+
+    if not plan_file.scenario.days:
+        return placed_for(None)
+    allowed = plan_file.scenario.days / (1 + plan_file.margin)
+    placed = placed_for(allowed / largest.runs)
+    for _ in range(_MAX_ROUNDS):
+        days = {phase.name: _solve(phase).schedule.days for phase in placed.phases}
+        shared = sum(days[phase.name] * phase.runs for phase in sharing)
+        left = allowed - sum(days[phase.name] * phase.runs for phase in placed.phases) + shared
+        if shared <= left or left <= 0:
+            break
+        placed = placed_for(days[largest.name] * left / shared)
+    return placed
+
+
+@contextmanager
+def _naming(phase: Phase) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"phase {quoted(phase.name)}: {error}", error.field) from None
+    except NoPlanError as error:
+        raise NoPlanError(f"phase {quoted(phase.name)}: {error}", error.nearest) from None
+
+
+def _solve(phase: Phase) -> Plan:
+    with _naming(phase):
+        return solve(phase.scenario)
+
+
+def _flops(phase: Phase) -> float:
+    with _naming(phase):
+        return Setting.of(phase.scenario).workload().flops
+
+
+def _grant_row(phase: Phase, plan: Plan) -> GrantRow:
+    hours, rental_usd = plan.schedule.days * HOURS_PER_DAY, plan.cost.rental_usd
+    return GrantRow(
+        phase=phase.name,
+        gpu_name=plan.cluster.gpu_name,
+        runs=phase.runs,
+        nodes=plan.cluster.nodes,
+        gpus=plan.cluster.gpus,
+        hours_per_run=hours,
+        node_hours=phase.runs * plan.cluster.nodes * hours,
+        gpu_hours=phase.runs * plan.schedule.gpu_hours,
+        storage_bytes=phase.runs * plan.reliability.checkpoint_storage_bytes,
+        rental_usd=rental_usd and phase.runs * rental_usd,
+    )
+
+
+def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float) -> Totals:
+    def summed(of: Callable[[Plan], float]) -> float:
+        return sum(row.runs * of(plan) for row, plan in zip(rows, plans, strict=True))
+
+    def if_known(of: Callable[[Plan], float | None]) -> float | None:
+        if any(of(plan) is None for plan in plans):
+            return None
+        return summed(lambda plan: of(plan) or 0) * (1 + margin)
+
+    # One team's phases are fast or slow together, so their percentiles add.
+    return Totals(
+        runs=sum(row.runs for row in rows),
+        gpus=max(row.gpus for row in rows),
+        tokens=summed(lambda plan: plan.work.tokens),
+        flops=summed(lambda plan: plan.work.flops),
+        margin=margin,
+        days=summed(lambda plan: plan.schedule.days) * (1 + margin),
+        days_p10=summed(lambda plan: plan.schedule.days_p10) * (1 + margin),
+        days_p90=summed(lambda plan: plan.schedule.days_p90) * (1 + margin),
+        node_hours=sum(row.node_hours for row in rows) * (1 + margin),
+        gpu_hours=sum(row.gpu_hours for row in rows) * (1 + margin),
+        storage_bytes=sum(row.storage_bytes for row in rows) * (1 + margin),
+        energy_mwh=if_known(lambda plan: plan.power.energy_mwh),
+        rental_usd=if_known(lambda plan: plan.cost.rental_usd),
+    )
+
+
+def _notes(plan_file: PlanFile, totals: Totals) -> Iterator[str]:
+    limits = plan_file.scenario
+    if limits.days and totals.days > limits.days:
+        yield (
+            f"One after the other, the phases miss the deadline of {DAYS.show(limits.days)} by "
+            f"{DAYS.show(totals.days - limits.days)}."
+        )
+    if limits.budget and (totals.rental_usd or 0) > limits.budget:
+        over_usd = (totals.rental_usd or 0) - limits.budget
+        yield f"The phases pass the budget of {USD.show(limits.budget)} by {USD.show(over_usd)}."

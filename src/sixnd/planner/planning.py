@@ -1,0 +1,96 @@
+"""`plan`: the front door of the planner."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal, get_args, overload
+
+from sixnd.errors import blaming
+from sixnd.planner.phases import PhasedPlan, on_shared_cluster, plan_phases
+from sixnd.planner.result import Plan
+from sixnd.planner.solver import solve
+from sixnd.planner.studies import cluster_sizes, networks, nic_gbps_needed, sensitivity
+from sixnd.scenario.fields import Choice
+from sixnd.scenario.inputs import Scenario
+from sixnd.scenario.plan_file import PlanFile, Source, load_plan_file
+
+Subject = Literal[
+    "speed",
+    "memory",
+    "sizes",
+    "failures",
+    "finish",
+    "sensitivity",
+    "site",
+    "fabric",
+    "cost",
+    "scaling",
+    "assumptions",
+    "notes",
+]
+SUBJECTS: tuple[Subject, ...] = get_args(Subject)
+
+_SUBJECT = Choice("Subject", "Detail to add", of=Literal[Subject, "all"])
+
+
+@overload
+def plan(
+    source: Scenario | None = None, /, *, show: str | Iterable[str] = (), **inputs: Any
+) -> Plan: ...
+@overload
+def plan(
+    source: Source, /, *, phase: str, show: str | Iterable[str] = (), **inputs: Any
+) -> Plan: ...
+@overload
+def plan(
+    source: Source, /, *, show: str | Iterable[str] = (), **inputs: Any
+) -> Plan | PhasedPlan: ...
+def plan(
+    source: Source = None,
+    /,
+    *,
+    phase: str | None = None,
+    show: str | Iterable[str] = (),
+    **inputs: Any,
+) -> Plan | PhasedPlan:
+    """Plan a training run: `plan(model="llama-3.1-70b", tokens="15T", gpu="h100", days=60)`.
+
+    `source` is a plan file, its content or a Scenario; `inputs` override it. A file with phases
+    gives a PhasedPlan, unless `phase` picks one. `show` names subjects to add in detail.
+    Raises InputError for bad input, and NoPlanError when no plan exists.
+    """
+    return plan_of(load_plan_file(source, inputs), phase, subjects_in(show))
+
+
+def plan_of(
+    plan_file: PlanFile, phase: str | None = None, subjects: Iterable[str] = ()
+) -> Plan | PhasedPlan:
+    if plan_file.phases and phase is None:
+        return plan_phases(plan_file)
+    return with_detail(solve(run_of(plan_file, phase)), subjects)
+
+
+def run_of(plan_file: PlanFile, phase: str | None) -> Scenario:
+    """The scenario of one run. A phase is put on the cluster that the phases share."""
+    return on_shared_cluster(plan_file).single(phase)
+
+
+def subjects_in(show: str | Iterable[str]) -> tuple[str, ...]:
+    """The subjects in "site,cost", in a list of such, or in "all"."""
+    words = ",".join([show] if isinstance(show, str) else show).replace(",", " ").split()
+    with blaming("show"):
+        asked = {_SUBJECT.read(word) for word in words}
+    return tuple(subject for subject in SUBJECTS if asked & {subject, "all"})
+
+
+def with_detail(plan: Plan, subjects: Iterable[str]) -> Plan:
+    """The plan with these subjects open, and with the studies that they need."""
+    shown = tuple(subjects)
+    options = networks(plan) if "fabric" in shown else ()
+    return replace(
+        plan,
+        subjects=shown,
+        sizes=plan.sizes or (cluster_sizes(plan) if "sizes" in shown else ()),
+        networks=options,
+        nic_gbps_needed=nic_gbps_needed(options) if plan.layout else None,
+        sensitivity=sensitivity(plan) if "sensitivity" in shown else (),
+    )

@@ -1,0 +1,216 @@
+"""The Plan: an immutable answer, from which every view is drawn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from sixnd.evidence.neighbours import PublishedRun
+from sixnd.formula import Figure, Origin
+from sixnd.planner.speed import Speed
+from sixnd.planner.state import Memory
+from sixnd.planner.trial import Trial
+from sixnd.records import NOT_IN_JSON, Record
+from sixnd.run.finish import Finish
+from sixnd.run.reliability import Reliability
+from sixnd.scaling.assessment import Scaling
+from sixnd.scenario.inputs import Scenario
+from sixnd.site.cost import Cost
+from sixnd.site.fabric import Fabric
+from sixnd.site.power import Power
+from sixnd.step.job import Job, Layout
+from sixnd.step.predict import Prediction
+
+Question: TypeAlias = Literal[
+    "days", "gpus", "tokens", "params", "params and tokens", "verdict", "sizes"
+]
+
+
+@dataclass(frozen=True)
+class Work:
+    model: str
+    method: str
+    params: float
+    active_params: float
+    flop_params: float
+    mtp_params: int
+    trainable_params: float
+    tokens: float
+    flops: float
+    attention_flops: float
+    recompute_flops: float | None
+    seq_len: int
+    global_batch: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Cluster:
+    gpu: str
+    gpu_name: str
+    gpus: int
+    nodes: int
+    gpus_needed: int | None
+    spare_nodes: int
+    gpus_per_node: int
+    domain_size: int
+    nic_gbps: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    days: float
+    days_p10: float
+    days_p50: float
+    days_p90: float
+    training_days: float
+    ideal_days: float
+    gpu_hours: float
+    step_s: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The plan against the limits that were given. A margin is what is left over."""
+
+    holds: bool
+    deadline_days: float | None
+    meets_deadline: bool | None
+    margin_days: float | None
+    mfu_needed: float | None
+    effective_tflops_needed: float | None
+    budget_usd: float | None
+    margin_usd: float | None
+    power_cap_kw: float | None
+    margin_kw: float | None
+
+
+@dataclass(frozen=True)
+class ChosenLayout:
+    tp: int
+    pp: int
+    vp: int
+    cp: int
+    ep: int
+    etp: int
+    dp: int
+    zero: int
+    shard_size: int
+    micro_batch: int
+    micro_batches: int
+    global_batch: int
+    recompute: str
+    sequence_parallel: bool
+    framework: str
+    precision: str
+    searched: int
+
+
+@dataclass(frozen=True)
+class Assumption:
+    name: str
+    label: str
+    value: float | str | bool
+    shown: str
+    origin: Origin
+    source: str
+
+
+@dataclass(frozen=True)
+class Working:
+    """One line of the working: `name` = `formula` = `values` = `shown`."""
+
+    name: str
+    label: str
+    topic: str
+    formula: str
+    values: str
+    value: float
+    shown: str
+    source: str
+
+
+@dataclass(frozen=True)
+class SizeOption:
+    gpus: int
+    nodes: int
+    days: float
+    days_p10: float
+    days_p90: float
+    mfu: float
+    goodput: float
+    rental_usd: float | None
+    facility_kw: float | None
+
+
+@dataclass(frozen=True)
+class NetworkOption:
+    nic_gbps: float
+    oversubscription: float
+    days: float
+    rental_usd: float | None
+    fabric_usd: float | None
+
+
+@dataclass(frozen=True)
+class Swing:
+    """What the answer becomes when one input alone is `low`, or `high`."""
+
+    name: str
+    label: str
+    low: str
+    high: str
+    days_at_low: float
+    days_at_high: float
+    rental_usd_at_low: float | None
+    rental_usd_at_high: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Record):
+    name: str | None
+    solved_for: Question
+    work: Work
+    cluster: Cluster
+    speed: Speed
+    schedule: Schedule
+    verdict: Verdict | None
+    layout: ChosenLayout | None
+    step: Prediction | None
+    memory: Memory
+    reliability: Reliability
+    finish: Finish
+    power: Power
+    fabric: Fabric
+    cost: Cost
+    scaling: Scaling | None
+    nearest_runs: tuple[PublishedRun, ...]
+    notes: tuple[str, ...]
+    # Studies plan the run again under other conditions, so they are made only on request.
+    sizes: tuple[SizeOption, ...] = ()
+    networks: tuple[NetworkOption, ...] = ()
+    nic_gbps_needed: float | None = None  # the slowest of `networks` that costs under 2%
+    sensitivity: tuple[Swing, ...] = ()
+    subjects: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)  # opened in detail
+    inputs: Mapping[str, Any]
+    assumptions: tuple[Assumption, ...]
+    explanation: tuple[Working, ...]
+
+    _trial: Trial = field(metadata=NOT_IN_JSON, repr=False, compare=False)
+
+    @property
+    def scenario(self) -> Scenario:
+        return self._trial.setting.scenario
+
+    @property
+    def job(self) -> Job:
+        """The architecture, machine and settled recipe."""
+        return self._trial.workload.job
+
+    @property
+    def chosen_layout(self) -> Layout | None:
+        return self._trial.fastest.layout if self._trial.fastest else None
+
+    @property
+    def figures(self) -> tuple[Figure, ...]:
+        """Every input and result, each after those that it is computed from."""
+        return tuple(self._trial.sheet)

@@ -1,0 +1,203 @@
+"""A scenario with its names looked up: all that stays fixed while the solver tries sizes."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from sixnd.architecture.blocks import Architecture
+from sixnd.architecture.conventional import conventional_shape
+from sixnd.architecture.load import architecture_from_config, load_architecture
+from sixnd.errors import InputError, blaming
+from sixnd.evidence.calibration import Calibration, load_calibration
+from sixnd.formula import Origin
+from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.machine import Machine, machine_for
+from sixnd.planner.workload import DEFAULT_SEQ_LEN, TOKENS_PER_PARAM, Size, Workload
+from sixnd.scaling.batch import default_batch_tokens
+from sixnd.scaling.laws import Law, find_law
+from sixnd.scaling.optimum import optimal_split
+from sixnd.scenario.inputs import Scenario
+from sixnd.scenario.layout import Pins
+from sixnd.scenario.work import MAX_PARAMS, MAX_TOKENS, MIN_PARAMS
+from sixnd.step.constants import Constants
+from sixnd.step.job import Job, Layout
+from sixnd.step.recipe import settle
+from sixnd.step.search import Batch, search
+from sixnd.units import COUNT, FLOPS
+
+_ROUNDING = 0.01  # inputs that repeat each other may differ by this much
+
+
+@dataclass(frozen=True)
+class Fastest:
+    """The best layout that one search found."""
+
+    layout: Layout
+    tokens_per_s_per_gpu: float
+    searched: int
+
+
+@dataclass(frozen=True)
+class Setting:
+    scenario: Scenario
+    calibration: Calibration
+    law: Law
+    given_size: Size | None
+    _searches: dict[tuple[Job, int, Batch], Fastest | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        with blaming("gpu"):
+            gpu = find_accelerator(scenario.gpu)
+        with blaming("precision"):
+            gpu.peak_tflops(scenario.precision)
+        machine = machine_for(
+            gpu,
+            gpus_per_node=scenario.gpus_per_node,
+            domain_size=scenario.domain_size,
+            nic_gbps=scenario.nic_gbps,
+            memory_bytes=scenario.gpu_memory,
+            usable_memory=scenario.usable_memory,
+            oversubscription=scenario.oversubscription,
+        )
+        with blaming("model"):
+            size = _given_size(scenario)
+        with blaming("law"):
+            law = find_law(scenario.law)
+        with blaming("calibration"):
+            job = size and _job(scenario, machine, size.architecture)
+            calibration = load_calibration(
+                scenario.calibration, scenario.models, machine, job, scenario
+            )
+        return cls(scenario, calibration, law, size)
+
+    @property
+    def machine(self) -> Machine:
+        return self.calibration.machine
+
+    @property
+    def constants(self) -> Constants:
+        return self.calibration.constants
+
+    @cached_property
+    def pins(self) -> Pins:
+        return Pins.model_construct(
+            **{name: getattr(self.scenario, name) for name in Pins.model_fields}
+        )
+
+    @property
+    def fixes_compute(self) -> bool:
+        """Whether the inputs settle the work, so that only the cluster or the time is open."""
+        scenario = self.scenario
+        known = (self.given_size, scenario.tokens, scenario.tokens_per_param)
+        return bool(scenario.flops) or sum(map(bool, known)) >= 2
+
+    def overridden(self, **changes: Any) -> Self:
+        """With other inputs, none of which has a name to look up. Searches made are kept."""
+        return replace(self, scenario=self.scenario.overridden(**changes))
+
+    def workload(self, flops: float | None = None) -> Workload:
+        """The model and tokens that the inputs fix. `flops`, or the user's, settles the rest."""
+        scenario, flops = self.scenario, flops or self.scenario.flops
+        size = self.given_size or self._solved_size(flops)
+        job = _job(scenario, self.machine, size.architecture)
+        tokens, origin = self._tokens(size, size.flops_per_token(job), flops)
+        if not 1 <= tokens <= MAX_TOKENS:
+            raise InputError(
+                f"this comes to {COUNT.show(tokens)} tokens, outside the limits of 1 and "
+                f"{COUNT.show(MAX_TOKENS)}. Check the units of the other inputs."
+            )
+        sequences = scenario.global_batch or _default_batch(tokens, job.seq_len)
+        workload = Workload(
+            size, job, tokens, origin, Batch(sequences, bool(scenario.global_batch))
+        )
+        self._refuse_disagreement(workload)
+        return workload
+
+    def fastest(self, workload: Workload, gpus: int) -> Fastest | None:
+        """The best layout on this cluster. Solving asks for the same one many times."""
+        key = (workload.job, gpus, workload.batch)
+        if key not in self._searches:
+            ranking = search(*key, self.pins, self.constants)
+            self._searches[key] = ranking.best and Fastest(
+                ranking.best, ranking.tokens_per_s_per_gpu, ranking.searched
+            )
+        return self._searches[key]
+
+    def _solved_size(self, flops: float | None) -> Size:
+        scenario = self.scenario
+        if scenario.method != "full":
+            raise InputError(f"--method {scenario.method} needs --model or --params.", "model")
+        if scenario.tokens and scenario.tokens_per_param:
+            params = scenario.tokens / scenario.tokens_per_param
+        elif not flops:
+            raise InputError(
+                "say what to train (--model, --params or --flops), or what there is to train it "
+                "with (--gpus and --days, or --budget).\n"
+                "For example: sixnd plan --model llama-3.1-70b --tokens 15T --gpu h100 --days 60",
+                "model",
+            )
+        elif scenario.tokens:
+            params = flops / (6 * scenario.tokens)
+        elif scenario.tokens_per_param:
+            params = (flops / (6 * scenario.tokens_per_param)) ** 0.5
+        else:
+            params, _ = optimal_split(
+                self.law, flops, scenario.unique_tokens, scenario.inference_tokens
+            )
+        if not MIN_PARAMS <= params <= MAX_PARAMS:
+            raise InputError(
+                f"this comes to a model of {COUNT.show(params)} parameters, outside the limits of "
+                f"{COUNT.show(MIN_PARAMS)} and {COUNT.show(MAX_PARAMS)}. Check the other inputs."
+            )
+        return Size(conventional_shape(params), params, params, params, "solved")
+
+    def _tokens(self, size: Size, per_token: float, flops: float | None) -> tuple[float, Origin]:
+        scenario = self.scenario
+        if scenario.tokens:
+            return scenario.tokens, "given"
+        if flops and not scenario.tokens_per_param:
+            return flops / per_token, "solved"
+        return (scenario.tokens_per_param or TOKENS_PER_PARAM) * size.active_params, "derived"
+
+    def _refuse_disagreement(self, workload: Workload) -> None:
+        flops, ratio = self.scenario.flops, self.scenario.tokens_per_param
+        if flops and abs(workload.flops / flops - 1) > _ROUNDING:
+            raise InputError(
+                f"the model and tokens come to {FLOPS.show(workload.flops)} FLOPs, not --flops "
+                f"{FLOPS.show(flops)}. Leave one of the three out.",
+                "flops",
+            )
+        if ratio and abs(workload.tokens / workload.size.active_params / ratio - 1) > _ROUNDING:
+            raise InputError(
+                "--tokens and --tokens-per-param disagree for this model. Give one of them.",
+                "tokens_per_param",
+            )
+
+
+def _given_size(scenario: Scenario) -> Size | None:
+    if scenario.params:
+        active = scenario.active_params or scenario.params
+        shape = conventional_shape(scenario.params, active if active < scenario.params else None)
+        return Size(shape, scenario.params, active, active, "given")
+    if scenario.model is None:
+        return None
+    if isinstance(scenario.model, dict):
+        model = architecture_from_config(scenario.model, "your model")
+    else:
+        model = load_architecture(scenario.model)
+    return Size(model, model.params, model.active_params, model.flop_params, "counted")
+
+
+def _job(scenario: Scenario, machine: Machine, architecture: Architecture) -> Job:
+    usual = min(DEFAULT_SEQ_LEN, architecture.max_seq_len or DEFAULT_SEQ_LEN)
+    return Job(
+        architecture,
+        machine,
+        scenario.seq_len or usual,
+        settle(scenario, machine.gpu, architecture),
+    )
+
+
+def _default_batch(tokens: float, seq_len: int) -> int:
+    return max(1, round(default_batch_tokens(tokens) / seq_len))

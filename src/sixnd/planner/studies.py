@@ -1,0 +1,132 @@
+"""The same work planned again: on other cluster sizes, other networks, other assumptions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sixnd.formula import recalculate
+from sixnd.planner.assembly import assemble
+from sixnd.planner.result import NetworkOption, Plan, SizeOption, Swing
+from sixnd.planner.sizes import Sizes
+from sixnd.planner.trial import try_cluster
+from sixnd.scenario.layout import MAX_GPUS
+
+_SIZE_FACTORS = (1 / 4, 1 / 2, 1, 2, 4, 8)
+_SIZES_SHOWN = 5
+_NIC_GBPS = (100, 200, 400, 800)
+_OVERSUBSCRIPTIONS = (2, 4)
+_AS_QUICK = 1.02
+
+# How far each input is moved, as factors. These are spans to explore, not measured errors.
+_SWINGS = {
+    "mtbf_hours": (1 / 2, 2),
+    "restart_seconds": (1 / 2, 2),
+    "checkpoint_seconds": (1 / 2, 2),
+    "price_per_gpu_hour": (3 / 4, 5 / 4),
+    "tokens": (0.9, 1.1),
+}
+_GIVEN_SPEED_SWING = (0.9, 1.1)
+_GIVEN_GOODPUT_SWING = (0.95, 1.05)
+
+
+def cluster_sizes(plan: Plan) -> tuple[SizeOption, ...]:
+    """Days and cost at a quarter of the size and upward, where a layout fits."""
+    setting = plan._trial.setting.overridden(gpus=None)
+    sizes, options = Sizes.of(setting), list[SizeOption]()
+    counts = {
+        plan.cluster.gpus if factor == 1 else sizes.within(gpus)
+        for factor in _SIZE_FACTORS
+        if 1 <= (gpus := round(plan.cluster.gpus * factor)) <= MAX_GPUS
+    }
+    for gpus in sorted(counts):
+        if len(options) == _SIZES_SHOWN:
+            break
+        trial = try_cluster(setting, plan._trial.workload, gpus)
+        other = trial and assemble(trial, "days")
+        if other and (other.memory.fits or gpus >= plan.cluster.gpus):
+            options.append(
+                SizeOption(
+                    gpus=gpus,
+                    nodes=other.cluster.nodes,
+                    days=other.schedule.days,
+                    days_p10=other.schedule.days_p10,
+                    days_p90=other.schedule.days_p90,
+                    mfu=other.speed.mfu,
+                    goodput=other.reliability.goodput,
+                    rental_usd=other.cost.rental_usd,
+                    facility_kw=other.power.facility_kw,
+                )
+            )
+    return tuple(options)
+
+
+def networks(plan: Plan) -> tuple[NetworkOption, ...]:
+    """Days and dollars on other fabrics, each with the layout that suits it."""
+    setting, workload, machine = plan._trial.setting, plan._trial.workload, plan.job.machine
+    choices = {(float(gbps), 1.0) for gbps in _NIC_GBPS}
+    choices |= {
+        (machine.nic_gbps, ratio) for ratio in (1, machine.oversubscription, *_OVERSUBSCRIPTIONS)
+    }
+    options = []
+    for gbps, ratio in sorted(choices):
+        wired = replace(machine, nic_gbps=gbps, oversubscription=ratio)
+        trial = try_cluster(
+            setting.overridden(nic_gbps=gbps, oversubscription=ratio, gpus=None),
+            replace(workload, job=replace(workload.job, machine=wired)),
+            plan.cluster.gpus,
+        )
+        if trial:
+            other = assemble(trial, "days")
+            options.append(
+                NetworkOption(
+                    gbps, ratio, other.schedule.days, other.cost.rental_usd, other.fabric.fabric_usd
+                )
+            )
+    return tuple(options)
+
+
+def nic_gbps_needed(options: Sequence[NetworkOption]) -> float | None:
+    """The slowest full-bandwidth network on which the run is about as quick as on any."""
+    least_days = min((option.days for option in options), default=0)
+    enough = (
+        each.nic_gbps
+        for each in options
+        if each.oversubscription == 1 and each.days <= least_days * _AS_QUICK
+    )
+    return min(enough, default=None)
+
+
+def sensitivity(plan: Plan) -> tuple[Swing, ...]:
+    """What each uncertain input does to days and rent on this cluster, the largest first."""
+    figures = {figure.name: figure for figure in plan.figures}
+    speed = plan.scenario.given_speed or "tokens_per_s_per_gpu"
+    factors = {speed: plan._trial.speed_range if plan.layout else _GIVEN_SPEED_SWING} | _SWINGS
+    if figures["goodput"].origin != "derived":
+        factors["goodput"] = tuple(
+            min(each, 1 / figures["goodput"].value) for each in _GIVEN_GOODPUT_SWING
+        )
+    swings = []
+    for name in factors.keys() & figures.keys():
+        figure = figures[name]
+        values = [figure.value * factor for factor in factors[name]]
+        low, high = (recalculate(plan.figures, {name: value}) for value in values)
+        swings.append(
+            Swing(
+                name,
+                figure.label,
+                *map(figure.unit.show, values),
+                low["days"],
+                high["days"],
+                low.get("rental_usd"),
+                high.get("rental_usd"),
+            )
+        )
+    return tuple(sorted(filter(_spread, swings), key=lambda swing: (-_spread(swing), swing.name)))
+
+
+def _spread(swing: Swing) -> float:
+    """The larger of the relative changes in days and in rent."""
+    pairs = (
+        (swing.days_at_low, swing.days_at_high),
+        (swing.rental_usd_at_low, swing.rental_usd_at_high),
+    )
+    return max((abs(high - low) / (high + low) for low, high in pairs if low and high), default=0)

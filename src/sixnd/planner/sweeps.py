@@ -1,0 +1,125 @@
+"""`sweep`: plans side by side, with any inputs varied."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, TypeAlias
+
+from sixnd.errors import InputError, NoPlanError, did_you_mean, flag, quoted
+from sixnd.planner.planning import run_of
+from sixnd.planner.result import Plan
+from sixnd.planner.solver import solve
+from sixnd.records import Record
+from sixnd.scenario.fields import Number, Reference
+from sixnd.scenario.inputs import INPUTS, Scenario
+from sixnd.scenario.plan_file import Source, load_plan_file
+
+MAX_POINTS = 1000
+
+Vary: TypeAlias = Mapping[str, str | Iterable[Any]] | Iterable[str] | str
+
+
+@dataclass(frozen=True)
+class Point:
+    """One combination: the index of its plan in `plans`, or why it has none."""
+
+    values: Mapping[str, Any]
+    plan: int | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Sweep(Record):
+    varied: tuple[str, ...]
+    points: tuple[Point, ...]
+    plans: tuple[Plan, ...]
+
+
+def sweep(
+    source: Source = None,
+    /,
+    *,
+    vary: Vary,
+    paired: bool = False,
+    phase: str | None = None,
+    **inputs: Any,
+) -> Sweep:
+    """Plan every combination of `vary`, such as `{"gpu": ["h100", "b200"], "gpus": [512, 1024]}`.
+
+    With `paired`, the first values go together, then the second: one plan for each quote.
+    """
+    return sweep_of(run_of(load_plan_file(source, inputs), phase), combinations(vary, paired))
+
+
+def combinations(vary: Vary, paired: bool, limit: int = MAX_POINTS) -> list[dict[str, Any]]:
+    axes = _axes(vary)
+    lengths = [len(values) for values in axes.values()]
+    if paired and len(set(lengths)) > 1:
+        raise InputError("--paired needs the same number of values in each --vary.", "vary")
+    count = lengths[0] if paired else math.prod(lengths)
+    if count > limit:
+        raise InputError(f"--vary makes {count:,} plans, above the limit of {limit:,}.", "vary")
+    rows = zip(*axes.values(), strict=True) if paired else product(*axes.values())
+    return [dict(zip(axes, row, strict=True)) for row in rows]
+
+
+def sweep_of(
+    base: Scenario,
+    changes: Sequence[Mapping[str, Any]],
+    progress: Callable[[Sequence[Scenario]], Iterable[Scenario]] = iter,
+) -> Sweep:
+    varied = tuple(changes[0])
+    scenarios = [base.overridden(**change) for change in changes]  # all checked before any is run
+    points, plans, errors = [], list[Plan](), []
+    for scenario in progress(scenarios):
+        values = {name: getattr(scenario, name) for name in varied}
+        try:
+            plans.append(solve(scenario))
+            points.append(Point(values, len(plans) - 1, None))
+        except (InputError, NoPlanError) as error:
+            if isinstance(INPUTS.get(getattr(error, "field", None) or ""), Reference):
+                raise  # a mistyped name is not a property of one point
+            errors.append(error)
+            points.append(Point(values, None, str(error)))
+    if not plans:
+        first = errors[0]
+        raise (
+            first if isinstance(first, InputError) else NoPlanError(f"no point has a plan; {first}")
+        )
+    return Sweep(varied, tuple(points), tuple(plans))
+
+
+def _axes(vary: Vary) -> dict[str, list[Any]]:
+    if isinstance(vary, Mapping):
+        pairs = list(vary.items())
+    else:
+        pairs = [text.partition("=")[::2] for text in ([vary] if isinstance(vary, str) else vary)]
+    axes: dict[str, list[Any]] = {}
+    for typed, values in pairs:
+        name = typed.strip().removeprefix("--").replace("-", "_")
+        if name not in INPUTS:
+            raise InputError(
+                f"--vary: {quoted(typed)} is not an input.{did_you_mean(name, INPUTS)}", "vary"
+            )
+        if name in axes:
+            raise InputError(f"--vary names {name} twice. List its values once.", "vary")
+        axes[name] = _split(name, values) if isinstance(values, str) else list(values)
+        if not axes[name]:
+            raise InputError(f"--vary {name} has no values. Write it like {name}=A,B,C.", "vary")
+    if not axes:
+        raise InputError("say what to vary, such as --vary gpus=512,1024,2048.", "vary")
+    return axes
+
+
+def _split(name: str, text: str) -> list[str]:
+    """Values are parted by commas; by semicolons or ", " where they hold commas themselves."""
+    separator = next((each for each in (";", ", ") if each in text), ",")
+    if separator == "," and isinstance(INPUTS[name], Number) and re.search(r"\d,0\d\d\b", text):
+        raise InputError(
+            f"--vary {name}: the commas in {quoted(text)} could part values or group digits. "
+            f"Write 1024,2048 or '1,024;2,048' for {flag(name)}.",
+            "vary",
+        )
+    return [value.strip() for value in text.split(separator) if value.strip()]

@@ -1,0 +1,56 @@
+"""A plan held against its deadline, its budget and its power cap."""
+
+from sixnd.formula import Expr, ceil
+from sixnd.planner.result import Verdict
+from sixnd.planner.trial import Trial
+from sixnd.units import HOURS_PER_DAY, WHOLE
+
+_ROUNDING = 1e-9
+
+
+def gpus_needed(trial: Trial, enough: Trial | None) -> int | None:
+    """The whole GPUs that the deadline asks for, at the speed of a cluster that meets it."""
+    deadline_days, sheet = trial.setting.scenario.days, trial.sheet
+    if not deadline_days:
+        return None
+    label = "GPUs that the deadline needs"
+    basis = enough if enough and enough.meets(deadline_days) else trial
+    if basis.gpus == trial.gpus and not trial.setting.scenario.confidence:
+        needed = ceil(sheet["gpus"] * sheet["days"] / sheet["deadline_days"])
+        return sheet.derive("gpus_needed", needed, WHOLE, label).whole
+    needed = ceil(Expr(basis.gpus * basis.planned_days / deadline_days))
+    return sheet.enter("gpus_needed", needed.value, WHOLE, label, "solved").whole
+
+
+def verdict_on(trial: Trial) -> Verdict | None:
+    scenario, sheet, days = trial.setting.scenario, trial.sheet, trial.planned_days
+    cap_kw = scenario.power_mw and scenario.power_mw * 1000
+    if not (scenario.days or scenario.budget or cap_kw):
+        return None
+
+    def value(name: str) -> float | None:
+        return sheet[name].value if name in sheet else None
+
+    hourly_usd = value("rental_usd_per_hour")
+    margin_days = _margin(scenario.days, days)
+    margin_usd = _margin(scenario.budget, hourly_usd and hourly_usd * days * HOURS_PER_DAY)
+    margin_kw = _margin(cap_kw, value("facility_kw"))
+    speed_up = scenario.days and days / scenario.days
+    return Verdict(
+        holds=all((margin or 0) >= 0 for margin in (margin_days, margin_usd, margin_kw)),
+        deadline_days=scenario.days,
+        meets_deadline=None if margin_days is None else margin_days >= 0,
+        margin_days=margin_days,
+        mfu_needed=speed_up and speed_up * sheet["mfu"].value,
+        effective_tflops_needed=speed_up and speed_up * sheet["effective_tflops"].value,
+        budget_usd=scenario.budget,
+        margin_usd=margin_usd,
+        power_cap_kw=cap_kw,
+        margin_kw=margin_kw,
+    )
+
+
+def _margin(limit: float | None, used: float | None) -> float | None:
+    if limit is None or used is None:
+        return None
+    return 0.0 if abs(limit - used) <= 2 * _ROUNDING * limit else limit - used

@@ -1,0 +1,84 @@
+"""What is trained: a model of some size, on some tokens."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sixnd.architecture.blocks import Architecture
+from sixnd.formula import Origin, Worksheet
+from sixnd.step.adapters import trainable_params
+from sixnd.step.job import Job
+from sixnd.step.search import Batch
+from sixnd.units import COUNT, FLOPS, RATIO
+
+DEFAULT_SEQ_LEN = 4096
+TOKENS_PER_PARAM = 20
+
+
+@dataclass(frozen=True)
+class Size:
+    """A typed or solved size is used exactly; its architecture is only a shape near that size."""
+
+    architecture: Architecture
+    params: float
+    active_params: float
+    flop_params: float
+    origin: Literal["counted", "given", "solved"]
+
+    def flops_per_token(self, job: Job) -> float:
+        """6N; with adapters 4N, since frozen weights need no gradient of their own."""
+        return (6 if job.recipe.method == "full" else 4) * self.flop_params
+
+
+@dataclass(frozen=True)
+class Workload:
+    size: Size
+    job: Job
+    tokens: float
+    tokens_origin: Origin
+    batch: Batch
+
+    @property
+    def flops(self) -> float:
+        return self.size.flops_per_token(self.job) * self.tokens
+
+
+def enter_work(sheet: Worksheet, workload: Workload) -> None:
+    """Put the model's sizes, the tokens and their product on the sheet."""
+    size, job = workload.size, workload.job
+    label = "Weights that a token is multiplied by"
+    if size.origin == "counted":
+        source = f"counted in {size.architecture.name}"
+        params = sheet.enter("params", size.params, COUNT, "Parameters", "given", source)
+        active = sheet.enter(
+            "active_params", size.active_params, COUNT, "Active parameters", "given", source
+        )
+        flop_params = sheet.enter("flop_params", size.flop_params, COUNT, label, "given", source)
+    else:
+        params = sheet.settle("params", size.params, COUNT, "Parameters")
+        active = sheet["active_params"] if "active_params" in sheet else params
+        flop_params = sheet.derive("flop_params", active, COUNT, label)
+
+    if job.recipe.method != "full":
+        source = f"rank {job.recipe.lora_rank} adapters"
+        sheet.enter(
+            "trainable_params", trainable_params(job), COUNT, "Trained parameters", "given", source
+        )
+    elif mtp_params := size.architecture.mtp_params:
+        mtp = sheet.enter(
+            "mtp_params", mtp_params, COUNT, "Multi-token prediction", "given", source
+        )
+        sheet.derive("trainable_params", params + mtp, COUNT, "Trained parameters")
+    else:
+        sheet.derive("trainable_params", params, COUNT, "Trained parameters")
+
+    if workload.tokens_origin == "derived":
+        source = "Hoffmann et al. 2022, arXiv 2203.15556"
+        ratio = sheet.assume(
+            "tokens_per_param", TOKENS_PER_PARAM, RATIO, "Tokens per parameter", source
+        )
+        tokens = sheet.derive("tokens", ratio * active, COUNT, "Tokens")
+    else:
+        tokens = sheet.settle("tokens", workload.tokens, COUNT, "Tokens")
+    passes = round(size.flops_per_token(job) / size.flop_params)
+    per_token = sheet.derive("flops_per_token", passes * flop_params, COUNT, "FLOPs per token")
+    sheet.derive("flops", per_token * tokens, FLOPS, "Compute")

@@ -1,0 +1,33 @@
+"""Any result as a notebook or `print` shows it."""
+
+from importlib import import_module
+
+from sixnd.records import Record
+from sixnd.views import html, terminal
+from sixnd.views.document import Document
+
+# A result's class: the module under `views` and the function that describe it.
+_VIEWS = {
+    "Plan": ("plan", "describe"),
+    "PhasedPlan": ("plan", "describe"),
+    "Sweep": ("sweep", "describe"),
+    "Sizing": ("scale", "describe"),
+    "LawFit": ("scale", "describe_fit"),
+    "ModelSummary": ("model", "describe"),
+    "PresetList": ("model", "describe"),
+    "Validation": ("validate", "describe"),
+}
+
+
+def as_text(result: Record) -> str:
+    return terminal.as_text(_document_of(result))
+
+
+def as_html(result: Record) -> str:
+    return html.as_html(_document_of(result))
+
+
+def _document_of(result: Record) -> Document:
+    module, function = _VIEWS[type(result).__name__]
+    document: Document = getattr(import_module(f"sixnd.views.{module}"), function)(result)
+    return document

@@ -1,0 +1,225 @@
+"""A plan on one screen: a sentence, the figures behind it, and what to watch."""
+
+from collections.abc import Iterator
+from math import ceil
+
+from sixnd.planner.phases import PhasedPlan
+from sixnd.planner.result import Plan
+from sixnd.step.ranking import name_layout
+from sixnd.units import (
+    BYTES,
+    COUNT,
+    DAYS,
+    FLOPS,
+    GPU_BYTES,
+    HOURS,
+    KW,
+    MWH,
+    SECONDS,
+    SHARE,
+    USD,
+    three_digits,
+)
+from sixnd.views.document import Document, Fact, Facts, Headline, Paragraph, Section, notes_section
+from sixnd.views.phases import describe_phases
+from sixnd.views.subjects import explanation, sections_on
+
+_NOTE_LINES = 12  # so that the answer stays on one screen
+_NOTE_COLUMNS = 88
+
+
+def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
+    if isinstance(result, PhasedPlan):
+        return describe_phases(result, explain)
+    subjects = dict.fromkeys(
+        (*(["sizes"] if result.solved_for == "sizes" else []), *result.subjects)
+    )
+    notes = result.notes if "notes" in subjects else _fitting_notes(result)
+    document = [
+        summary(result),
+        Section("", [Facts(list(key_facts(result)))]),
+        *(section for subject in subjects for section in sections_on(subject, result)),
+        *(explanation(result) if explain else ()),
+        *notes_section(notes),
+    ]
+    if result.subjects or explain:
+        return document
+    hidden = len(result.notes) - len(notes)
+    more = f"{hidden} more with --show notes. " if hidden else ""
+    hint = f"{more}Detail: --show speed,memory,failures,site,cost or all; --explain."
+    return [*document, Section("", [Paragraph(hint, quiet=True)])]
+
+
+def summary(plan: Plan) -> Section:
+    title = [Paragraph(plan.name[:100], quiet=True)] if plan.name else []
+    return Section("", [*title, Headline(headline(plan))])
+
+
+def headline(plan: Plan) -> str:
+    cluster = f"{plan.cluster.gpus:,} x {plan.cluster.gpu_name}"
+    model, tokens = _model(plan), f"{COUNT.show(plan.work.tokens)} tokens"
+    time = DAYS.show(plan.schedule.days) + _days_range(plan)
+    rent = "" if plan.cost.rental_usd is None else f", for {USD.show(plan.cost.rental_usd)} in rent"
+    verdict = plan.verdict
+    match plan.solved_for:
+        case "gpus" if verdict and verdict.meets_deadline:
+            return f"It takes {cluster} to train {model} on {tokens} in {time}{rent}."
+        case "gpus":
+            return f"At the fastest, {cluster} train {model} on {tokens} in {time}{rent}."
+        case "tokens":
+            return f"{cluster} can train {model} on {tokens} in {time}{rent}."
+        case "params":
+            size = COUNT.show(plan.work.params)
+            return f"The largest model that {cluster} train on {tokens} in {time} has {size} parameters{rent}."
+        case "params and tokens":
+            return f"The best use of {cluster} for {time} is {model} on {tokens}{rent}."
+    sentence = f"{model} on {tokens} takes {time} on {cluster}{rent}."
+    if verdict and verdict.deadline_days and verdict.margin_days is not None:
+        outcome = "holds, with {} to spare" if verdict.meets_deadline else "is missed by {}"
+        margin = DAYS.show(abs(verdict.margin_days))
+        return f"The deadline of {DAYS.show(verdict.deadline_days)} {outcome.format(margin)}: {sentence}"
+    return sentence if plan.scenario.model else sentence[0].upper() + sentence[1:]
+
+
+def key_facts(plan: Plan) -> Iterator[Fact]:
+    yield from _work(plan)
+    yield from _cluster(plan)
+    yield from _time(plan)
+    yield from _money(plan)
+
+
+def _model(plan: Plan) -> str:
+    if plan.scenario.model:
+        return plan.work.model[:60]
+    size = COUNT.show(plan.work.params)
+    article = "an" if size[0] == "8" or size.split(".")[0].rstrip("kMBT") in ("11", "18") else "a"
+    return f"{article} {size} model"
+
+
+def _days_range(plan: Plan) -> str:
+    schedule = plan.schedule
+    low, high = DAYS.show(schedule.days_p10), DAYS.show(schedule.days_p90)
+    if low == high:
+        return ""
+    same_unit = low.split()[-1] == high.split()[-1] == DAYS.show(schedule.days).split()[-1]
+    if same_unit:
+        low, high = low.split()[0], high.split()[0]
+    return f" (P10-P90: {low} to {high})"
+
+
+def _work(plan: Plan) -> Iterator[Fact]:
+    work = plan.work
+    about = [f"{COUNT.show(work.active_params)} active"] * (work.active_params < work.params)
+    if work.mtp_params:
+        about.append(f"{COUNT.show(work.mtp_params)} more for multi-token prediction")
+    if work.method != "full":
+        about.append(f"{work.method} trains {COUNT.show(work.trainable_params)}")
+    about.append(f"{COUNT.show(work.tokens / work.active_params)} tokens for each")
+    yield Fact("Model", f"{COUNT.show(work.params)} parameters", "; ".join(about))
+    batch = f"{work.global_batch:,} x {work.seq_len:,} tokens"
+    origin = "given" if plan.scenario.global_batch else "default"
+    yield Fact(
+        "Work",
+        f"{FLOPS.show(work.flops)} FLOPs",
+        f"{work.steps:,} steps of {batch} ({origin} batch)",
+    )
+
+
+def _cluster(plan: Plan) -> Iterator[Fact]:
+    cluster, speed, memory = plan.cluster, plan.speed, plan.memory
+    nodes = f"{cluster.nodes:,} {'node' if cluster.nodes == 1 else 'nodes'}"
+    nodes += f" and {cluster.spare_nodes:,} spare" if cluster.spare_nodes else ""
+    needed = (
+        f"; the deadline needs {cluster.gpus_needed:,} GPUs"
+        if plan.solved_for in ("gpus", "verdict")
+        else ""
+    )
+    yield Fact(
+        "Cluster", f"{cluster.gpus:,} {'GPU' if cluster.gpus == 1 else 'GPUs'}", nodes + needed
+    )
+
+    spread = f" ({speed.mfu_p10:.0%} to {speed.mfu_p90:.0%})" if plan.layout else ""
+    rates = f"{COUNT.show(speed.tokens_per_s_per_gpu)} tokens/s/GPU; {three_digits(speed.cluster_pflops)} PFLOP/s"
+    yield Fact("Speed", f"{SHARE.show(speed.mfu)} MFU", f"{speed.origin}{spread}; {rates}")
+    state = f"{BYTES.show(memory.state_bytes)} of state"
+    if plan.layout and plan.chosen_layout and memory.peak_bytes:
+        yield Fact(
+            "Layout",
+            f"{plan.layout.framework}, {plan.layout.precision}",
+            name_layout(plan.chosen_layout),
+        )
+        capacity = f"predicted peak, of {GPU_BYTES.show(memory.usable_bytes)}; {state} in all"
+        yield Fact("Memory", f"{GPU_BYTES.show(memory.peak_bytes)} per GPU", capacity)
+    else:
+        room = f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills {memory.min_gpus_for_state:,} GPUs"
+        yield Fact("Memory", state, room)
+
+
+def _time(plan: Plan) -> Iterator[Fact]:
+    failures, schedule, finish = plan.reliability, plan.schedule, plan.finish
+    checkpoint = BYTES.show(failures.checkpoint_bytes)
+    if failures.goodput_is_given:
+        detail = f"{'given' if plan.scenario.goodput else 'measured'}; a checkpoint is {checkpoint}"
+    else:
+        detail = (
+            f"predicted; a failure every {HOURS.show(failures.mtbf_hours)}; "
+            f"save {checkpoint} every {SECONDS.show(failures.checkpoint_interval_s)}"
+        )
+    yield Fact("Goodput", SHARE.show(failures.goodput), detail)
+    yield Fact(
+        "Time",
+        DAYS.show(schedule.days),
+        f"{DAYS.show(schedule.training_days)} in steps; {DAYS.show(schedule.ideal_days)} at peak; "
+        f"{COUNT.show(schedule.gpu_hours)} GPU-hours",
+    )
+    if finish.confidence and finish.days_at_confidence:
+        yield Fact(
+            "Planned for",
+            DAYS.show(finish.days_at_confidence),
+            f"with a chance of {SHARE.show(finish.confidence)}",
+        )
+    if finish.date_p50:
+        yield Fact(
+            "Finish",
+            str(finish.date_p50),
+            f"P10-P90: {finish.date_p10} to {finish.date_p90 or 'never'}",
+        )
+
+
+def _money(plan: Plan) -> Iterator[Fact]:
+    power, cost = plan.power, plan.cost
+    if power.facility_kw is not None and power.energy_mwh is not None:
+        homes = f"to provision, as for {COUNT.show(power.homes or 0)} homes"
+        yield Fact(
+            "Power", KW.show(power.facility_kw), f"{homes}; {MWH.show(power.energy_mwh)} used"
+        )
+    if cost.rental_usd is not None:
+        origin = "given" if plan.scenario.price_per_gpu_hour is not None else "default"
+        price = f"{USD.show(cost.price_per_gpu_hour or 0)} per GPU-hour ({origin})"
+        hourly = f"{USD.show(cost.rental_usd_per_hour or 0)} an hour at {price}"
+        is_spread = USD.show(cost.rental_usd_p90 or 0) != USD.show(cost.rental_usd)
+        p90 = f"; P90 {USD.show(cost.rental_usd_p90 or 0)}" if is_spread else ""
+        yield Fact("Rent", USD.show(cost.rental_usd), hourly + p90)
+    if cost.capex_usd is not None and cost.servers_usd is not None:
+        share = (
+            f"; this run's share {USD.show(cost.owned_usd)}" if cost.owned_usd is not None else ""
+        )
+        yield Fact(
+            "Or buy", USD.show(cost.capex_usd), f"{USD.show(cost.servers_usd)} of it servers{share}"
+        )
+    if cost.electricity_usd is not None:
+        share = (
+            f"{SHARE.show(cost.electricity_share)} of the run's cost when owned"
+            if cost.electricity_share
+            else "when owned"
+        )
+        yield Fact("Electricity", USD.show(cost.electricity_usd), share)
+
+
+def _fitting_notes(plan: Plan) -> tuple[str, ...]:
+    lines = 0
+    for count, note in enumerate(plan.notes):
+        lines += ceil(len(note) / _NOTE_COLUMNS)
+        if lines > _NOTE_LINES and count:
+            return plan.notes[:count]
+    return plan.notes

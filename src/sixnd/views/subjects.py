@@ -1,0 +1,270 @@
+"""The subjects of a plan that open on request, and its working."""
+
+from collections.abc import Callable, Sequence
+from textwrap import wrap
+
+from sixnd.planner.result import Plan
+from sixnd.units import (
+    BYTES,
+    COUNT,
+    DAYS,
+    FLOPS,
+    GBPS,
+    GPU_BYTES,
+    KW,
+    SECONDS,
+    SHARE,
+    USD,
+    WHOLE,
+    three_digits,
+)
+from sixnd.views import layouts, site
+from sixnd.views.document import Code, Document, Fact, Facts, Paragraph, Part, Section, Table
+from sixnd.views.scale import scaling_facts
+
+_TOPICS = ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory", "Site", "Fabric", "Cost")
+_LINE_WIDTH = 96
+
+
+def sections_on(subject: str, plan: Plan) -> Document:
+    return _SUBJECTS[subject](plan)
+
+
+def speed(plan: Plan) -> Document:
+    speed, work, precision = plan.speed, plan.work, plan.job.recipe.precision.upper()
+    per_token = f"{COUNT.show(work.flops / work.tokens)} FLOPs a token"
+    facts = [
+        Fact(
+            "MFU",
+            SHARE.show(speed.mfu),
+            f"{per_token} over the dense 16-bit peak of {plan.job.machine.gpu.bf16_tflops:,g} TFLOP/s",
+        ),
+        Fact(
+            "With causal attention",
+            SHARE.show(speed.mfu_causal_attention),
+            f"as Megatron counts; adds {FLOPS.show(work.attention_flops)} FLOPs",
+        ),
+        Fact(
+            "With full attention",
+            SHARE.show(speed.mfu_full_attention),
+            "as PaLM and TorchTitan count",
+        ),
+        Fact(f"Of the {precision} peak", SHARE.show(speed.mfu_of_precision_peak)),
+        *(
+            [Fact("HFU", SHARE.show(speed.hfu), "with all that is computed, recomputation too")]
+            if speed.hfu
+            else []
+        ),
+        Fact(
+            "Per GPU",
+            f"{three_digits(speed.effective_tflops)} TFLOP/s",
+            f"{COUNT.show(speed.tokens_per_s_per_gpu)} tokens/s",
+        ),
+        Fact(
+            "Cluster",
+            f"{three_digits(speed.cluster_pflops)} PFLOP/s",
+            f"of {three_digits(speed.peak_pflops)} at peak; {COUNT.show(speed.tokens_per_s)} tokens/s",
+        ),
+        Fact("Step", SECONDS.show(plan.schedule.step_s)),
+    ]
+    step = [layouts.step_time(plan.step)] if plan.step else []
+    return [Section("Speed", [Facts(facts)]), *step, *published_runs(plan)]
+
+
+def published_runs(plan: Plan) -> Document:
+    rows = [
+        (
+            run.model,
+            run.gpu,
+            run.precision,
+            run.framework,
+            WHOLE.show(run.gpus),
+            WHOLE.show(run.seq_len),
+            SHARE.show(run.mfu),
+        )
+        for run in plan.nearest_runs
+    ]
+    table = Table(("Model", "GPU", "Precision", "Framework", "GPUs", "Length", "MFU"), rows, "llll")
+    sources = (Paragraph(f"{run.id}: {run.source}", quiet=True) for run in plan.nearest_runs)
+    return [Section("Nearest published runs", [table, *sources])] if rows else []
+
+
+def memory(plan: Plan) -> Document:
+    memory = plan.memory
+    state = [
+        Fact("Weights", BYTES.show(memory.weights_bytes)),
+        Fact("Gradients", BYTES.show(memory.gradients_bytes)),
+        Fact(
+            "Optimizer",
+            BYTES.show(memory.optimizer_bytes),
+            "in host memory" if plan.scenario.optimizer_offload else "",
+        ),
+        Fact(
+            "In all",
+            BYTES.show(memory.state_bytes),
+            f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills {memory.min_gpus_for_state:,} GPUs",
+        ),
+        Fact("Checkpoint", BYTES.show(plan.reliability.checkpoint_bytes)),
+    ]
+    rows = [
+        (f"ZeRO-{stage}", GPU_BYTES.show(held), SHARE.show(held / memory.usable_bytes))
+        for stage, held in enumerate(memory.state_bytes_per_gpu_by_zero)
+    ]
+    sharded = Table(
+        ("Data parallel alone", "State per GPU", f"Of {GPU_BYTES.show(memory.usable_bytes)}"), rows
+    )
+    by_stage = [layouts.memory_by_stage(plan.step, memory.usable_bytes)] if plan.step else []
+    return [Section("Model state", [Facts(state), sharded]), *by_stage]
+
+
+def sizes(plan: Plan) -> Document:
+    rows = [
+        (
+            *map(WHOLE.show, (size.gpus, size.nodes)),
+            *map(SHARE.show, (size.mfu, size.goodput)),
+            *map(DAYS.show, (size.days, size.days_p90)),
+            _or_dash(KW.show, size.facility_kw),
+            _or_dash(USD.show, size.rental_usd),
+        )
+        for size in plan.sizes
+    ]
+    own = next((row for row, size in enumerate(plan.sizes) if size.gpus == plan.cluster.gpus), None)
+    columns = ("GPUs", "Nodes", "MFU", "Goodput", "Time", "P90", "Power", "Rent")
+    title = (
+        "Other sizes; choose with --gpus or --days" if plan.solved_for == "sizes" else "Other sizes"
+    )
+    return [Section(title, [Table(columns, rows, "r", own)])]
+
+
+def finish(plan: Plan) -> Document:
+    finish, cost = plan.finish, plan.cost
+    percentiles = (
+        ("P10", finish.days_p10, finish.date_p10, cost.rental_usd_p10),
+        ("P50", finish.days_p50, finish.date_p50, cost.rental_usd_p50),
+        ("P90", finish.days_p90, finish.date_p90, cost.rental_usd_p90),
+    )
+    facts = [
+        Fact(
+            label,
+            DAYS.show(days),
+            "; ".join(filter(None, (day and str(day), usd and USD.show(usd)))),
+        )
+        for label, days, day, usd in percentiles
+    ]
+    if finish.deadline_days and finish.chance_of_deadline is not None:
+        facts.append(
+            Fact(
+                "Chance",
+                f"{finish.chance_of_deadline:.0%}",
+                f"of finishing within {DAYS.show(finish.deadline_days)}",
+            )
+        )
+    return [Section("Finish", [Facts(facts)])]
+
+
+def sensitivity(plan: Plan) -> Document:
+    rows = [
+        (
+            swing.label,
+            f"{swing.low} to {swing.high}",
+            f"{three_digits(swing.days_at_low)} to {three_digits(swing.days_at_high)}",
+            f"{_or_dash(USD.show, swing.rental_usd_at_low)} to {_or_dash(USD.show, swing.rental_usd_at_high)}",
+        )
+        for swing in plan.sensitivity
+    ]
+    return [
+        Section("What moves the answer most", [Table(("Input", "From, to", "Days", "Rent"), rows)])
+    ]
+
+
+def fabric(plan: Plan) -> Document:
+    return [*site.fabric_sections(plan), *networks(plan)]
+
+
+def networks(plan: Plan) -> Document:
+    if not plan.networks or not plan.fabric.endpoints:
+        return []
+    rows = [
+        (
+            GBPS.show(option.nic_gbps),
+            f"{option.oversubscription:g}:1",
+            DAYS.show(option.days),
+            _or_dash(USD.show, option.rental_usd),
+            _or_dash(USD.show, option.fabric_usd),
+        )
+        for option in plan.networks
+    ]
+    wired = [(option.nic_gbps, option.oversubscription) for option in plan.networks]
+    own = (plan.cluster.nic_gbps, plan.fabric.oversubscription)
+    columns = ("Per GPU", "Oversubscribed", "Time", "Rent", "Fabric to buy")
+    parts: list[Part] = [Table(columns, rows, "r", wired.index(own) if own in wired else None)]
+    if plan.speed.mean_network_gbps is None:
+        parts.append(
+            Paragraph(
+                "A given speed does not follow the network. Leave it out to see what each costs in time.",
+                quiet=True,
+            )
+        )
+    else:
+        need = (
+            f"This layout sends {GBPS.show(plan.speed.mean_network_gbps)} per GPU on average, in "
+            f"bursts. {GBPS.show(plan.nic_gbps_needed or 0)} comes within 2% of the fastest here."
+        )
+        parts.insert(0, Paragraph(need))
+    return [Section("Other networks", parts)]
+
+
+def scaling(plan: Plan) -> Document:
+    if plan.scaling is None:
+        return [
+            Section("Scaling", [Paragraph("Scaling laws describe pre-training, not adapters.")])
+        ]
+    return [Section("Scaling", [scaling_facts(plan.scaling)])]
+
+
+def assumptions(plan: Plan) -> Document:
+    rows = [(each.label, each.shown, each.origin, each.source) for each in plan.assumptions]
+    return [Section("Assumptions", [Table(("Input", "Value", "Origin", "Source"), rows, "lrll")])]
+
+
+def explanation(plan: Plan) -> Document:
+    """Each formula, then its values, then its result."""
+    sections = []
+    for topic in _TOPICS:
+        lines = []
+        for step in (each for each in plan.explanation if each.topic == topic):
+            lines += _equation(step.name, (step.formula, step.values, step.shown))
+        sections.append(Section(f"Working: {topic.lower()}", [Code("\n".join(lines))]))
+        if topic == "Speed" and plan.step:
+            sections.append(layouts.step_time(plan.step))
+    return [*sections, *([] if "assumptions" in plan.subjects else assumptions(plan))]
+
+
+def _equation(name: str, sides: Sequence[str]) -> list[str]:
+    lines = [name]
+    for side in sides:
+        if len(lines[-1]) + len(side) + 3 <= _LINE_WIDTH:
+            lines[-1] += f" = {side}"
+        else:
+            lines += wrap(side, _LINE_WIDTH, initial_indent="    = ", subsequent_indent="      ")
+    return lines
+
+
+def _or_dash(show: Callable[[float], str], value: float | None) -> str:
+    return "-" if value is None else show(value)
+
+
+_SUBJECTS: dict[str, Callable[[Plan], Document]] = {
+    "speed": speed,
+    "memory": memory,
+    "sizes": sizes,
+    "failures": site.failure_sections,
+    "finish": finish,
+    "sensitivity": sensitivity,
+    "site": site.site_sections,
+    "fabric": fabric,
+    "cost": site.cost_sections,
+    "scaling": scaling,
+    "assumptions": assumptions,
+    "notes": lambda plan: [],  # they close the answer, and this only lifts their limit
+}

@@ -1,0 +1,125 @@
+"""A sweep as a table, for reading or for a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from sixnd.planner.result import Plan
+from sixnd.planner.sweeps import Point, Sweep
+from sixnd.scenario.fields import Number
+from sixnd.scenario.inputs import INPUTS
+from sixnd.units import COUNT, KW, SHARE, USD, WHOLE, three_digits
+from sixnd.views.document import Document, Paragraph, Section, Table, notes_section
+from sixnd.views.markdown import as_markdown
+
+
+@dataclass(frozen=True)
+class _Column:
+    heading: str
+    path: str
+    show: Callable[[float], str]
+    always: bool = False  # else only where the plans differ in it
+
+    def of(self, plan: Plan) -> Any:
+        return attrgetter(self.path)(plan)
+
+
+_COLUMNS = (
+    _Column("Parameters", "work.params", COUNT.show),
+    _Column("Tokens", "work.tokens", COUNT.show),
+    _Column("GPUs", "cluster.gpus", WHOLE.show, always=True),
+    _Column("MFU", "speed.mfu", SHARE.show, always=True),
+    _Column("Goodput", "reliability.goodput", SHARE.show),
+    _Column("Days", "schedule.days", three_digits, always=True),
+    _Column("P90", "schedule.days_p90", three_digits),
+    _Column("Power", "power.facility_kw", KW.show),
+    _Column("Rent", "cost.rental_usd", USD.show, always=True),
+    _Column("Capital", "cost.capex_usd", USD.show),
+)
+_CSV_PATHS = (
+    *("cluster.gpu", "work.model", "work.flops", "cluster.nodes", "cluster.spare_nodes"),
+    *(column.path for column in _COLUMNS),
+    *("speed.tokens_per_s_per_gpu", "schedule.days_p10", "schedule.gpu_hours", "power.energy_mwh"),
+    *("cost.servers_usd", "cost.electricity_usd", "memory.fits"),
+)
+
+
+def describe(sweep: Sweep) -> Document:
+    columns = [
+        column
+        for column in _COLUMNS
+        if column.path.partition(".")[2] not in sweep.varied
+        and (column.always or len({column.of(plan) for plan in sweep.plans}) > 1)
+    ]
+    rows = [[*_labels(point), *_cells(sweep, point, columns)] for point in sweep.points]
+    headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
+    parts: list[Table | Paragraph] = [Table(headings, rows, "l" * len(sweep.varied))]
+    if any("price_per_gpu_hour" not in plan.inputs for plan in sweep.plans):
+        parts.append(
+            Paragraph(
+                "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with --price-per-gpu-hour.",
+                quiet=True,
+            )
+        )
+    watch = [
+        f"{', '.join(_labels(point))}: {warning}"
+        for point in sweep.points
+        if (warning := point.error or _warning(sweep.plans[point.plan or 0]))
+    ]
+    return [Section("", parts), *notes_section(watch)]
+
+
+def as_csv(sweep: Sweep) -> str:
+    """A row for each point, with every digit. Headings are the JSON keys."""
+    paths = [path for path in _CSV_PATHS if path.partition(".")[2] not in sweep.varied]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*sweep.varied, *paths, "error"])
+    for point in sweep.points:
+        figures = (
+            [None] * len(paths)
+            if point.plan is None
+            else attrgetter(*paths)(sweep.plans[point.plan])
+        )
+        writer.writerow(map(_inert, [*point.values.values(), *figures, point.error]))
+    return text.getvalue()
+
+
+FORMS: dict[str, Callable[[Sweep], str]] = {
+    ".csv": as_csv,
+    ".json": lambda sweep: sweep.to_json() + "\n",
+    ".md": lambda sweep: as_markdown(describe(sweep)),
+}
+
+
+def _labels(point: Point) -> list[str]:
+    def label(name: str, value: Any) -> str:
+        input_ = INPUTS[name]
+        if value is None:
+            return "auto"
+        return input_.unit.show(value) if isinstance(input_, Number) else str(value)
+
+    return [label(name, value) for name, value in point.values.items()]
+
+
+def _cells(sweep: Sweep, point: Point, columns: list[_Column]) -> list[str]:
+    values = (None if point.plan is None else each.of(sweep.plans[point.plan]) for each in columns)
+    return [
+        "-" if value is None else each.show(value)
+        for each, value in zip(columns, values, strict=True)
+    ]
+
+
+def _warning(plan: Plan) -> str | None:
+    if not plan.memory.fits:
+        return "the model's state does not fit this cluster."
+    return "misses a limit that was given." if plan.verdict and not plan.verdict.holds else None
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    is_live = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" + value if is_live else value
