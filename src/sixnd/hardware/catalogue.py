@@ -42,6 +42,13 @@ class Price:
         mark = f"{PLACEHOLDER}: " if self.placeholder else ""
         return f"{mark}{self.source} ({self.date})"
 
+    @property
+    def spread(self) -> str:
+        """A clause on what all providers list, to follow `cited`."""
+        if self.low_usd == self.high_usd:
+            return ""
+        return f"; lists run from ${self.low_usd:.2f} to ${self.high_usd:.2f}"
+
 
 @cache
 def table(name: str) -> tuple[dict[str, str], ...]:

@@ -61,19 +61,21 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         recovery = sheet.derive("recovery_s", restart + background, SECONDS, "Recovery")
     surviving = failure_goodput(mtbf, stall, recovery, interval)
 
-    if inputs.goodput is None:
+    is_given = "goodput" in sheet  # by the user, or measured in a log
+    if is_given:
+        goodput, pauses, campaign = sheet["goodput"].value, 0.0, 1.0
+        lost, notes = {"unspecified": 1 - goodput}, tuple[str, ...]()
+    else:
         goodput, pauses, campaign = _goodput(sheet, inputs, surviving)
         cycle = (mtbf.value, stall.value, recovery.value, interval.value)
         lost = _lost_shares(surviving.value, pauses, campaign, *cycle)
-    else:
-        goodput, pauses, campaign = sheet["goodput"].value, 0.0, 1.0
-        lost = {"unspecified": 1 - goodput}
+        notes = _failure_notes(mtbf_hours, surviving.value)
 
     in_repair = mean_in_repair(sheet).value
     step_s = _value(sheet, "step_seconds")
     return Reliability(
         goodput=goodput,
-        goodput_is_given=inputs.goodput is not None,
+        goodput_is_given=is_given,
         mtbf_hours=mtbf_hours.value,
         restart_seconds=restart.value,
         recovery_s=recovery.value,
@@ -89,11 +91,11 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         failure_goodput=surviving.value,
         planned_pauses=pauses,
         campaign_factor=campaign,
-        campaign_factor_is_default=_takes_default_campaign(inputs),
+        campaign_factor_is_default=not is_given and _takes_default_campaign(inputs),
         lost_shares=lost,
         nodes_in_repair=in_repair,
         chance_spares_suffice=chance_whole(sheet["spare_nodes"].whole, in_repair),
-        notes=_failure_notes(inputs, mtbf_hours, surviving.value) + _spare_notes(sheet, inputs),
+        notes=notes + _spare_notes(sheet, inputs),
     )
 
 
@@ -109,7 +111,7 @@ def failure_goodput(mtbf_s: Expr, stall_s: Expr, recovery_s: Expr, interval_s: E
 def _takes_default_campaign(inputs: FailureInputs) -> bool:
     """A user who gives all three figures of the formula gets the formula's value."""
     own_figures = (inputs.mtbf_hours, inputs.checkpoint_seconds, inputs.restart_seconds)
-    return inputs.goodput is None and inputs.campaign_factor is None and None in own_figures
+    return inputs.campaign_factor is None and None in own_figures
 
 
 def _goodput(
@@ -154,8 +156,8 @@ def _value(sheet: Worksheet, name: str) -> float | None:
     return sheet[name].value if name in sheet else None
 
 
-def _failure_notes(inputs: FailureInputs, mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:
-    if inputs.goodput is not None or surviving >= _LOW_GOODPUT:
+def _failure_notes(mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:
+    if surviving >= _LOW_GOODPUT:
         return ()
     effect = (
         "the job makes almost no progress"

@@ -3,7 +3,7 @@
 import math
 from statistics import NormalDist
 
-from sixnd.formula import Expr, Figure, Worksheet, floor, if_above, larger, ln, smaller, sqrt
+from sixnd.formula import Expr, Figure, Worksheet, exp, floor, if_above, smaller, sqrt
 from sixnd.run.failures import job_mtbf_hours
 from sixnd.scenario.failures import FailureInputs
 from sixnd.units import HOURS_PER_DAY, RATIO, WHOLE
@@ -26,19 +26,15 @@ def spares(sheet: Worksheet, inputs: FailureInputs) -> Figure:
         "solved",
         "the normal quantile of spare_confidence",
     )
-    covering = if_above(
-        in_repair,
-        ln(1 / sheet["spare_confidence"]),
-        larger(1, _poisson_quantile(in_repair, deviations)),
-        0,
-    )
-    return sheet.derive(
-        "spare_nodes",
-        if_above(nodes, FEW_NODES, smaller(nodes, covering), 0),
+    covering = sheet.derive(
+        "spares_for_cover",
+        _poisson_quantile(in_repair, sheet["spare_confidence"], deviations),
         WHOLE,
-        "Spare servers",
-        "Poisson quantile by the expansion of Giles 2016 (ACM TOMS 42, algorithm 955)",
+        "Spares that cover them",
+        "the Cornish-Fisher expansion of the Poisson quantile",
     )
+    wanted = if_above(nodes, FEW_NODES, smaller(nodes, covering), 0)
+    return sheet.derive("spare_nodes", wanted, WHOLE, "Spare servers")
 
 
 def mean_in_repair(sheet: Worksheet) -> Expr:
@@ -56,6 +52,8 @@ def chance_whole(spare_nodes: int, in_repair: float) -> float:
     return min(total, 1.0)
 
 
-def _poisson_quantile(mean: Expr, z: Expr) -> Expr:
-    skew = (z**2 + 2) * (1 / 6 - z / (72 * sqrt(larger(mean, 0.01))))
-    return floor(mean + z * sqrt(mean) + skew)
+def _poisson_quantile(mean: Expr, confidence: Expr, z: Expr) -> Expr:
+    """Exact up to 1. Beyond, never too few and at most one more, in a form a spreadsheet has."""
+    several = floor(mean + z * sqrt(mean) + (z**2 + 2) / 6)
+    some = if_above(confidence, exp(0 - mean) * (1 + mean), several, 1)
+    return if_above(confidence, exp(0 - mean), some, 0)

@@ -166,10 +166,7 @@ def _notes(inputs: MoneyInputs, machine: Machine) -> tuple[str, ...]:
         return ()
     if rent is None:
         return (f"No rent is known for the {machine.gpu.name}; set --price-per-gpu-hour.",)
-    spread = ""
-    if rent.low_usd and rent.high_usd and rent.low_usd < rent.high_usd:
-        spread = f"; lists run from {USD.show(rent.low_usd)} to {USD.show(rent.high_usd)}"
     return (
-        f"{USD.show(rent.usd)} per GPU-hour is the {rent.cited}{spread}. "
+        f"${rent.usd:.2f} per GPU-hour is the {rent.cited}{rent.spread}. "
         "Put your quote in --price-per-gpu-hour.",
     )

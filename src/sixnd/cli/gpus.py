@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sixnd.cli.options import AsJson
+from sixnd.cli.output import emit
+from sixnd.hardware.accelerators import accelerators
+from sixnd.hardware.summary import gpus
+from sixnd.views.gpus import describe
+
+
+def _ids(incomplete: str) -> list[str]:
+    return [gpu.id for gpu in accelerators()]
+
+
+def command(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[GPU]...", help="Names or hardware files to compare", autocompletion=_ids
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the accelerators, or compare the ones named, with their sources.
+
+    sixnd gpus h100 b200 mi355x
+    """
+    emit(gpus(*(name for text in names or () for name in _listed(text))), describe, as_json)
+
+
+def _listed(text: str) -> list[str]:
+    """`h100,b200` is two names; a file's name may hold a comma."""
+    return [text] if Path(text).suffix else [name for name in text.split(",") if name] or [text]

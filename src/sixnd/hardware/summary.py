@@ -1,0 +1,45 @@
+"""The result of `sixnd gpus`: the catalogue, or the parts named, side by side."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from sixnd.errors import InputError
+from sixnd.hardware.accelerators import Accelerator, accelerators, find_accelerator
+from sixnd.records import Record
+from sixnd.units import GIB
+
+MAX_COMPARED = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuSummary(Accelerator):
+    """An accelerator, with the ratios by which parts are compared. All are at the BF16 peak."""
+
+    memory_gib: float
+    flops_per_byte: float  # the arithmetic intensity from which a kernel is compute-bound
+    tflops_per_kw: float | None
+    usd_per_pflops_hour: float | None
+
+
+@dataclass(frozen=True)
+class Gpus(Record):
+    gpus: tuple[GpuSummary, ...]
+    whole_catalogue: bool
+
+
+def gpus(*names: str | Path) -> Gpus:
+    """The accelerators with these names or hardware files; with none, the whole catalogue."""
+    if len(names) > MAX_COMPARED:
+        raise InputError(f"{len(names):,} GPUs are more than the limit of {MAX_COMPARED}.")
+    parts = dict.fromkeys(map(find_accelerator, names)) or accelerators()
+    return Gpus(tuple(map(_summary, parts)), whole_catalogue=not names)
+
+
+def _summary(gpu: Accelerator) -> GpuSummary:
+    return GpuSummary(
+        **{each.name: getattr(gpu, each.name) for each in fields(gpu)},
+        memory_gib=gpu.memory_bytes / GIB,
+        flops_per_byte=gpu.bf16_tflops / gpu.memory_tb_s,
+        tflops_per_kw=1000 * gpu.bf16_tflops / gpu.tdp_w if gpu.tdp_w else None,
+        usd_per_pflops_hour=1000 * gpu.rent.usd / gpu.bf16_tflops if gpu.rent else None,
+    )
