@@ -133,6 +133,6 @@ class FailureInputs(Inputs):
             "ByteRobust's practice (arXiv 2509.16293)",
             unit=SHARE,
             low=0.5,
-            high=0.99999,
+            high=0.999,
         ),
     ] = 0.99

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from sixnd.hardware.catalogue import PLACEHOLDER
 from sixnd.scenario.fields import UNSOURCED, Choice, Inputs, Number
 from sixnd.units import KW, RATIO, SHARE, USD, WHOLE, unit_of
 
@@ -13,6 +14,9 @@ Region = Literal[
     "sweden", "norway", "finland", "iceland",
     "china", "india", "japan", "korea", "singapore", "australia", "uae", "saudi-arabia", "world",
 ]  # fmt: skip
+
+
+_NO_QUOTE = f"{PLACEHOLDER}: {UNSOURCED}"
 
 
 def _price(label: str, help_: str, high: float, source: str = "") -> Number:
@@ -139,10 +143,10 @@ class MoneyInputs(Inputs):
         ),
     ] = None
     storage_price: Annotated[
-        float, _price("Storage rent", "Dollars per TB-month", 1e5, UNSOURCED)
+        float, _price("Storage rent", "Dollars per TB-month", 1e5, _NO_QUOTE)
     ] = 100
     storage_purchase_price: Annotated[
-        float, _price("Storage to buy", "Dollars per TB", 1e6, UNSOURCED)
+        float, _price("Storage to buy", "Dollars per TB", 1e6, _NO_QUOTE)
     ] = 1000
     colocation_price: Annotated[
         float | None,

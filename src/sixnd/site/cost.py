@@ -6,7 +6,6 @@ from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above
 from sixnd.hardware.catalogue import PLACEHOLDER
 from sixnd.hardware.machine import Machine
 from sixnd.records import NOT_IN_JSON
-from sixnd.scenario.fields import UNSOURCED
 from sixnd.scenario.site import MoneyInputs
 from sixnd.site import ownership
 from sixnd.site.installed import billed_gpus, priced
@@ -156,7 +155,7 @@ def _price_used(figure: Figure) -> PriceUsed:
         per=_PRICED_PER[figure.name],
         origin=figure.origin,
         source=figure.source,
-        placeholder=figure.source.startswith((PLACEHOLDER, UNSOURCED)),
+        placeholder=figure.source.startswith(PLACEHOLDER),
     )
 
 

@@ -43,6 +43,8 @@ class Item:
     unit_usd: float
     usd: float
     kw: float
+    count_figure: str = field(metadata=NOT_IN_JSON)  # their names on the worksheet
+    price_figure: str = field(metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,7 +191,15 @@ def _bill(sheet: Worksheet, switch: Switch) -> tuple[Item, ...]:
     sheet.derive("fabric_usd", sum(other_usd, first_usd), USD, "Fabric")
     sheet.derive("fabric_kw", sum(other_watts, first_watts) / 1000, KW, "Power of the fabric")
     return tuple(
-        Item(name, count.whole, each.value, count.value * each.value, count.value * watts / 1000)
+        Item(
+            name,
+            count.whole,
+            each.value,
+            usd=count.value * each.value,
+            kw=count.value * watts / 1000,
+            count_figure=count.name,
+            price_figure=each.name,
+        )
         for name, (count, each, watts) in lines.items()
         if count.whole
     )
