@@ -10,6 +10,8 @@ Activation = Literal["silu", "gelu", "relu", "relu2", "other"]
 Positions = Literal["rope", "learned", "alibi", "none"]
 NormPlacement = Literal["before", "after", "both", "parallel"]
 
+DEFAULT_SEQ_LEN = 4096
+
 
 def causal_mean_keys(seq_len: int, window: int | None = None) -> float:
     """Keys that a query meets under the causal mask: s/2, or w - w^2/2s in a window."""
@@ -234,3 +236,7 @@ class Architecture:
     @cached_property
     def is_moe(self) -> bool:
         return any(block.experts for block in self.blocks)
+
+    @property
+    def default_seq_len(self) -> int:
+        return min(DEFAULT_SEQ_LEN, self.max_seq_len or DEFAULT_SEQ_LEN)

@@ -116,10 +116,11 @@ class Config:
     def size(self, key: str, *, least: int = 1, most: int = MAX_WIDTH) -> int:
         value = self.get(key)
         if value is None and not self.given(key):
-            self.refuse(f"{key} is missing, and {self.family} has no default for it.")
+            usual = self._spellings.get(key, (key,))[-1]
+            self.refuse(f"{usual} is missing, and {self.family} has no default for it.")
         size = self._whole(next(iter(self.given(key)), key), value, least, most)
         if size and key.endswith(_SIZE_KEY_ENDINGS) and not self.given(key):
-            self._defaulted[key] = size
+            self._defaulted[self._spellings.get(key, (key,))[-1]] = size
         return size
 
     def optional_size(self, key: str, *, least: int = 1, most: int = MAX_WIDTH) -> int | None:

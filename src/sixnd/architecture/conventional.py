@@ -1,6 +1,6 @@
 """A believable shape for a model of which only the size is known.
 
-The proportions are those of Llama 3 (Grattafiori et al. 2024, table 3); the experts, eight to a
+The proportions are those of Llama 3; the experts, eight to a
 token beside a shared one, follow DeepSeek-V3. Heads, layers and experts are numbers that divide
 well, and the widths of the MLPs take up the difference.
 """
@@ -17,10 +17,10 @@ from sixnd.units import COUNT
 MIN_PARAMS = 10**5
 
 _HIDDEN_AT_8B = 4096
-_HIDDEN_EXPONENT = 0.35  # 4,096 at 8B and 16,384 at 405B
+_HIDDEN_EXPONENT = 0.37  # gives 768 at 124M, 8,192 at 70B and 16,384 at 405B
 _MLP_RATIO = 3.5
 _LARGEST_VOCAB = 2**17
-_LARGEST_EMBEDDING_SHARE = 0.3
+_LARGEST_EMBEDDING_SHARE = 0.25
 _TIED_BELOW_PARAMS = 5e9
 _USUAL_MOST_EXPERTS = 1024
 _NARROWEST_EXPERT = 64

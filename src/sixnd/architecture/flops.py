@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sixnd.architecture.blocks import Architecture, Attention, Block, Mlp, Recurrence
 
-# A multiply and an add, once forward and twice backward (Kaplan et al. 2020, section 2.1).
+# A multiply and an add, once forward and twice backward.
 FLOPS_PER_WEIGHT = 6
 # For each element of a recurrent state: TorchTitan 0.4's delta rule, Megatron Core 0.21's Mamba.
 _SCAN_FLOPS = {"gated_delta": 18, "mamba1": 21, "mamba2": 21}

@@ -65,7 +65,7 @@ def attention(
 def latent_attention(
     hidden: int, heads: int, latent: Latent, *, plain_dim: int, v_dim: int, bias: bool = False
 ) -> Attention:
-    """Multi-head latent attention (DeepSeek-V2, section 2.1). `plain_dim` is not rotated."""
+    """Multi-head latent attention (DeepSeek-V2). `plain_dim` is not rotated."""
     qk_dim = plain_dim + latent.rope_dim
     queries = [Matrix("q", hidden, heads * qk_dim, "outputs")]
     if latent.q_rank:
@@ -174,7 +174,7 @@ def mamba2(
     conv_bias: bool,
     bias: bool,
 ) -> Recurrence:
-    """Mamba-2 (Dao and Gu 2024, section 7)."""
+    """Mamba-2 (Dao and Gu 2024)."""
     inner = heads * head_dim
     convolved = inner + 2 * groups * state_dim
     projected = inner + convolved + heads

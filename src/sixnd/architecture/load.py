@@ -11,7 +11,7 @@ from typing import Any
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.config import MAX_PARAMS, Config
 from sixnd.architecture.families.registry import FAMILIES, MULTIMODAL
-from sixnd.architecture.presets import find_preset, preset_names
+from sixnd.architecture.presets import find_preset, preset_spellings
 from sixnd.errors import InputError, did_you_mean, quoted
 from sixnd.files import read_mapping
 from sixnd.units import COUNT
@@ -109,20 +109,20 @@ def _from_hub(repository: str) -> Architecture:
         path = hf_hub_download(repository, CONFIG_FILE)
     except Exception as error:  # the client's errors share no base with those of its HTTP library
         reasons = {
-            errors.GatedRepoError: "it is gated: accept its licence and set HF_TOKEN",
-            errors.RepositoryNotFoundError: "there is no such public model",
-            errors.LocalEntryNotFoundError: "the Hub cannot be reached",
-            errors.EntryNotFoundError: f"it has no {CONFIG_FILE}",
-            errors.HFValidationError: "it is not a valid id",
+            errors.GatedRepoError: "keeps it gated: accept its licence and set HF_TOKEN",
+            errors.RepositoryNotFoundError: "has no such public model",
+            errors.LocalEntryNotFoundError: "cannot be reached, or refused",
+            errors.EntryNotFoundError: f"has no {CONFIG_FILE} for it",
+            errors.HFValidationError: "allows no such id",
         }
         reason = next(
             (reason for kind, reason in reasons.items() if isinstance(error, kind)),
-            f"the download failed ({type(error).__name__})",
+            f"did not send it ({type(error).__name__})",
         )
         preset = find_preset(repository.partition("/")[2])
         advice = f"Use the preset {preset.name}." if preset else f"Give a saved {CONFIG_FILE}."
         raise InputError(
-            f"{quoted(repository)} is not a file here, and on the Hugging Face Hub {reason}. "
+            f"{quoted(repository)} is not a file here, and the Hugging Face Hub {reason}. "
             + advice,
             "model",
         ) from None
@@ -145,7 +145,7 @@ def _not_found(typed: str, path: Path) -> str:
 def _unknown_preset(typed: str) -> str:
     if re.fullmatch(r"[\d.]+ ?[mbt]", typed, re.IGNORECASE):
         return f"{quoted(typed)} is a size, not a model. Write --params {typed}."
-    nearest = did_you_mean(typed, preset_names())
+    nearest = did_you_mean(typed, preset_spellings())
     return (
         f"unknown model {quoted(typed)}.{nearest} `sixnd model` lists the presets; "
         f"a {CONFIG_FILE}, its folder or a Hub id (owner/name) works too."

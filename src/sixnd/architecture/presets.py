@@ -26,6 +26,15 @@ def preset_names() -> tuple[str, ...]:
     return tuple(_tables())
 
 
+def preset_spellings() -> dict[str, str]:
+    """Each name and each other name, with the preset it stands for."""
+    return {
+        spelling: name
+        for name, table in _tables().items()
+        for spelling in (name, *table.get("also", ()))
+    }
+
+
 def find_preset(typed: str) -> Preset | None:
     """The preset of this name, in any case and with or without its hyphens."""
     name = _names_by_spelling().get(_spelling(typed))
@@ -57,8 +66,4 @@ def _tables() -> dict[str, dict[str, Any]]:
 
 @cache
 def _names_by_spelling() -> dict[str, str]:
-    return {
-        _spelling(spelling): name
-        for name, table in _tables().items()
-        for spelling in (name, *table.get("also", ()))
-    }
+    return {_spelling(spelling): name for spelling, name in preset_spellings().items()}

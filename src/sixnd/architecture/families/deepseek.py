@@ -92,7 +92,7 @@ def _indexer(config: Config, compression: int = 1) -> tuple[Sparse, tuple[Matrix
 
 
 def _indexed(config: Config, has_indexer: list[bool]) -> Architecture:
-    """DeepSeek sparse attention (DeepSeek-V3.2, section 2.1). A layer may reuse a selection."""
+    """DeepSeek sparse attention (DeepSeek-V3.2). A layer may reuse a selection."""
     sparse, matrices = _indexer(config)
     key_dim = config.size("index_head_dim")
     reusing = replace(_latent_attention(config), sparse=replace(sparse, index_width=0))

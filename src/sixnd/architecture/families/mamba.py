@@ -125,7 +125,6 @@ def granitemoehybrid(config: Config) -> Architecture:
     spellings={
         "num_experts": ("num_local_experts", "n_routed_experts"),
         "layers_block_type": ("layer_types", "layers_block_type"),
-        "head_dim": ("head_dim", "attention_head_dim"),
         "hidden_act": ("mlp_hidden_act",),
         "mamba_n_heads": ("mamba_num_heads",),
         "mamba_n_groups": ("mamba_n_groups", "n_groups"),
@@ -137,7 +136,10 @@ def granitemoehybrid(config: Config) -> Architecture:
 )
 def nemotron_h(config: Config) -> Architecture:
     """Each layer is one half of a block: Mamba-2, attention, an MLP or experts."""
-    config.require("attention_bias", False)  # NVIDIA's own code obeys it and transformers does not
+    # NVIDIA's own code obeys these settings and transformers ignores them: the counts differ.
+    config.require("attention_bias", False)
+    config.require("attention_head_dim", config.get("head_dim"))
+    config.require("tie_word_embeddings", False)
     pattern = _nemotron_pattern(config)
     if config.get("num_hidden_layers") not in (None, len(pattern)):
         config.note(
