@@ -1,0 +1,84 @@
+"""Tensor, context and expert parallelism: the traffic of one block for one micro-batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sixnd.step.arrays import Values, blend, exposed
+from sixnd.step.case import Case
+from sixnd.step.constants import Constants
+from sixnd.step.kernels import MICRO, Kernels
+from sixnd.step.links import Links
+from sixnd.step.recipe import HALF_BYTES
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The time that no compute hides, and the bytes that a GPU sends through its NIC."""
+
+    exposed_s: Values = 0.0
+    scale_out_bytes: Values = 0.0
+
+
+def tensor_traffic(case: Case, links: Links, kernels: Kernels, constants: Constants) -> Traffic:
+    """Each sublayer gathers and scatters the stream in each pass (Shoeybi et al. 2019)."""
+    shape, software = case.shape, case.software
+    ring = links.ring(case.tp, 1.0)
+    size_bytes = case.tokens * (HALF_BYTES * shape.hidden)
+    repeated = case.checkpointed + software.recomputes_matmuls * case.selective / 2
+    calls = shape.tp_exchanges * (4 + 2 * repeated)
+    seconds = calls * ring.seconds(size_bytes)
+    # Overlap needs sequence parallelism, and peers whose memory can be written.
+    overlaps = software.tp_overlap * case.layouts.sequence_parallel * (ring.scale_out_share == 0)
+    hidden = exposed(seconds, kernels.matmuls - kernels.routed, constants.tp_overlap_drag)
+    plain = constants.tp_exposed_factor * seconds
+    return Traffic(blend(overlaps, hidden, plain), calls * size_bytes * ring.scale_out_share)
+
+
+def context_traffic(case: Case, links: Links, kernels: Kernels, constants: Constants) -> Traffic:
+    """Ring attention (Liu et al. 2023): keys and values go round forward, and again with their
+    gradients backward, while attention runs on those already here."""
+    shape, cp = case.shape, case.cp
+    leaves = case.tp * cp > case.device.domain_size
+    rounds = (3 + case.checkpointed) * (cp - 1)
+    # A recurrence needs the whole sequence, so it trades its heads for the others' tokens.
+    width = shape.key_width * case.key_share + shape.scan_width * case.tp_share / cp
+    size_bytes = rounds * case.tokens * HALF_BYTES * width
+    seconds = size_bytes * links.hop(leaves) + rounds * (MICRO * constants.collective_us)
+    cover_s = kernels.attention * (1 - 1 / cp) + MICRO
+    return Traffic(exposed(seconds, cover_s, constants.cp_overlap_drag), leaves * size_bytes)
+
+
+def expert_traffic(case: Case, links: Links, kernels: Kernels, constants: Constants) -> Traffic:
+    """Tokens go to their experts and back in each pass: four all-to-alls."""
+    if not case.has_experts:
+        return Traffic()
+    shape, software, ep = case.shape, case.software, case.ep
+    local = links.in_domain(ep, case.etp)
+    domains = ep / local
+    # DeepEP sends a token once to each domain that has any of its experts, and then to each GPU.
+    to_domains = _copies(domains, shape.active_experts, software.deepep)
+    to_gpus = _copies(ep, shape.active_experts, software.deepep)
+    calls = shape.moe * (4 + 2 * case.checkpointed)
+    token_bytes = calls * case.tokens * case.tp_share * (HALF_BYTES * shape.dispatch_width)
+    outside = token_bytes * to_domains * (1 - 1 / domains)
+    inside = token_bytes * to_gpus * (1 - 1 / local) / blend(software.deepep, 1.0, domains)
+    if np.any(axes := case.device.torus_axes):  # each byte crosses a quarter of each axis
+        inside = inside * np.maximum(axes * local ** (1 / np.maximum(axes, 1)) / 4, 1)
+    share = blend(software.deepep, constants.deepep_share, constants.all_to_all_share)
+    seconds = (inside / links.domain_bytes_s(local) + outside / links.nic_bytes_s) / share
+    seconds = seconds + calls * (ep > 1) * (MICRO * constants.collective_us + ep * links.step_s)
+
+    ring = links.ring(case.etp, 1.0)
+    gathered = token_bytes * shape.active_experts * case.etp
+    seconds = seconds + ring.seconds(gathered, calls)
+    overlaps = np.maximum(software.dualpipe * case.pipelined, software.sync_free_experts)
+    if np.any(overlaps):
+        cover_s = kernels.matmuls + kernels.attention
+        seconds = blend(overlaps, exposed(seconds, cover_s, constants.ep_overlap_drag), seconds)
+    return Traffic(seconds, outside + gathered * ring.scale_out_share)
+
+
+def _copies(places: Values, experts: Values, merged: Values) -> Values:
+    """Copies of a token: one for each expert or, merged, for each place that any of them is in."""
+    return blend(merged, places * (1 - (1 - 1 / places) ** experts), experts)
