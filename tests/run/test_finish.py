@@ -34,7 +34,7 @@ def test_percentiles_match_a_simulation_of_every_event():
 
 @pytest.mark.parametrize("gpus", [1, 512, 16_384, 1_000_000])
 def test_the_mean_agrees_with_the_formula(gpus):
-    result = sections(gpus=gpus, campaign_factor=1, planned_pauses="3%")
+    result = sections(gpus=gpus, planned_pauses="3%")
     assert result.finish.days_mean == pytest.approx(result.days, rel=0.001)
 
 
@@ -45,6 +45,15 @@ def test_the_range_of_the_speed_becomes_the_range_of_the_days():
     assert result.chance_of_deadline == pytest.approx(0.9, abs=0.001)
     assert result.days_at_confidence == pytest.approx(75, rel=0.001)
     assert sum(result.histogram_shares) == pytest.approx(0.99, abs=0.001)
+
+
+def test_only_the_default_campaign_factor_widens_the_range():
+    def width(**given):
+        result = sections(**given)
+        return (result.finish.days_p90 - result.finish.days_p10) / result.days
+
+    assert width(gpus=1024) == pytest.approx(0.23, abs=0.01)  # paces from 80% to 100%
+    assert width(gpus=1024) > width(gpus=32) > 0.01 > width(gpus=1024, campaign_factor=0.9)
 
 
 def test_the_seed_decides_the_draw():

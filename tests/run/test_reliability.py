@@ -51,7 +51,7 @@ def test_the_defaults_reproduce_llama_3():
     result = sections(params="405B", gpus=16_384).reliability
     assert result.mtbf_hours == pytest.approx(54 * 24 / 419, rel=0.001)
     assert result.failure_goodput > 0.9
-    assert 0.86 < result.goodput < 0.935
+    assert result.goodput == pytest.approx(0.887, abs=0.03)  # its GPU-hours at its steady speed
 
 
 def test_a_blocking_save_waits_for_storage_as_blooms_did():
@@ -81,6 +81,10 @@ def test_pauses_and_a_given_campaign_factor_are_items_of_their_own():
     result = own_figures(11_135.08, 60, 600, planned_pauses="5%", campaign_factor="90%")
     assert result.goodput == pytest.approx(0.8526 * 0.95 * 0.9, abs=1e-4)
     assert result.lost_shares["planned_pauses"] == 0.05
+
+
+def test_one_server_is_no_campaign():
+    assert sections(gpus=8).reliability.goodput > 0.999
 
 
 def test_a_given_goodput_replaces_the_model():

@@ -10,7 +10,7 @@ MAX_EXPONENT = 50
 SHORTEST_INTERVAL_S = 1
 
 _ONE_SERVER_GB_S, _PER_GPU_GB_S, _LARGEST_GB_S = 4, 0.08, 2000
-_COPY_S = {"async": 10, "blocking": 10, "in-memory": 1}
+_COPY_S = {"async": 5, "blocking": 5, "in-memory": 1}  # reports range from 1 to 10
 
 
 def bounded_exp(x: Expr) -> Expr:

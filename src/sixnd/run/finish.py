@@ -1,4 +1,4 @@
-"""When the run may finish: a seeded simulation of the speed's error and of failures."""
+"""When the run may finish: a seeded simulation of the speed's error, failures and luck."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sixnd.formula import Worksheet
+from sixnd.run import campaign
 from sixnd.run.checkpoints import MAX_EXPONENT
 from sixnd.run.reliability import Reliability
 from sixnd.units import DAYS, HOURS_PER_DAY, RATIO, SECONDS_PER_DAY, SECONDS_PER_HOUR
@@ -104,7 +105,10 @@ def simulate_days(
     expected_days = days / _spread(_normal_quantiles(), speed_p10, speed_p90)
     if reliability.goodput_is_given:
         return expected_days
-    return expected_days * _luck(expected_days * reliability.goodput, reliability, random)
+    runs = expected_days * _luck(expected_days * reliability.goodput, reliability, random)
+    if reliability.campaign_factor_is_default:
+        return runs * random.permutation(_campaign_times(reliability.campaign_factor))
+    return runs
 
 
 def date_after(start: date | None, days: float) -> date | None:
@@ -125,6 +129,16 @@ def _spread(z: Floats, p10: float, p90: float) -> Floats:
     median = 1.0 if p10 <= 1 <= p90 else math.sqrt(p10 * p90)
     width = np.where(z < 0, math.log(median / p10), math.log(p90 / median)) / _Z90
     return median * np.exp(width * z)
+
+
+def _campaign_times(factor: float) -> Floats:
+    """How long campaigns take over their mean. A small cluster gets part of the spread."""
+    typical = campaign.MEDIAN_FACTOR
+    paces = typical * _spread(
+        _normal_quantiles(), campaign.P10_FACTOR / typical, campaign.P90_FACTOR / typical
+    )
+    times: Floats = np.minimum(paces, 1) ** -math.log(factor, typical)
+    return times / float(times.mean())
 
 
 def _luck(training_days: Floats, reliability: Reliability, random: np.random.Generator) -> Floats:

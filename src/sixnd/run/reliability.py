@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sixnd.formula import Expr, Figure, Worksheet, smaller
 from sixnd.records import NOT_IN_JSON
 from sixnd.run import checkpoints
+from sixnd.run.campaign import campaign_factor
 from sixnd.run.checkpoints import MAX_EXPONENT, bounded_exp
 from sixnd.run.failures import job_mtbf_hours
 from sixnd.run.spares import chance_whole, mean_in_repair
@@ -14,8 +15,6 @@ from sixnd.units import HOURS, SECONDS, SECONDS_PER_DAY, SECONDS_PER_HOUR, SHARE
 
 RESTART_S = 300
 RESTART_SOURCE = "the quick end of Meta's 5 to 20 minutes (arXiv 2410.21680)"
-CAMPAIGN_FACTOR = 1.0
-CAMPAIGN_SOURCE = "published campaigns against their predictions; see docs/accuracy.md"
 NO_PROGRESS_GOODPUT = 0.01
 
 _LOW_GOODPUT = 0.75
@@ -124,9 +123,7 @@ def _goodput(
     pauses = sheet["planned_pauses"]
     goodput, factor = after_failures * (1 - pauses), 1.0
     if inputs.campaign_factor is not None or _takes_default_campaign(inputs):
-        campaign = sheet.assume(
-            "campaign_factor", CAMPAIGN_FACTOR, SHARE, "Campaign factor", CAMPAIGN_SOURCE
-        )
+        campaign = campaign_factor(sheet)
         goodput, factor = goodput * campaign, campaign.value
     return sheet.derive("goodput", goodput, SHARE, "Goodput").value, pauses.value, factor
 

@@ -71,11 +71,12 @@ def _where_time_goes(plan: Plan) -> list[Part]:
     parts: list[Part] = [Table(("Where the time goes", "Time", "Share"), rows, marked_row=0)]
     if model.goodput_is_given:
         parts.append(Paragraph("This goodput replaces the failure model above.", quiet=True))
-    elif model.campaign_factor_is_default:
+    elif model.campaign_factor_is_default and model.campaign_factor < 1:
         parts.append(
             Paragraph(
-                "Whole campaigns take longer than their steady pace and failures explain: slow "
-                "servers, evaluation, rollbacks. --campaign-factor 100% leaves that out.",
+                f"Failures and checkpoints alone leave {SHARE.show(model.failure_goodput)}. "
+                "Published campaigns lost more, to slow servers, evaluation and rollbacks; "
+                "--campaign-factor 100% leaves that out.",
                 quiet=True,
             )
         )
