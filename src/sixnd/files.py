@@ -6,13 +6,17 @@ import os
 import shutil
 import tomllib
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from sixnd.errors import InputError, quoted
 
 MAX_FILE_BYTES = 5 * 10**6
+
+_MAY_OPEN_FILES = ContextVar("may_open_files", default=True)
 
 
 def encoding_of(head: bytes) -> str:
@@ -29,8 +33,24 @@ def encoding_of(head: bytes) -> str:
     return "utf-8-sig"
 
 
+@contextmanager
+def names_only() -> Iterator[None]:
+    """Inside, a name is only ever one of the catalogue's: no file is read, nothing is fetched."""
+    token = _MAY_OPEN_FILES.set(False)
+    try:
+        yield
+    finally:
+        _MAY_OPEN_FILES.reset(token)
+
+
+def may_open_files() -> bool:
+    return _MAY_OPEN_FILES.get()
+
+
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text, with Unix line ends."""
+    if not may_open_files():
+        raise InputError(f"{quoted(path)} would be a file, and files are not read here.")
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -38,24 +58,36 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB.")
-    text = data.decode(encoding_of(data), errors="replace").rstrip("\x1a")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file.")
-    if not text.strip():
-        raise InputError(f"{path} is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _text_of(data, str(path))
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
     """The keys and values of a TOML or JSON file, told apart by content."""
-    text = read_text(path)
-    is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
+    return _parsed(read_text(path), str(path))
+
+
+def mapping_of(data: bytes, name: str) -> dict[str, Any]:
+    """The same for a file that was uploaded."""
+    return _parsed(_text_of(data, name), name)
+
+
+def _text_of(data: bytes, name: str) -> str:
+    text = data.decode(encoding_of(data), errors="replace").rstrip("\x1a")
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file.")
+    if not text.strip():
+        raise InputError(f"{name} is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parsed(text: str, name: str) -> dict[str, Any]:
+    is_json = text.lstrip().startswith("{") or name.lower().endswith(".json")
     try:
         data = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from None
+        raise InputError(f"{name} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from None
     if not isinstance(data, dict):
-        raise InputError(f"{path} must hold keys and values, not a {type(data).__name__}.")
+        raise InputError(f"{name} must hold keys and values, not a {type(data).__name__}.")
     return data
 
 

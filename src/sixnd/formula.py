@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -178,6 +178,29 @@ def recalculate(figures: Iterable[Figure], changes: Mapping[str, float]) -> dict
         else:
             values[figure.name] = evaluate(figure.definition) if figure.definition else figure.value
     return values
+
+
+def feeding(figures: Iterable[Figure]) -> list[Figure]:
+    """These figures and all that they are computed from, each after its own inputs."""
+    found: dict[Figure, None] = {}
+
+    def visit(expr: Expr) -> None:
+        if not isinstance(expr, Figure):
+            for operand in expr.operands:
+                visit(operand)
+        elif expr not in found:
+            if expr.definition:
+                visit(expr.definition)
+            found[expr] = None
+
+    for figure in figures:
+        visit(figure)
+    return list(found)
+
+
+def depending_on(figures: Iterable[Figure], names: Set[str]) -> set[Figure]:
+    """Those of `figures` that change when one of `names` does."""
+    return {each for each in figures if any(fed.name in names for fed in feeding([each]))}
 
 
 def ceil(x: Operand) -> Expr:

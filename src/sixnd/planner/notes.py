@@ -57,9 +57,15 @@ def _limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
     if verdict.budget_usd and verdict.margin_usd is None:
         yield "The budget is not checked, since there is no price: give --price-per-gpu-hour."
     elif verdict.budget_usd and verdict.margin_usd and verdict.margin_usd < 0:
-        yield f"The rent is {USD.show(-verdict.margin_usd)} over the budget of {USD.show(verdict.budget_usd)}."
+        yield (
+            f"The rent is {USD.show(-verdict.margin_usd)} over the budget of "
+            f"{USD.show(verdict.budget_usd)}."
+        )
     if verdict.power_cap_kw and verdict.margin_kw and verdict.margin_kw < 0:
-        yield f"The cluster draws {KW.show(-verdict.margin_kw)} more than the cap of {KW.show(verdict.power_cap_kw)}."
+        yield (
+            f"The cluster draws {KW.show(-verdict.margin_kw)} more than the cap of "
+            f"{KW.show(verdict.power_cap_kw)}."
+        )
 
 
 def _memory(plan: Plan) -> Iterator[str]:
@@ -70,9 +76,14 @@ def _memory(plan: Plan) -> Iterator[str]:
             f"needs {memory.min_gpus_for_state:,} GPUs before any activations."
         )
     elif memory.peak_bytes and memory.peak_bytes > (1 - _LITTLE_HEADROOM) * memory.usable_bytes:
-        yield "Memory is within 5% of full, which is inside the prediction's error. Try a step first."
+        yield (
+            "Memory is within 5% of full, which is inside the prediction's error. Try a step first."
+        )
     if memory.host_bytes_per_node:
-        yield f"Offloading needs {BYTES.show(memory.host_bytes_per_node)} of host memory in each node."
+        yield (
+            f"Offloading needs {BYTES.show(memory.host_bytes_per_node)} of host memory in each "
+            "node."
+        )
 
 
 def _speed(plan: Plan) -> Iterator[str]:
@@ -83,11 +94,14 @@ def _speed(plan: Plan) -> Iterator[str]:
         yield doubt
     if work.attention_flops > _MUCH_ATTENTION * work.flops:
         yield (
-            f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. With it, "
+            f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. With "
+            "it, "
             f"your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
         )
     if unused := [flag(name) for name in Pins.model_fields if getattr(scenario, name) is not None]:
-        yield f"A given speed is taken at its word, so the layout ({', '.join(unused)}) is not used."
+        yield (
+            f"A given speed is taken at its word, so the layout ({', '.join(unused)}) is not used."
+        )
 
 
 def _defaults(plan: Plan) -> Iterator[str]:

@@ -8,7 +8,7 @@ from sixnd.errors import blaming
 from sixnd.planner.phases import PhasedPlan, on_shared_cluster, plan_phases
 from sixnd.planner.result import Plan
 from sixnd.planner.solver import solve
-from sixnd.planner.studies import cluster_sizes, networks, nic_gbps_needed, sensitivity
+from sixnd.planner.studies import cluster_sizes, networks, nic_gbps_needed, ownership, sensitivity
 from sixnd.scenario.fields import Choice
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import PlanFile, Source, load_plan_file
@@ -85,12 +85,13 @@ def subjects_in(show: str | Iterable[str]) -> tuple[str, ...]:
 def with_detail(plan: Plan, subjects: Iterable[str]) -> Plan:
     """The plan with these subjects open, and with the studies that they need."""
     shown = tuple(subjects)
-    options = networks(plan) if "fabric" in shown else ()
+    options = plan.networks or (networks(plan) if "fabric" in shown else ())
     return replace(
         plan,
         subjects=shown,
         sizes=plan.sizes or (cluster_sizes(plan) if "sizes" in shown else ()),
         networks=options,
         nic_gbps_needed=nic_gbps_needed(options) if plan.layout else None,
-        sensitivity=sensitivity(plan) if "sensitivity" in shown else (),
+        ownership=plan.ownership or (ownership(plan) if "cost" in shown else ()),
+        sensitivity=plan.sensitivity or (sensitivity(plan) if "sensitivity" in shown else ()),
     )

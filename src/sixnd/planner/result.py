@@ -20,6 +20,8 @@ from sixnd.site.power import Power
 from sixnd.step.job import Job, Layout
 from sixnd.step.predict import Prediction
 
+TOPICS = ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory", "Site", "Fabric", "Cost")
+
 Question: TypeAlias = Literal[
     "days", "gpus", "tokens", "params", "params and tokens", "verdict", "sizes"
 ]
@@ -152,6 +154,14 @@ class NetworkOption:
 
 
 @dataclass(frozen=True)
+class OwnershipOption:
+    """This run's cost on a bought cluster that is busy for this share of its life."""
+
+    utilization: float
+    owned_usd: float
+
+
+@dataclass(frozen=True)
 class Swing:
     """What the answer becomes when one input alone is `low`, or `high`."""
 
@@ -189,6 +199,7 @@ class Plan(Record):
     sizes: tuple[SizeOption, ...] = ()
     networks: tuple[NetworkOption, ...] = ()
     nic_gbps_needed: float | None = None  # the slowest of `networks` that costs under 2%
+    ownership: tuple[OwnershipOption, ...] = ()
     sensitivity: tuple[Swing, ...] = ()
     subjects: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)  # opened in detail
     inputs: Mapping[str, Any]

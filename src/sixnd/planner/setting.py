@@ -6,15 +6,16 @@ from typing import Any, Self
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.load import architecture_from_config, load_architecture
+from sixnd.architecture.load import architecture_from_config, load_architecture, load_preset
 from sixnd.errors import InputError, blaming
 from sixnd.evidence.calibration import Calibration, load_calibration
+from sixnd.files import may_open_files
 from sixnd.formula import Origin
-from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.accelerators import catalogue_accelerator, find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
-from sixnd.planner.workload import DEFAULT_SEQ_LEN, TOKENS_PER_PARAM, Size, Workload
+from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload
 from sixnd.scaling.batch import default_batch_tokens
-from sixnd.scaling.laws import Law, find_law
+from sixnd.scaling.laws import Law, find_law, named_law
 from sixnd.scaling.optimum import optimal_split
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.layout import Pins
@@ -48,7 +49,7 @@ class Setting:
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
         with blaming("gpu"):
-            gpu = find_accelerator(scenario.gpu)
+            gpu = (find_accelerator if may_open_files() else catalogue_accelerator)(scenario.gpu)
         with blaming("precision"):
             gpu.peak_tflops(scenario.precision)
         machine = machine_for(
@@ -63,7 +64,7 @@ class Setting:
         with blaming("model"):
             size = _given_size(scenario)
         with blaming("law"):
-            law = find_law(scenario.law)
+            law = (find_law if may_open_files() else named_law)(scenario.law)
         with blaming("calibration"):
             job = size and _job(scenario, machine, size.architecture)
             calibration = load_calibration(
@@ -185,16 +186,15 @@ def _given_size(scenario: Scenario) -> Size | None:
     if isinstance(scenario.model, dict):
         model = architecture_from_config(scenario.model, "your model")
     else:
-        model = load_architecture(scenario.model)
+        model = (load_architecture if may_open_files() else load_preset)(scenario.model)
     return Size(model, model.params, model.active_params, model.flop_params, "counted")
 
 
 def _job(scenario: Scenario, machine: Machine, architecture: Architecture) -> Job:
-    usual = min(DEFAULT_SEQ_LEN, architecture.max_seq_len or DEFAULT_SEQ_LEN)
     return Job(
         architecture,
         machine,
-        scenario.seq_len or usual,
+        scenario.seq_len or architecture.default_seq_len,
         settle(scenario, machine.gpu, architecture),
     )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sixnd.formula import recalculate
 from sixnd.planner.assembly import assemble
-from sixnd.planner.result import NetworkOption, Plan, SizeOption, Swing
+from sixnd.planner.result import NetworkOption, OwnershipOption, Plan, SizeOption, Swing
 from sixnd.planner.sizes import Sizes
 from sixnd.planner.trial import try_cluster
 from sixnd.scenario.layout import MAX_GPUS
@@ -15,6 +15,7 @@ _SIZES_SHOWN = 5
 _NIC_GBPS = (100, 200, 400, 800)
 _OVERSUBSCRIPTIONS = (2, 4)
 _AS_QUICK = 1.02
+_UTILIZATIONS = tuple(percent / 100 for percent in range(10, 101, 5))
 
 # How far each input is moved, as factors. These are spans to explore, not measured errors.
 _SWINGS = {
@@ -93,6 +94,15 @@ def nic_gbps_needed(options: Sequence[NetworkOption]) -> float | None:
         if each.oversubscription == 1 and each.days <= least_days * _AS_QUICK
     )
     return min(enough, default=None)
+
+
+def ownership(plan: Plan) -> tuple[OwnershipOption, ...]:
+    if plan.cost.owned_usd is None:
+        return ()
+    return tuple(
+        OwnershipOption(share, recalculate(plan.figures, {"utilization": share})["owned_usd"])
+        for share in _UTILIZATIONS
+    )
 
 
 def sensitivity(plan: Plan) -> tuple[Swing, ...]:

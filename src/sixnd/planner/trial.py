@@ -103,7 +103,6 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
     sheet.topic = "Failures"
     if (measured := setting.calibration.goodput) and scenario.goodput is None:
         sheet.enter("goodput", measured, SHARE, "Goodput", "measured", "the calibration log")
-        scenario = scenario.overridden(goodput=measured)
     failures = reliability(sheet, scenario)
 
     sheet.topic = "Schedule"

@@ -10,7 +10,6 @@ from sixnd.step.job import Job
 from sixnd.step.search import Batch
 from sixnd.units import COUNT, FLOPS, RATIO
 
-DEFAULT_SEQ_LEN = 4096
 TOKENS_PER_PARAM = 20
 
 
@@ -55,7 +54,7 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
         flop_params = sheet.enter("flop_params", size.flop_params, COUNT, label, "given", source)
     else:
         params = sheet.settle("params", size.params, COUNT, "Parameters")
-        active = sheet["active_params"] if "active_params" in sheet else params
+        active = sheet["active_params" if "active_params" in sheet else "params"]
         flop_params = sheet.derive("flop_params", active, COUNT, label)
 
     if job.recipe.method != "full":

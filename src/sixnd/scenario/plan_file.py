@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import tomli_w
 
 from sixnd.errors import InputError, quoted
-from sixnd.files import read_mapping
+from sixnd.files import may_open_files, read_mapping
 from sixnd.scenario.fields import Number, Reference
 from sixnd.scenario.inputs import INPUTS, UNSET, Scenario, override
 from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
@@ -55,7 +55,7 @@ class PlanFile:
 
 
 def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
-    """Read `source` and lay `overrides` over it, and over each of its phases."""
+    """Read `source` and lay `overrides` over it. What a phase sets for itself stands."""
     changes = {name: value for name, value in overrides.items() if value is not None}
     if not isinstance(source, str | os.PathLike):
         inputs = source.given() if isinstance(source, Scenario) else source or {}
@@ -142,8 +142,7 @@ def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path)
         raise InputError("margin is added on top of phases, and there are none.")
     shared = Scenario.of(override(inputs, changes))
     phases = tuple(
-        _phase(number, _inputs_of(each, folder), shared, changes)
-        for number, each in enumerate(listed, 1)
+        _phase(number, _inputs_of(each, folder), shared) for number, each in enumerate(listed, 1)
     )
     names = [phase.name for phase in phases]
     if twice := next((name for name in names if names.count(name) > 1), None):
@@ -151,15 +150,12 @@ def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path)
     return PlanFile(shared, phases, _read(_MARGIN, "margin", margin or 0))
 
 
-def _phase(
-    number: int, inputs: dict[str, Any], shared: Scenario, changes: Mapping[str, Any]
-) -> Phase:
+def _phase(number: int, inputs: dict[str, Any], shared: Scenario) -> Phase:
     name = str(inputs.pop("name", f"phase {number}"))
     try:
         runs = round(_read(_RUNS, "runs", inputs.pop("runs", 1)))
-        merged = override(inputs, changes)
-        own = {key: value for key, value in merged.items() if key not in changes}
-        return Phase(name, runs, own, shared.overridden(**_LIMITS_OF_THE_WHOLE | own, name=name))
+        scenario = shared.overridden(**_LIMITS_OF_THE_WHOLE | inputs, name=name)
+        return Phase(name, runs, inputs, scenario)
     except InputError as error:
         raise InputError(f"phase {quoted(name)}: {error}", error.field) from None
 
@@ -183,6 +179,9 @@ def _inputs_of(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _with_paths(inputs: Mapping[str, Any], move: Callable[[str], str]) -> dict[str, Any]:
+    if not may_open_files():
+        return dict(inputs)
+
     def moved(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [moved(item) for item in value]

@@ -10,6 +10,7 @@ from sixnd.views.document import Document
 _VIEWS = {
     "Plan": ("plan", "describe"),
     "PhasedPlan": ("plan", "describe"),
+    "Gpus": ("gpus", "describe"),
     "Sweep": ("sweep", "describe"),
     "Sizing": ("scale", "describe"),
     "LawFit": ("scale", "describe_fit"),

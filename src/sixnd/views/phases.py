@@ -35,7 +35,8 @@ def headline(phased: PhasedPlan) -> str:
     return (
         f"{totals.runs:,} {'run takes' if totals.runs == 1 else 'runs take'}{margin} "
         f"{COUNT.show(totals.gpu_hours)} GPU-hours and {DAYS.show(totals.days)} (P10-P90: "
-        f"{DAYS.show(totals.days_p10)} to {DAYS.show(totals.days_p90)}) on up to {totals.gpus:,} GPUs{rent}."
+        f"{DAYS.show(totals.days_p10)} to {DAYS.show(totals.days_p90)}) on up to {totals.gpus:,} "
+        f"GPUs{rent}."
     )
 
 

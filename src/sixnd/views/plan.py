@@ -70,14 +70,20 @@ def headline(plan: Plan) -> str:
             return f"{cluster} can train {model} on {tokens} in {time}{rent}."
         case "params":
             size = COUNT.show(plan.work.params)
-            return f"The largest model that {cluster} train on {tokens} in {time} has {size} parameters{rent}."
+            return (
+                f"The largest model that {cluster} train on {tokens} in {time} has {size} "
+                f"parameters{rent}."
+            )
         case "params and tokens":
             return f"The best use of {cluster} for {time} is {model} on {tokens}{rent}."
     sentence = f"{model} on {tokens} takes {time} on {cluster}{rent}."
     if verdict and verdict.deadline_days and verdict.margin_days is not None:
         outcome = "holds, with {} to spare" if verdict.meets_deadline else "is missed by {}"
         margin = DAYS.show(abs(verdict.margin_days))
-        return f"The deadline of {DAYS.show(verdict.deadline_days)} {outcome.format(margin)}: {sentence}"
+        return (
+            f"The deadline of {DAYS.show(verdict.deadline_days)} {outcome.format(margin)}: "
+            f"{sentence}"
+        )
     return sentence if plan.scenario.model else sentence[0].upper() + sentence[1:]
 
 
@@ -139,7 +145,10 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
     )
 
     spread = f" ({speed.mfu_p10:.0%} to {speed.mfu_p90:.0%})" if plan.layout else ""
-    rates = f"{COUNT.show(speed.tokens_per_s_per_gpu)} tokens/s/GPU; {three_digits(speed.cluster_pflops)} PFLOP/s"
+    rates = (
+        f"{COUNT.show(speed.tokens_per_s_per_gpu)} tokens/s/GPU; "
+        f"{three_digits(speed.cluster_pflops)} PFLOP/s"
+    )
     yield Fact("Speed", f"{SHARE.show(speed.mfu)} MFU", f"{speed.origin}{spread}; {rates}")
     state = f"{BYTES.show(memory.state_bytes)} of state"
     if plan.layout and plan.chosen_layout and memory.peak_bytes:
@@ -151,7 +160,10 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
         capacity = f"predicted peak, of {GPU_BYTES.show(memory.usable_bytes)}; {state} in all"
         yield Fact("Memory", f"{GPU_BYTES.show(memory.peak_bytes)} per GPU", capacity)
     else:
-        room = f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills {memory.min_gpus_for_state:,} GPUs"
+        room = (
+            f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills "
+            f"{memory.min_gpus_for_state:,} GPUs"
+        )
         yield Fact("Memory", state, room)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from textwrap import wrap
 
-from sixnd.planner.result import Plan
+from sixnd.planner.result import TOPICS, Plan
 from sixnd.units import (
     BYTES,
     COUNT,
@@ -22,7 +22,6 @@ from sixnd.views import layouts, site
 from sixnd.views.document import Code, Document, Fact, Facts, Paragraph, Part, Section, Table
 from sixnd.views.scale import scaling_facts
 
-_TOPICS = ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory", "Site", "Fabric", "Cost")
 _LINE_WIDTH = 96
 
 
@@ -37,7 +36,8 @@ def speed(plan: Plan) -> Document:
         Fact(
             "MFU",
             SHARE.show(speed.mfu),
-            f"{per_token} over the dense 16-bit peak of {plan.job.machine.gpu.bf16_tflops:,g} TFLOP/s",
+            f"{per_token} over the dense 16-bit peak of {plan.job.machine.gpu.bf16_tflops:,g} "
+            "TFLOP/s",
         ),
         Fact(
             "With causal attention",
@@ -63,7 +63,8 @@ def speed(plan: Plan) -> Document:
         Fact(
             "Cluster",
             f"{three_digits(speed.cluster_pflops)} PFLOP/s",
-            f"of {three_digits(speed.peak_pflops)} at peak; {COUNT.show(speed.tokens_per_s)} tokens/s",
+            f"of {three_digits(speed.peak_pflops)} at peak; {COUNT.show(speed.tokens_per_s)} "
+            "tokens/s",
         ),
         Fact("Step", SECONDS.show(plan.schedule.step_s)),
     ]
@@ -102,7 +103,8 @@ def memory(plan: Plan) -> Document:
         Fact(
             "In all",
             BYTES.show(memory.state_bytes),
-            f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills {memory.min_gpus_for_state:,} GPUs",
+            f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills "
+            f"{memory.min_gpus_for_state:,} GPUs",
         ),
         Fact("Checkpoint", BYTES.show(plan.reliability.checkpoint_bytes)),
     ]
@@ -168,7 +170,8 @@ def sensitivity(plan: Plan) -> Document:
             swing.label,
             f"{swing.low} to {swing.high}",
             f"{three_digits(swing.days_at_low)} to {three_digits(swing.days_at_high)}",
-            f"{_or_dash(USD.show, swing.rental_usd_at_low)} to {_or_dash(USD.show, swing.rental_usd_at_high)}",
+            f"{_or_dash(USD.show, swing.rental_usd_at_low)} to "
+            f"{_or_dash(USD.show, swing.rental_usd_at_high)}",
         )
         for swing in plan.sensitivity
     ]
@@ -201,7 +204,8 @@ def networks(plan: Plan) -> Document:
     if plan.speed.mean_network_gbps is None:
         parts.append(
             Paragraph(
-                "A given speed does not follow the network. Leave it out to see what each costs in time.",
+                "A given speed does not follow the network. Leave it out to see what each costs "
+                "in time.",
                 quiet=True,
             )
         )
@@ -230,7 +234,7 @@ def assumptions(plan: Plan) -> Document:
 def explanation(plan: Plan) -> Document:
     """Each formula, then its values, then its result."""
     sections = []
-    for topic in _TOPICS:
+    for topic in TOPICS:
         lines = []
         for step in (each for each in plan.explanation if each.topic == topic):
             lines += _equation(step.name, (step.formula, step.values, step.shown))

@@ -60,7 +60,8 @@ def describe(sweep: Sweep) -> Document:
     if any("price_per_gpu_hour" not in plan.inputs for plan in sweep.plans):
         parts.append(
             Paragraph(
-                "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with --price-per-gpu-hour.",
+                "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
+                "--price-per-gpu-hour.",
                 quiet=True,
             )
         )

@@ -1,0 +1,65 @@
+import pytest
+
+import sixnd
+from sixnd import InputError
+
+PHASES = {
+    "gpus": 32,
+    "effective_tflops": 100,
+    "goodput": 1,
+    "price_per_gpu_hour": 2,
+    "margin": "20%",
+    "phases": [
+        {"name": "ablations", "runs": 10, "params": "300M", "tokens": "6B", "gpus": 8},
+        {"name": "main", "params": "3B", "tokens": "600B"},
+    ],
+}
+ABLATION_GPU_HOURS, MAIN_GPU_HOURS = 30, 30_000  # 6 N D / 100e12 / 3600
+
+
+def test_totals_are_the_runs_plus_the_margin():
+    result = sixnd.plan(PHASES)
+    gpu_hours = 1.2 * (10 * ABLATION_GPU_HOURS + MAIN_GPU_HOURS)
+    assert [plan.cluster.gpus for plan in result.phases] == [8, 32]
+    assert result.totals.gpu_hours == pytest.approx(gpu_hours)
+    assert result.totals.node_hours == pytest.approx(gpu_hours / 8)
+    assert result.totals.rental_usd == pytest.approx(2 * gpu_hours)
+    assert result.grant[0].hours_per_run == pytest.approx(ABLATION_GPU_HOURS / 8)
+    assert "Node-hours" in str(result)
+
+
+def test_a_deadline_is_for_all_phases_and_sizes_their_cluster():
+    result = sixnd.plan(PHASES, gpus="auto", days=10)
+    # 200 hours less the ablations' 37.5 leave 162.5 for 30,000 GPU-hours: 185 GPUs.
+    assert [plan.cluster.gpus for plan in result.phases] == [8, 192]
+    assert result.totals.days <= 10
+
+
+def test_flags_override_the_shared_inputs_and_not_a_phase_s_own():
+    assert [plan.cluster.gpus for plan in sixnd.plan(PHASES, gpus=64).phases] == [8, 64]
+
+
+def test_passing_a_limit_is_noted():
+    assert len(sixnd.plan(PHASES, days=10, budget=1000).notes) == 2
+
+
+def test_one_phase_by_name_or_number():
+    assert (
+        sixnd.plan(PHASES, phase="main").work.params
+        == sixnd.plan(PHASES, phase="2").work.params
+        == 3e9
+    )
+    with pytest.raises(InputError, match="'ablations', 'main'"):
+        sixnd.plan(PHASES, phase="other")
+
+
+def test_an_error_names_its_phase():
+    with pytest.raises(InputError, match=r"phase 'late'.*tokens"):
+        sixnd.plan({"params": "1B", "phases": [{"name": "late", "tokns": "1B"}]})
+
+
+@pytest.mark.parametrize("ending", [".toml", ".json"])
+def test_phases_survive_saving(tmp_path, ending):
+    result = sixnd.plan(PHASES)
+    sixnd.save(result, tmp_path / f"plan{ending}")
+    assert sixnd.plan(tmp_path / f"plan{ending}").totals == result.totals
