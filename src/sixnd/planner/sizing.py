@@ -9,6 +9,7 @@ from sixnd.errors import InputError, NoPlanError
 from sixnd.planner.result import Plan
 from sixnd.planner.setting import Setting
 from sixnd.planner.solver import solve
+from sixnd.planner.workload import Size
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.scaling.assessment import Scaling, assess
 from sixnd.scaling.choices import LawChoice, Serving, SizeChoice, law_choices, serving, size_choices
@@ -18,6 +19,7 @@ from sixnd.scaling.optimum import budget_where, optimal_split, predicted_loss
 from sixnd.scaling.repeats import token_returns
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.scenario.plan_file import Source, load_scenario
+from sixnd.units import COUNT
 
 TOKEN_FACTORS = (1 / 2, 2, 4)
 MAX_COMPARISONS = 20
@@ -183,11 +185,20 @@ def _sizing(setting: Setting, plan: Plan | None, compared: list[float]) -> Sizin
         comparisons=tuple(_comparison(length(other), run) for other in others),
         serving=serving(law, flops, *weighed),
         laws=law_choices(law, flops),
-        notes=plan.notes if plan else scaling.notes,
+        notes=(*_size_notes(size), *(plan.notes if plan else scaling.notes)),
         scenario=scenario,
         plan=plan,
         is_comparing=bool(compared),
     )
+
+
+def _size_notes(size: Size | None) -> list[str]:
+    if not size or COUNT.show(size.flop_params) == COUNT.show(size.params):
+        return []
+    return [
+        f"Sizes here count the weights that a token is multiplied by: "
+        f"{COUNT.show(size.flop_params)} of this model's {COUNT.show(size.params)}."
+    ]
 
 
 def _comparison(other: Length, run: Length) -> Comparison:

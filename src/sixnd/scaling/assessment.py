@@ -11,8 +11,13 @@ from sixnd.scaling.repeats import token_returns
 from sixnd.units import COUNT, FLOPS, SHARE, three_digits
 
 NOTABLE_IMBALANCE = 2  # times the optimum's tokens per parameter, either way
+SPENT_EPOCHS = 40  # by then a repeated token is worth 8% of a fresh one
 FAR_REACH = 100  # times the compute of the largest run in the user's own fit
 WIDE_RANGE = 2  # P90 over P10 of the best size
+_EXPERTS_NOTE = (
+    "The scaling law describes dense models. It sees only the active parameters, "
+    "so it gives the experts no credit."
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,8 @@ def assess(
         wasted_tokens=wasted_tokens(tokens, batch_tokens or 0),
     )
     notes = (
-        *_balance_notes(scaling, inference_tokens, has_experts),
+        *_balance_notes(scaling, inference_tokens),
+        *([_EXPERTS_NOTE] if has_experts else []),
         *_repeat_notes(scaling, tokens),
         *_batch_notes(scaling, tokens, batch_tokens or 0),
         *_law_notes(law, unique_tokens, inference_tokens),
@@ -100,9 +106,7 @@ def extrapolation_notes(law: Law, params: float, tokens: float) -> Iterator[str]
         )
 
 
-def _balance_notes(
-    scaling: Scaling, inference_tokens: float | None, has_experts: bool
-) -> Iterator[str]:
+def _balance_notes(scaling: Scaling, inference_tokens: float | None) -> Iterator[str]:
     imbalance = scaling.tokens_per_param * scaling.optimal_params / scaling.optimal_tokens
     if 1 / NOTABLE_IMBALANCE <= imbalance <= NOTABLE_IMBALANCE:
         return
@@ -119,9 +123,7 @@ def _balance_notes(
         )
     elif scaling.loss_penalty is not None:
         note += f", with a loss {scaling.loss_penalty:.3f} lower"
-    if has_experts:
-        note += ". The law describes dense models, so this is only a guide for one with experts"
-    elif imbalance > 1 and not inference_tokens:
+    if imbalance > 1 and not inference_tokens:
         note += ". A smaller model is cheaper to serve; --inference-tokens weighs that"
     yield note + "."
 
@@ -132,6 +134,11 @@ def _repeat_notes(scaling: Scaling, tokens: float) -> Iterator[str]:
             f"The data is repeated for {three_digits(scaling.epochs)} epochs, so "
             f"{COUNT.show(tokens)} tokens are worth {COUNT.show(scaling.effective_tokens)} fresh "
             f"ones ({SHARE.show(scaling.effective_tokens / tokens)})."
+        )
+    if scaling.epochs and scaling.epochs > SPENT_EPOCHS:
+        yield (
+            f"After {SPENT_EPOCHS} epochs more compute adds almost nothing. "
+            "Find more data, or spend less."
         )
 
 

@@ -110,7 +110,9 @@ class Reach:
             for name, factor in factors.items()
             if factor and factor != 1
         ]
-        return f"{' and '.join(beyond)} fitted" if beyond else "within the range of the fitted runs"
+        if not beyond:
+            return "within the range of the fitted runs"
+        return " and ".join(filter(None, [", ".join(beyond[:-1]), beyond[-1]])) + " fitted"
 
 
 def extents(params: float, tokens: float) -> dict[str, float]:

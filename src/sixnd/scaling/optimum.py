@@ -98,7 +98,7 @@ def compute_overhead(
     if cheapest is None:
         return None
     spent = lifetime_flops(params, tokens, inference_tokens)
-    return max(round(spent / lifetime_flops(*cheapest, inference_tokens) - 1, 8), 0.0)
+    return max(0.0, round(spent / lifetime_flops(*cheapest, inference_tokens) - 1, 8))
 
 
 def _balanced_params(

@@ -104,8 +104,8 @@ def _fitted_sizes(fit: LawFit) -> str:
 def _headline(sizing: Sizing) -> str:
     best, run = sizing.optimum, sizing.run
     optimum = _model(best.params, best.tokens)
-    if best.params_p10:
-        optimum += f" (size {_range(COUNT.show, best.params_p10, best.params_p90)})"
+    if spread := _range(COUNT.show, best.params_p10, best.params_p90):
+        optimum = optimum.replace("parameters", f"parameters (P10-P90 {spread})")
     reaching = "" if best.loss is None else f", for a loss of {_loss(best.loss)}"
     if sizing.run_is_optimal:
         return f"With {FLOPS.show(best.flops)} FLOPs, train {optimum}{reaching}."
@@ -117,13 +117,12 @@ def _headline(sizing: Sizing) -> str:
 
 
 def _verdict(other: Comparison) -> str:
-    changes = {
-        "in loss": _shown(_signed(_loss), other.loss_change),
-        "in time": _shown(_signed(DAYS.show), other.days_change),
-        "in rent": _shown(_signed(USD.show), other.rental_usd_change),
-    }
-    listed = ", ".join(f"{change} {what}" for what, change in changes.items() if change)
-    return f"On {COUNT.show(other.tokens)} tokens instead: {listed}."
+    changes = [
+        _shown(lambda nats: f"{_signed(_loss)(nats)} in loss", other.loss_change),
+        _shown(_signed(DAYS.show), other.days_change),
+        _shown(lambda usd: f"{_signed(USD.show)(usd)} in rent", other.rental_usd_change),
+    ]
+    return f"On {COUNT.show(other.tokens)} tokens instead: {', '.join(filter(None, changes))}."
 
 
 def _facts(sizing: Sizing) -> Iterator[Fact]:
@@ -213,7 +212,8 @@ def _lengths(sizing: Sizing) -> list[Section]:
         }
         for length in lengths
     ]
-    legend = "Best size: the optimum for the row's compute."
+    serving = ", which gives up some loss to serve cheaply" if sizing.serving else ""
+    legend = f"Best size: the optimum for the row's compute{serving}."
     if sizing.cluster:
         legend += " Time and rent are at the same batch and speed."
     title = f"Other token counts, {COUNT.show(sizing.run.params)} parameters"
