@@ -170,7 +170,7 @@ def _column(values: Values, case: Case) -> Floats:
 
 
 def _hardware_flops(job: Job, case: Case, constants: Constants) -> float:
-    """Frozen weights need no gradient, which saves a third of their FLOPs and none of attention's."""
+    """Frozen weights need no gradient: that saves a third of their FLOPs, none of attention."""
     shape, software = case.shape, case.software
     flops = token_flops(job.architecture, job.seq_len)
     block_params = job.architecture.flop_params - shape.head.params

@@ -1,0 +1,64 @@
+"""The step model run on measured runs, all of them at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from sixnd.evidence.runs import Run
+from sixnd.step.case import Case, Workload
+from sixnd.step.constants import Constants
+from sixnd.step.layouts import Bools, Floats, Layouts
+from sixnd.step.memory import MEMORY_KINDS, Memory
+from sixnd.step.predict import evaluate, memories_of, worst
+from sixnd.step.stages import candidate_stages
+from sixnd.units import GIB
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """One entry for each run. Memory is of the run's own `memory_kind`."""
+
+    tokens_per_s_per_gpu: Floats
+    peak_memory_gib: Floats
+    fits: Bools
+
+    @classmethod
+    def picked(cls, alternatives: Sequence[Self], choices: Sequence[int]) -> Self:
+        """For each run, the entry of the alternative that `choices` names for it."""
+        runs = np.arange(len(choices))
+        columns = (np.stack([getattr(one, f.name) for one in alternatives]) for f in fields(cls))
+        return cls(*(column[np.asarray(choices), runs] for column in columns))
+
+
+class Replay:
+    """Runs made ready to be predicted under many sets of constants.
+
+    Constants that are columns of trial values give a row of predictions for each trial.
+    """
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        layouts = Layouts.of(run.layout for run in runs)
+        self.case = Case(Workload.of_each([run.job for run in runs]), layouts)
+        self._kinds = np.array([MEMORY_KINDS.index(run.memory_kind) for run in runs])
+
+    def forecasts(self, constants: Constants) -> Forecasts:
+        case = self.case
+        timing, memories = evaluate(case, constants)
+        peak_gib, fill = self._peaks(memories)
+        tokens_per_gpu = case.global_batch * case.shape.seq_len / case.gpus
+        return Forecasts(tokens_per_gpu / timing.step_s, peak_gib, fill <= 1)
+
+    def memory(self, constants: Constants) -> tuple[Floats, Floats]:
+        """Each run's peak in GiB, and the share of its GPU that it fills."""
+        return self._peaks(memories_of(self.case, candidate_stages(self.case), constants))
+
+    def _peaks(self, memories: Sequence[Memory]) -> tuple[Floats, Floats]:
+        peaks = {kind: worst(memories, kind) for kind in MEMORY_KINDS}
+        peak_gib = np.choose(self._kinds, list(peaks.values())) / GIB
+        return peak_gib, peaks["device"] / self.case.device.usable_bytes
+
+
+def predict_runs(runs: Sequence[Run], constants: Constants) -> Forecasts:
+    return Replay(runs).forecasts(constants)

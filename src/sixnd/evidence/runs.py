@@ -1,0 +1,190 @@
+"""Tables of measured runs, shipped or a user's, as jobs and layouts with their measurements."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sixnd.architecture.blocks import Architecture
+from sixnd.architecture.load import CONFIG_FILE, load_architecture, load_preset
+from sixnd.architecture.presets import find_preset
+from sixnd.errors import InputError, did_you_mean, quoted
+from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.machine import Machine, machine_for
+from sixnd.scenario.fields import Choice, Number, declarations
+from sixnd.scenario.layout import MAX_GPUS, Pins, Recipe
+from sixnd.step.adapters import trainable_params
+from sixnd.step.job import Job, Layout
+from sixnd.step.memory import MEMORY_KINDS
+from sixnd.step.recipe import HALF_BYTES, habits_of, settle
+from sixnd.tables import Column, Row, read_table
+from sixnd.units import COUNT, GBPS, RATIO, TOKEN_LENGTH, WHOLE, Unit
+
+DATA = Path(__file__).with_name("data")
+RUNS_FILE, MODELS = DATA / "runs.csv", DATA / "models"
+MAX_SEQ_LEN, MAX_BATCH = 2**24, 10**9
+
+_SETTINGS = declarations(Recipe) | declarations(Pins)
+_REQUIRED = ("model", "gpu", "gpus", "seq_len", "global_batch")
+_OPTIONAL = (
+    *("id", "group", "source", "notes", "domain_size", "nic_gbps", *_SETTINGS),
+    *("outcome", "tokens_per_s_per_gpu", "peak_memory_gib", "memory_kind"),
+)
+_COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One row. Only `job`, whose recipe is settled, and `layout` go into a prediction."""
+
+    id: str
+    group: str
+    source: str
+    notes: str
+    model: str
+    job: Job
+    layout: Layout
+    outcome: str | None  # ok or oom; None if the row measured nothing
+    tokens_per_s_per_gpu: float | None
+    peak_memory_gib: float | None
+    memory_kind: str
+
+    @property
+    def family(self) -> str:
+        """The first word of the group: the team or product that published it."""
+        return self.group.split("-")[0]
+
+
+@cache
+def shipped_runs() -> tuple[Run, ...]:
+    return read_runs(RUNS_FILE)
+
+
+def read_runs(path: Path, models: Path | None = None) -> tuple[Run, ...]:
+    """A model is looked for in `models` (by default the folder of that name beside the table),
+    then among the shipped shapes and the presets."""
+    if models is not None and not os.path.isdir(models):  # noqa: PTH112 (it never raises)
+        raise InputError(f"{models} is not a folder of model shapes.", "models")
+    folders = (models or path.parent / "models", MODELS)
+    architecture = cache(lambda name: _architecture(name, folders))
+    return tuple(_run(row, architecture) for row in read_table(path, _COLUMNS))
+
+
+def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
+    model = _in_column(row, "model", lambda: architecture(row.text("model")))
+    machine = _machine(row)
+    given = {name: value for name in _SETTINGS if (value := _setting(row, name)) is not None}
+    recipe = _in_column(row, "precision", lambda: _recipe(given, machine, model))
+    job = Job(model, machine, _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN), recipe)
+    _in_column(row, "lora_targets", lambda: trainable_params(job))
+    speed = row.optional_number("tokens_per_s_per_gpu", COUNT, 1e-3, 1e9)
+    memory = row.optional_number("peak_memory_gib", RATIO, 1e-3, 1e4)
+    outcome = _word(row, "outcome", ("ok", "oom"))
+    if outcome == "oom" and speed:
+        raise row.error("outcome", "a run that ran out of memory has no speed. Remove one of them.")
+    return Run(
+        id=row.text("id") or f"line {row.line}",
+        group=row.text("group"),
+        source=row.text("source"),
+        notes=row.text("notes"),
+        model=row.text("model"),
+        job=job,
+        layout=_layout(row, given, recipe),
+        outcome=outcome or ("ok" if speed or memory else None),
+        tokens_per_s_per_gpu=speed,
+        peak_memory_gib=memory,
+        memory_kind=_word(row, "memory_kind", MEMORY_KINDS) or "device",
+    )
+
+
+def _recipe(given: dict[str, Any], machine: Machine, model: Architecture) -> Recipe:
+    typed = {name: value for name, value in given.items() if name in Recipe.model_fields}
+    recipe = settle(Recipe.model_construct(**typed), machine.gpu, model)
+    if "grad_bytes" not in given and recipe.framework == "megatron":
+        # Published Megatron runs follow NVIDIA's recipes, which keep gradients in 16 bits.
+        return recipe.model_copy(update={"grad_bytes": HALF_BYTES})
+    return recipe
+
+
+def _layout(row: Row, given: dict[str, Any], recipe: Recipe) -> Layout:
+    gpus = _whole(row, "gpus", WHOLE, MAX_GPUS)
+    tp, pp, cp = (given.get(name, 1) for name in ("tp", "pp", "cp"))
+    if tp * pp * cp > gpus:
+        raise row.error("gpus", f"{gpus:,} GPUs are too few for TP {tp} x PP {pp} x CP {cp}.")
+    habitual = {
+        "etp": 1 if given.get("ep", 1) > 1 else tp,
+        "zero": 3 if habits_of(recipe).fp32_weights else 1,
+        "shard_size": gpus // (tp * pp),
+        "sequence_parallel": tp > 1 and recipe.framework != "deepspeed",
+    }
+    pins = {name: value for name, value in given.items() if name in Pins.model_fields}
+    batch = _whole(row, "global_batch", WHOLE, MAX_BATCH)
+    return Layout(gpus=gpus, global_batch=batch, **habitual | pins)
+
+
+def _machine(row: Row) -> Machine:
+    gpu = _in_column(row, "gpu", lambda: find_accelerator(row.text("gpu")))
+    domain_size = row.optional_number("domain_size", WHOLE, 1, MAX_GPUS)
+    return machine_for(
+        gpu,
+        domain_size=round(domain_size) if domain_size else None,
+        nic_gbps=row.optional_number("nic_gbps", GBPS, 0.1, 1e6),
+    )
+
+
+def _architecture(name: str, folders: tuple[Path, ...]) -> Architecture:
+    if not name:
+        raise InputError("has no value. Fill it in, or remove the row.")
+    for folder in folders:
+        for path in (folder / f"{name}.json", folder / name / CONFIG_FILE, folder / name):
+            if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+                return load_architecture(path)
+    if find_preset(name):
+        return load_preset(name)
+    known = {path.stem for folder in folders for path in folder.glob("*.json")}
+    raise InputError(
+        f"{quoted(name)} is neither a preset nor a file in {folders[0]}."
+        + (did_you_mean(name, known) or " Give the folder of its shape with --models.")
+    )
+
+
+def _setting(row: Row, name: str) -> Any:
+    declared = _SETTINGS[name]
+    if not row.text(name):
+        return None
+    if isinstance(declared, Number):
+        value = row.optional_number(name, declared.unit, declared.low, declared.high)
+        if name == "grad_bytes" and value not in (None, 2, 4):
+            raise row.error(name, f"must be 2 or 4, not {quoted(row.text(name))}.")
+        return None if value is None else _in_column(row, name, lambda: declared.read(value))
+    if isinstance(declared, Choice):
+        return _word(row, name, declared.choices)
+    return row.text(name) if name == "lora_targets" else row.switch(name)
+
+
+def _word(row: Row, name: str, choices: tuple[str, ...]) -> str | None:
+    def squeezed(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    typed = squeezed(row.text(name))
+    matches = [choice for choice in choices if squeezed(choice) == typed]
+    if not matches and typed not in ("", "na", "nan", "null", "none"):
+        raise row.error(name, f"{quoted(row.text(name))} is not one of {', '.join(choices)}.")
+    return matches[0] if matches else None
+
+
+def _whole(row: Row, name: str, unit: Unit, high: int) -> int:
+    value = row.number(name, unit, 1, high)
+    if value != round(value):
+        raise row.error(name, f"must be a whole number, not {quoted(row.text(name))}.")
+    return round(value)
+
+
+def _in_column(row: Row, name: str, read: Callable[[], _Value]) -> _Value:
+    try:
+        return read()
+    except InputError as error:
+        raise row.error(name, str(error)) from None

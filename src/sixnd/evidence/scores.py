@@ -1,0 +1,105 @@
+"""How far predictions are from measurements. Error is |predicted / measured - 1|."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sixnd.evidence.replay import Forecasts
+from sixnd.evidence.runs import Run
+from sixnd.scenario.layout import Pins
+from sixnd.step.constants import Constants
+from sixnd.step.layouts import Floats
+from sixnd.step.search import Batch, search
+
+# The families in which NVIDIA publishes the recipes that it has tuned.
+TUNED_FAMILIES = ("bridge", "dgxc", "mlm", "nemo")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """A figure is None where no run bears on it."""
+
+    timed_runs: int
+    speed_median: float | None
+    speed_p90: float | None
+    dense_median: float | None
+    moe_median: float | None
+    memory_runs: int
+    memory_median: float | None
+    oom_runs: int
+    oom_called: float | None
+    ok_runs: int  # without activation offload, which is no evidence that a layout fits
+    ok_called: float | None
+
+
+def score(runs: Sequence[Run], forecasts: Forecasts) -> Scores:
+    speed = np.abs(speed_errors(runs, forecasts))
+    memory = np.abs(memory_errors(runs, forecasts))
+    is_moe = np.array([run.job.architecture.is_moe for run in runs])
+    oom = np.array([run.outcome == "oom" for run in runs])
+    ok = np.array([run.outcome == "ok" and not run.job.recipe.activation_offload for run in runs])
+    return Scores(
+        timed_runs=int(np.isfinite(speed).sum()),
+        speed_median=_over(speed, np.median),
+        speed_p90=_over(speed, lambda errors: np.quantile(errors, 0.9)),
+        dense_median=_over(speed[~is_moe], np.median),
+        moe_median=_over(speed[is_moe], np.median),
+        memory_runs=int(np.isfinite(memory).sum()),
+        memory_median=_over(memory, np.median),
+        oom_runs=int(oom.sum()),
+        oom_called=_over(1.0 - forecasts.fits[oom], np.mean),
+        ok_runs=int(ok.sum()),
+        ok_called=_over(1.0 * forecasts.fits[ok], np.mean),
+    )
+
+
+def speed_errors(runs: Sequence[Run], forecasts: Forecasts) -> Floats:
+    """Signed, and NaN for a run that was not timed."""
+    measured = np.array([run.tokens_per_s_per_gpu for run in runs], dtype=float)
+    return forecasts.tokens_per_s_per_gpu / measured - 1
+
+
+def memory_errors(runs: Sequence[Run], forecasts: Forecasts) -> Floats:
+    measured = np.array([run.peak_memory_gib for run in runs], dtype=float)
+    return forecasts.peak_memory_gib / measured - 1
+
+
+def first_ranked_losses(runs: Sequence[Run], forecasts: Forecasts) -> dict[str, float]:
+    """For each job that was timed in several layouts: how much slower than the fastest of them
+    the one predicted to be fastest was."""
+    jobs = defaultdict(list)
+    for run, predicted in zip(runs, forecasts.tokens_per_s_per_gpu, strict=True):
+        if run.tokens_per_s_per_gpu:
+            size = f"{run.layout.gpus} GPUs, {run.layout.global_batch} x {run.job.seq_len} tokens"
+            key = (f"{run.group}: {run.model}, {size}", run.job.machine, run.job.recipe)
+            jobs[key].append((predicted, run.tokens_per_s_per_gpu, run.layout))
+    return {
+        name: 1 - max(timed, key=lambda one: one[0])[1] / max(one[1] for one in timed)
+        for (name, *_), timed in jobs.items()
+        if len({one[2] for one in timed}) > 1
+    }
+
+
+def is_tuned_dense_recipe(run: Run) -> bool:
+    is_dense = not run.job.architecture.is_moe
+    return run.family in TUNED_FAMILIES and is_dense and bool(run.tokens_per_s_per_gpu)
+
+
+def searched_over_measured(runs: Sequence[Run], constants: Constants) -> Floats:
+    """For each timed run, the speed of the search's best layout for the same job, cluster and
+    batch over the measured speed. Far above 1 on tuned runs, the search lives off errors."""
+
+    def best(run: Run) -> float:
+        batch = Batch(run.layout.global_batch, exact=True)
+        return search(run.job, run.layout.gpus, batch, Pins(), constants).tokens_per_s_per_gpu
+
+    return np.array(
+        [best(run) / run.tokens_per_s_per_gpu for run in runs if run.tokens_per_s_per_gpu]
+    )
+
+
+def _over(values: Floats, summary: Callable[[Floats], np.floating]) -> float | None:
+    known = values[np.isfinite(values)]
+    return float(summary(known)) if len(known) else None
