@@ -114,6 +114,7 @@ def test_a_rack_scale_domain_spans_trays_and_a_server_domain_does_not():
 
 def test_weak_figures_are_noted():
     assert "provisional" in hardware_notes(machine_for(find_accelerator("rubin")), 72)[0]
+    assert "no BF16" in hardware_notes(machine_for(find_accelerator("v100")), 8)[0]
     cards = machine_for(find_accelerator("rtx-4090"))
     assert "--nic-gbps" in hardware_notes(cards, 16)[0]
     assert hardware_notes(cards, 8) == ()

@@ -79,6 +79,7 @@ def test_one_gpu_is_billed_as_one():
     result = sections(1, gpus=1, goodput=1).cost
     assert result.rental_usd == pytest.approx(24 * 4.39)
     assert result.servers_usd == 285_000 / 8
+    assert "switch_price" not in {price.name for price in result.prices}
 
 
 def test_default_prices_are_dated_or_marked():

@@ -53,6 +53,7 @@ class Accelerator:
     aliases: tuple[str, ...] = ()
     source: str = ""
     notes: str = ""
+    caution: str = ""  # a note that every plan repeats
     server: Server = field(default_factory=Server)
     rent: Price | None = None  # per GPU-hour
     purchase: Price | None = None  # per GPU, with its share of the server

@@ -61,7 +61,7 @@ def read_accelerator(path: Path) -> Accelerator:
 
 
 def _check_version(version: object) -> None:
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(
             f"format_version is {quoted(version)}, and this sixnd reads {FORMAT_VERSION}. "
             "Upgrade sixnd."
@@ -72,7 +72,8 @@ def _read(key: str, value: object) -> str | float:
     if key in _TEXTS:
         if not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH:
             raise InputError(f"{key} must be text of at most {MAX_TEXT_LENGTH} characters.")
-        return " ".join("".join(c if c.isprintable() else " " for c in value).split())
+        text = " ".join("".join(c if c.isprintable() else " " for c in value).split())
+        return text.lower() if key == "topology" else text
     if key not in _NUMBERS:
         keys = (*_TEXTS, *_NUMBERS)
         hint = did_you_mean(key, keys) or f" The keys are {', '.join(keys)}."

@@ -51,7 +51,7 @@ def machine_for(
 
 def hardware_notes(machine: Machine, gpus: int) -> tuple[str, ...]:
     """What a reader must know about the catalogue's figures for this machine."""
-    gpu, notes = machine.gpu, []
+    gpu, notes = machine.gpu, [machine.gpu.caution] if machine.gpu.caution else []
     if gpu.provisional:
         notes.append(f"The {gpu.name} is provisional: its figures are announced, not measured.")
     elif "bf16_tflops" in gpu.unverified:

@@ -55,7 +55,7 @@ def checkpoint_interval(
     """Training time between saves: the best there is, unless a step or a write takes longer.
 
     The best is M (1 + W0(-exp(-C/M - 1))), the root of T = M (1 - exp(-(T + C)/M)). One Newton
-    step from Daly's series finds it to 0.01% at worst, and a spreadsheet can follow that.
+    step from Daly's series finds it to within 0.02%, and a spreadsheet can follow that.
     """
     young, label = young_interval(sheet, mtbf_s, stall_s), "Checkpoint interval"
     if "checkpoint_interval_seconds" in sheet:

@@ -68,7 +68,7 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         goodput, pauses, campaign = _goodput(sheet, inputs, surviving)
         cycle = (mtbf.value, stall.value, recovery.value, interval.value)
         lost = _lost_shares(surviving.value, pauses, campaign, *cycle)
-        notes = _failure_notes(mtbf_hours, surviving.value)
+        notes = _failure_notes(mtbf_hours, surviving.value) or _campaign_notes(inputs, campaign)
 
     in_repair = mean_in_repair(sheet).value
     step_s = _value(sheet, "step_seconds")
@@ -164,6 +164,15 @@ def _failure_notes(mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:
     return (
         f"With a failure every {HOURS.show(mtbf_hours.value)}, {effect}. Quicker restarts "
         "(--restart-seconds) and saves (--checkpoint-mode in-memory), or fewer GPUs, lose less.",
+    )
+
+
+def _campaign_notes(inputs: FailureInputs, factor: float) -> tuple[str, ...]:
+    if inputs.campaign_factor is not None or factor == 1:
+        return ()
+    return (
+        f"Goodput allows {1 - factor:.0%} for what real campaigns lose beyond failures "
+        "(--campaign-factor).",
     )
 
 

@@ -14,21 +14,21 @@ from sixnd.units import DAYS, DAYS_PER_MONTH, HOURS_PER_DAY, USD, unit_of
 BYTES_PER_TOKEN = 4  # a stored token id
 _BOOKED_IN_WEEKS_FROM_DAYS = 28
 
-# The prices that a plan may use, and what each is for.
-_PRICED_PER = {
-    "price_per_gpu_hour": "GPU-hour",
-    "storage_price": "TB-month",
-    "gpu_price": "GPU",
-    "node_price": "server",
-    "switch_price": "switch",
-    "optic_price": "module",
-    "cable_price": "cable",
-    "fibre_price": "cable",
-    "active_copper_price": "cable",
-    "copper_price": "cable",
-    "storage_purchase_price": "TB",
-    "colocation_price": "kW-month",
-    "electricity_price": "kWh",
+# The prices that a plan may use: what each is for, and the figure that says how much is bought.
+_PRICES = {
+    "price_per_gpu_hour": ("GPU-hour", "billed_gpus"),
+    "storage_price": ("TB-month", "storage_tb"),
+    "gpu_price": ("GPU", "billed_gpus"),
+    "node_price": ("server", "nodes"),
+    "switch_price": ("switch", "switches"),
+    "optic_price": ("module", "optics"),
+    "cable_price": ("cable", "switches"),
+    "fibre_price": ("cable", "optical_cables"),
+    "active_copper_price": ("cable", "active_cables"),
+    "copper_price": ("cable", "copper_cables"),
+    "storage_purchase_price": ("TB", "storage_tb"),
+    "colocation_price": ("kW-month", "it_kw"),
+    "electricity_price": ("kWh", "energy_mwh"),
 }
 
 
@@ -114,7 +114,11 @@ def cost(sheet: Worksheet, inputs: MoneyInputs, machine: Machine) -> Cost:
     amounts = [each.name for each in fields(Cost) if each.type == float | None]
     return Cost(
         billed_gpus=billed_gpus(sheet).whole,
-        prices=tuple(_price_used(figures[name]) for name in _PRICED_PER if name in figures),
+        prices=tuple(
+            _price_used(figures[name], per)
+            for name, (per, quantity) in _PRICES.items()
+            if name in figures and figures[quantity].value
+        ),
         notes=_notes(inputs, machine),
         **{name: figures[name].value if name in figures else None for name in amounts},
     )
@@ -147,12 +151,12 @@ def _term(days: Expr) -> Expr:
     return if_above(days, _BOOKED_IN_WEEKS_FROM_DAYS, 7 * ceil(days / 7), short)
 
 
-def _price_used(figure: Figure) -> PriceUsed:
+def _price_used(figure: Figure, per: str) -> PriceUsed:
     return PriceUsed(
         name=figure.name,
         label=figure.label,
         usd=figure.value,
-        per=_PRICED_PER[figure.name],
+        per=per,
         origin=figure.origin,
         source=figure.source,
         placeholder=figure.source.startswith(PLACEHOLDER),

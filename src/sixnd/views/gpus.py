@@ -81,6 +81,7 @@ def _sources(gpu: GpuSummary) -> Section:
     server = gpu.server
     facts = {
         "Note": ("Provisional: announced figures. " if gpu.provisional else "") + gpu.notes,
+        "Caution": gpu.caution,
         "Figures": gpu.source,
         "Second-hand": ", ".join(gpu.second_hand),
         "Unverified": ", ".join(gpu.unverified),

@@ -136,7 +136,13 @@ def fabric_sections(plan: Plan) -> list[Section]:
         *_wiring(fabric),
     ]
     rows = [
-        (item.name, f"{item.count:,}", _usd(item.unit_usd), _usd(item.usd), KW.show(item.kw))
+        (
+            item.name,
+            f"{item.count:,}",
+            _usd(item.unit_usd),
+            _usd(item.usd),
+            _if_known(item.kw or None, KW.show),
+        )
         for item in fabric.items
     ]
     rows.append(("In all", "", "", _usd(fabric.fabric_usd), KW.show(fabric.fabric_kw)))
@@ -167,7 +173,7 @@ def _wiring(fabric: Fabric) -> list[Fact]:
 
 def cost_sections(plan: Plan) -> list[Section]:
     cost = plan.cost
-    prices = Table(("Price", "", "Source"), [*map(_price_row, cost.prices)], "lll")
+    prices = Table(("Item", "Price", "Source"), [*map(_price_row, cost.prices)], "lll")
     return [Section("Rent", _rent(plan)), Section("Buy", _buy(plan)), Section("Prices", [prices])]
 
 
