@@ -1,0 +1,162 @@
+"""`layouts`: the ways to spread one job over one cluster, best first."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from sixnd.errors import InputError, NoPlanError, flag
+from sixnd.planner.planning import run_of
+from sixnd.planner.result import Plan
+from sixnd.planner.setting import Setting
+from sixnd.planner.solver import solve
+from sixnd.planner.workload import Workload
+from sixnd.records import Record
+from sixnd.scenario.plan_file import Source, load_plan_file
+from sixnd.step.predict import Prediction, describe
+from sixnd.step.ranking import NEAR_TIE, Ranked, Ranking, name_layout
+from sixnd.step.remedies import Shortfall, shortfall
+from sixnd.step.search import HEADROOM, search
+from sixnd.units import GIB, SHARE
+
+DEFAULT_TOP = 10
+MAX_TOP = 10_000
+
+
+@dataclass(frozen=True)
+class RankedLayout:
+    tp: int
+    pp: int
+    vp: int
+    cp: int
+    ep: int
+    etp: int
+    dp: int
+    zero: int
+    shard_size: int
+    micro_batch: int
+    micro_batches: int
+    global_batch: int
+    recompute: str
+    sequence_parallel: bool
+    step_s: float
+    tokens_per_s_per_gpu: float
+    mfu: float
+    peak_memory_gib: float
+    headroom: float  # the share of usable memory that stays free
+    lost_because: str  # empty for the best
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankedLayouts(Record):
+    """`step` explains the first layout or, when nothing fits, the one that overflows least."""
+
+    model: str
+    gpu: str
+    gpu_name: str
+    gpus: int
+    seq_len: int
+    framework: str
+    precision: str
+    usable_memory_bytes: float
+    searched: int
+    search_seconds: float
+    best: str | None
+    layouts: tuple[RankedLayout, ...]
+    step: Prediction | None
+    shortfall: Shortfall | None = None
+    notes: tuple[str, ...] = ()
+
+
+def layouts(
+    source: Source = None, /, *, phase: str | None = None, top: int = DEFAULT_TOP, **inputs: Any
+) -> RankedLayouts:
+    """Rank layouts: `layouts(model="llama-3.1-70b", gpu="h100", gpus=512)`.
+
+    Takes the inputs of `plan`; without `gpus`, the cluster is the one that `plan` would choose.
+    Raises NoPlanError when nothing fits.
+    """
+    if not isinstance(top, int) or not 1 <= top <= MAX_TOP:
+        raise InputError(f"--top must be a whole number from 1 to {MAX_TOP:,}.", "top")
+    scenario = run_of(load_plan_file(source, inputs), phase)
+    setting = Setting.of(scenario)
+    if scenario.gpus and (setting.fixes_compute or not (scenario.days or scenario.budget)):
+        return _ranked(setting, setting.workload(), scenario.gpus, top)
+    return layouts_of(solve(scenario), top)
+
+
+def layouts_of(plan: Plan, top: int = DEFAULT_TOP) -> RankedLayouts:
+    """The ranking for a plan's own work and cluster."""
+    trial = plan._trial
+    return _ranked(trial.setting, trial.workload, plan.cluster.gpus, top)
+
+
+def _ranked(setting: Setting, workload: Workload, gpus: int, top: int) -> RankedLayouts:
+    problem = (workload.job, gpus, workload.batch, setting.pins, setting.constants)
+    ranking = search(*problem)
+    result = _record(ranking, setting, workload, gpus, top)
+    if ranking.best is None:
+        missing = shortfall(*problem, asked=setting.scenario)
+        raise NoPlanError(str(missing), replace(result, shortfall=missing))
+    notes = list(_notes(ranking, search(*problem, headroom=0)))
+    if given := setting.scenario.given_speed:
+        notes.append(f"The speeds here are predicted, whatever {flag(given)} says.")
+    return replace(result, notes=tuple(notes))
+
+
+def _record(
+    ranking: Ranking, setting: Setting, workload: Workload, gpus: int, top: int
+) -> RankedLayouts:
+    job, gpu = workload.job, workload.job.machine.gpu
+    explained = ranking.best or ranking.leanest
+    mfu_per_token_per_s = workload.size.flops_per_token(job) / (gpu.bf16_tflops * 1e12)
+    return RankedLayouts(
+        model=job.architecture.name,
+        gpu=gpu.id,
+        gpu_name=gpu.name,
+        gpus=gpus,
+        seq_len=job.seq_len,
+        framework=job.recipe.framework or "",
+        precision=job.recipe.precision,
+        usable_memory_bytes=job.machine.usable_bytes,
+        searched=ranking.searched,
+        search_seconds=ranking.seconds,
+        best=name_layout(ranking.best) if ranking.best else None,
+        layouts=tuple(_row(ranked, mfu_per_token_per_s) for ranked in ranking.top(top)),
+        step=describe(job, explained, setting.constants) if explained else None,
+    )
+
+
+def _row(ranked: Ranked, mfu_per_token_per_s: float) -> RankedLayout:
+    settings = asdict(ranked.layout)
+    del settings["gpus"]
+    return RankedLayout(
+        **settings,
+        dp=ranked.layout.dp,
+        micro_batches=ranked.layout.micro_batches,
+        step_s=ranked.step_s,
+        tokens_per_s_per_gpu=ranked.tokens_per_s_per_gpu,
+        mfu=ranked.tokens_per_s_per_gpu * mfu_per_token_per_s,
+        peak_memory_gib=ranked.peak_bytes / GIB,
+        headroom=ranked.headroom,
+        lost_because=ranked.lost_because,
+    )
+
+
+def _notes(ranking: Ranking, without_headroom: Ranking) -> Iterator[str]:
+    (best,), (boldest,) = ranking.top(1), without_headroom.top(1)
+    if not ranking.batch.exact:
+        yield (
+            f"The global batch of {best.layout.global_batch:,} sequences is a default from the "
+            "token count. Give --global-batch, or --tokens, to match your run."
+        )
+    if best.peak_bytes > (1 - HEADROOM) * ranking.job.machine.memory_bytes:
+        yield (
+            f"Only {SHARE.show(best.headroom)} of memory stays free, which is within the error of "
+            "the prediction. Try a few steps before you commit to it."
+        )
+    gain = boldest.tokens_per_s_per_gpu / best.tokens_per_s_per_gpu - 1
+    if gain > 2 * NEAR_TIE:
+        yield (
+            f"{name_layout(boldest.layout)} would be {SHARE.show(gain)} faster, but leaves only "
+            f"{SHARE.show(boldest.headroom)} of memory free, so it is not listed."
+        )

@@ -1,0 +1,90 @@
+"""Legal layouts that the search passes over, because another always does as well.
+
+Nothing here overrules a pin. A test compares the search with one that passes over nothing.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sixnd.scenario.layout import Pins
+from sixnd.step.job import Job
+from sixnd.step.layouts import Ints
+from sixnd.step.rules import Rule, abilities_of
+
+MAX_USUAL_TP = 16
+MIN_TOKENS_PER_CP_RANK = 2048
+MAX_MICRO_BATCH_TOKENS = 65_536
+SHARD_GROUP_GROWTH = 4
+
+_UNUSUAL = "only unusual layouts are left, which are searched when they are pinned"
+
+
+def shortlist(job: Job, factors: Ints, sequences: int, pins: Pins, wide: bool) -> list[Rule]:
+    """`factors` divide the cluster. `wide` lifts the limits that cost memory."""
+    found = [
+        *_pipeline(job, pins),
+        *_micro_batch(job, sequences, pins),
+        *_sharding(job, factors, pins),
+        *(() if wide else _usual_degrees(job, int(factors[-1]), pins)),
+    ]
+    return [Rule(rule.holds, _UNUSUAL) for rule in found]
+
+
+def _is_power_of_two(number: Ints) -> np.ndarray:
+    return np.asarray(number & (number - 1) == 0)
+
+
+def _usual_degrees(job: Job, gpus: int, pins: Pins) -> Iterator[Rule]:
+    domain = job.machine.domain_size
+    if pins.tp is None:
+        yield Rule(lambda tp: tp <= min(domain, MAX_USUAL_TP))
+        if gpus > domain:  # a group must not straddle two domains
+            yield Rule(lambda tp: (domain % tp == 0) | _is_power_of_two(tp))
+    if pins.cp is None:
+        yield Rule(lambda cp: (cp == 1) | (job.seq_len >= cp * MIN_TOKENS_PER_CP_RANK))
+
+
+def _pipeline(job: Job, pins: Pins) -> Iterator[Rule]:
+    if pins.vp is None:
+        # Every chunk takes as long as the fullest, so more chunks help only if they fill evenly.
+        layers = len(job.architecture.blocks)
+        yield Rule(lambda pp, vp: (vp == 1) | (-layers % (pp * vp) <= 2 + layers // 40))
+
+
+def _micro_batch(job: Job, sequences: int, pins: Pins) -> Iterator[Rule]:
+    if pins.micro_batch is not None:
+        return
+    most = max(1, MAX_MICRO_BATCH_TOKENS // job.seq_len)
+    yield Rule(lambda micro_batch, cp: micro_batch <= most * cp)
+    # An odd size is there to divide an odd batch, not to trim an even one.
+    yield Rule(
+        lambda micro_batch, global_batch, micro_batches: (
+            _is_power_of_two(micro_batch) | (global_batch == sequences) | (micro_batches == 1)
+        )
+    )
+    if pins.cp is None:  # half the sequences at half the CP: the same tokens, less traffic
+        yield Rule(lambda micro_batch, cp: (micro_batch % 2 == 1) | (cp % 2 == 1))
+
+
+def _sharding(job: Job, factors: Ints, pins: Pins) -> Iterator[Rule]:
+    usual_stage = abilities_of(job).zero_stages[0]
+    if pins.etp is None:
+        yield Rule(lambda etp, tp: (etp == 1) | (etp == tp))
+    if pins.zero is None:
+        # A lone replica has nothing to shard, and a model that needs splitting nothing to spare.
+        yield Rule(lambda zero, dp, cp: (zero == usual_stage) | (dp * cp > 1))
+        yield Rule(lambda zero, tp, pp, ep: (zero > 0) | (tp * pp * ep == 1))
+    if usual_stage < 2 and not (pins.zero and (pins.pp or pins.vp)):
+        # These frameworks would gather or reduce the shards again for every micro-batch.
+        yield Rule(lambda zero, pp: (zero < 2) | (pp == 1))
+    if pins.shard_size is None:
+        # Smaller groups than all replicas: one fast domain, then four, sixteen, ...
+        ceilings = job.machine.domain_size * SHARD_GROUP_GROWTH ** np.arange(8)
+        groups = np.unique(factors[np.searchsorted(factors, ceilings, side="right") - 1])
+        yield Rule(
+            lambda shard_size, dp, cp, tp, zero: (
+                (shard_size == dp * cp)
+                | ((zero >= 2) & (shard_size > 1) & np.isin(shard_size * tp, groups))
+            )
+        )
