@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-oracles fit benchmarks
+.PHONY: demo test lint test-oracles fit docs benchmarks
 
 demo: .venv/.installed
 	$(BIN)/sixnd plan --model llama-3.1-70b --tokens 15T --gpu h100 --days 60
@@ -21,6 +21,9 @@ test-oracles: .venv-oracles/.installed
 
 fit: .venv/.installed
 	$(BIN)/python -m sixnd.evidence.fit
+
+docs: .venv/.installed
+	$(BIN)/python docs/refresh.py
 
 benchmarks: .venv/.installed
 	for script in benchmarks/*.py; do $(BIN)/python $$script || exit 1; done

@@ -34,9 +34,9 @@ _FUNCTIONS: dict[str, tuple[Callable[..., float], str]] = {
     "exp": (math.exp, "EXP({})"),
     "ln": (math.log, "LN({})"),
     "sqrt": (math.sqrt, "SQRT({})"),
-    "max": (max, "MAX({})"),
-    "min": (min, "MIN({})"),
-    "if_above": (lambda x, limit, above, other: above if x > limit else other, ""),
+    "max": (max, "MAX({all})"),
+    "min": (min, "MIN({all})"),
+    "if_above": (lambda x, limit, above, other: above if x > limit else other, "IF({}>{},{},{})"),
 }
 
 
@@ -246,7 +246,7 @@ def _apply(operation: str, *operands: Operand) -> Expr:
 
 
 def _number(value: float) -> str:
-    if value == round(value) and abs(value) < 1e6:
+    if abs(value) < 1e6 and (value == round(value) or abs(value) >= 1000):
         return f"{value:.0f}"
     return f"{value:.4g}".replace("e+0", "e").replace("e+", "e")
 
@@ -255,20 +255,28 @@ def _precedence(expr: Expr) -> int:
     return _OPERATORS[expr.operation][0] if expr.operation in _OPERATORS else _ATOM
 
 
+def _taken(expr: Expr) -> Expr:
+    """The branch that counts. A reader needs only this one; a spreadsheet needs both."""
+    while expr.operation == "if_above":
+        x, limit, above, otherwise = expr.operands
+        expr = above if x.value > limit.value else otherwise
+    return expr
+
+
 def _write(expr: Expr, name: Callable[[Figure], str], spreadsheet: bool) -> str:
+    expr = expr if spreadsheet else _taken(expr)
     if isinstance(expr, Figure):
         return name(expr)
     if not expr.operands:
         text = repr(expr.value) if spreadsheet else _number(expr.value)
         return f"({text})" if expr.value < 0 else text
-    parts = [_write(operand, name, spreadsheet) for operand in expr.operands]
-    if expr.operation == "if_above":
-        return ("IF({}>{},{},{})" if spreadsheet else "({2} if {0} > {1} else {3})").format(*parts)
+    operands = expr.operands if spreadsheet else tuple(map(_taken, expr.operands))
+    parts = [_write(operand, name, spreadsheet) for operand in operands]
     if expr.operation in _FUNCTIONS:
         if spreadsheet:
-            return _FUNCTIONS[expr.operation][1].format(",".join(parts))
+            return _FUNCTIONS[expr.operation][1].format(*parts, all=",".join(parts))
         return f"{expr.operation}({', '.join(parts)})"
-    (left, right), own = expr.operands, _precedence(expr)
+    (left, right), own = operands, _precedence(expr)
     if _precedence(left) < own or (own == _precedence(left) and expr.operation == "^"):
         parts[0] = f"({parts[0]})"
     if _precedence(right) < own or (own == _precedence(right) and expr.operation in "-/^"):

@@ -32,7 +32,7 @@ def in_new_process(*arguments, **environment):
         (WORK + "--effective-tflops 1979", ["989", "sparsity"]),
         (WORK + "--tokens-per-s-per-gpu 1M", ["whole cluster"]),
         (WORK + "--gpu h1000", ["h100"]),
-        (WORK + "--gpu a100 --precision fp8", ["FP8"]),
+        (WORK + "--gpu a100 --precision fp8", ["does not support fp8"]),
         (WORK + "--precision bf61", ["bf16"]),
         (WORK + "--model gpt2", ["--model and --params"]),
         (WORK + "--sequence-len 8", ["--seq-len"]),

@@ -76,7 +76,7 @@ def test_an_inline_config_is_saved_whole():
         ("", "empty"),
         ("params = 70B", "not valid TOML"),
         ('{"gpus": 8, "gpus": 16}', "twice"),
-        (TEXT + "sequence_len = 8", "Did you mean seq_len"),
+        (TEXT + "sequence_len = 8", "Did you mean .*seq_len"),
         (TEXT + "format_version = 2", "Upgrade"),
         (TEXT + "margin = 0.2", "phases"),
         (json.dumps(CONFIG), "--model"),

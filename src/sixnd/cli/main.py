@@ -1,7 +1,9 @@
 """The `sixnd` command. Only the subcommand that is called gets imported."""
 
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
@@ -26,6 +28,7 @@ COMMANDS = {
 }
 _SWITCH_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _INTERRUPTED = 130
+_ERROR = "error: "
 
 
 def main() -> None:
@@ -55,8 +58,13 @@ def run(arguments: Sequence[str]) -> int:
 
 def _fail(message: str, status: int) -> int:
     sys.stdout.flush()
-    lines = ("".join(filter(str.isprintable, line)) for line in message.splitlines())
-    print("error: " + "\n       ".join(lines), file=sys.stderr)
+    lines = ["".join(filter(str.isprintable, line)) for line in message.splitlines()]
+    if sys.stderr.isatty():
+        width = min(shutil.get_terminal_size().columns, 100) - len(_ERROR)
+        lines = [
+            part for line in lines for part in textwrap.wrap(line, width, break_on_hyphens=False)
+        ]
+    print(_ERROR + ("\n" + " " * len(_ERROR)).join(lines), file=sys.stderr)
     return status
 
 

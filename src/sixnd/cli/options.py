@@ -13,12 +13,14 @@ from sixnd.scenario.inputs import GROUPS, INPUTS, Scenario
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit")]
+AsJson = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON, with every digit")]
 PlanPath = Annotated[
     Path | None,
-    typer.Argument(metavar="[PLAN_FILE]", help="Saved inputs; flags override them"),
+    typer.Argument(metavar="PLAN_FILE", help="Saved inputs; flags override them"),
 ]
-PhaseName = Annotated[str | None, typer.Option(help="A phase of the plan file, by name or number")]
+PhaseName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A phase of the plan file, by name or number")
+]
 
 SWITCHES = {
     name for name, field in Scenario.model_fields.items() if field.annotation in (bool, bool | None)
@@ -63,7 +65,7 @@ def _flag(name: str, group: str) -> inspect.Parameter:
     option = typer.Option(
         f"{flag(name)}/{flag('no_' + name)}" if name in SWITCHES else flag(name),
         help=text + (f" (default {default})" if default else ""),
-        metavar=None if name in SWITCHES else metavar,
+        metavar="" if name in SWITCHES else metavar,
         rich_help_panel=group,
         show_default=False,
         autocompletion=_completer(name),

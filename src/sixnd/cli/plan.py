@@ -20,7 +20,7 @@ def command(
         typer.Option(metavar="SUBJECTS", help=f"Detail to add: {', '.join(SUBJECTS)} or all"),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Show each formula with its values")
+        bool, typer.Option("--explain", metavar="", help="Show each formula with its values")
     ] = False,
     output: Annotated[
         list[Path] | None,

@@ -24,14 +24,17 @@ def command(
         typer.Option(metavar="NAME=A,B,C", help="An input and its values; repeatable"),
     ] = None,
     paired: Annotated[
-        bool, typer.Option("--paired", help="Take the values in step, not in every combination")
+        bool,
+        typer.Option(
+            "--paired", metavar="", help="Take the values in step, not in every combination"
+        ),
     ] = False,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Save as .csv, .json or .md"),
     ] = None,
     phase: PhaseName = None,
-    csv: Annotated[bool, typer.Option("--csv", help="Print CSV")] = False,
+    csv: Annotated[bool, typer.Option("--csv", metavar="", help="Print CSV")] = False,
     as_json: AsJson = False,
     **inputs: Any,
 ) -> None:

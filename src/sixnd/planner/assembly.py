@@ -137,7 +137,7 @@ def _scaling(trial: Trial) -> Scaling | None:
         trial.setting.law,
         workload.size.flop_params,
         workload.tokens,
-        trial.sheet["global_batch"].whole * workload.job.seq_len,
+        trial.sheet["batch_tokens"].whole,
         scenario.unique_tokens,
         scenario.inference_tokens,
         has_experts=workload.job.architecture.is_moe,

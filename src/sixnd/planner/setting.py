@@ -66,7 +66,7 @@ class Setting:
         with blaming("law"):
             law = (find_law if may_open_files() else named_law)(scenario.law)
         with blaming("calibration"):
-            job = size and _job(scenario, machine, size.architecture)
+            job = _job(scenario, machine, size.architecture) if size else None
             calibration = load_calibration(
                 scenario.calibration, scenario.models, machine, job, scenario
             )
@@ -92,6 +92,13 @@ class Setting:
         scenario = self.scenario
         known = (self.given_size, scenario.tokens, scenario.tokens_per_param)
         return bool(scenario.flops) or sum(map(bool, known)) >= 2
+
+    @property
+    def solves_work(self) -> bool:
+        """Whether the model or the tokens are to fill a cluster and its time, or a budget."""
+        scenario = self.scenario
+        has_time_and_cluster = scenario.days and (scenario.gpus or scenario.power_mw)
+        return not self.fixes_compute and bool(has_time_and_cluster or scenario.budget)
 
     def overridden(self, **changes: Any) -> Self:
         """With other inputs, none of which has a name to look up. Searches made are kept."""
@@ -120,8 +127,10 @@ class Setting:
         key = (workload.job, gpus, workload.batch)
         if key not in self._searches:
             ranking = search(*key, self.pins, self.constants)
-            self._searches[key] = ranking.best and Fastest(
-                ranking.best, ranking.tokens_per_s_per_gpu, ranking.searched
+            self._searches[key] = (
+                Fastest(ranking.best, ranking.tokens_per_s_per_gpu, ranking.searched)
+                if ranking.best
+                else None
             )
         return self._searches[key]
 

@@ -26,8 +26,7 @@ _MAX_ROUNDS = 24
 def solve(scenario: Scenario) -> Plan:
     """The plan that answers `scenario`. Raises NoPlanError, with the nearest, if none does."""
     setting = Setting.of(scenario)
-    has_time_and_cluster = scenario.days and (scenario.gpus or scenario.power_mw)
-    if not setting.fixes_compute and (has_time_and_cluster or scenario.budget):
+    if setting.solves_work:
         return _most_work(setting)
     workload = setting.workload()
     if scenario.gpus:

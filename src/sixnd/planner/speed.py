@@ -43,7 +43,12 @@ def enter_speed(
     """Put the speed on the sheet in its three forms, and return the effective TFLOP/s."""
     gpu, per_token = job.machine.gpu, sheet["flops_per_token"]
     peak = sheet.enter(
-        "peak_tflops", gpu.bf16_tflops, TFLOPS, "Dense 16-bit peak", "default", gpu.source
+        "peak_tflops",
+        gpu.bf16_tflops,
+        TFLOPS,
+        "Dense 16-bit peak",
+        "default",
+        "the catalogue; sixnd gpus NAME gives its sources",
     )
     label, rate_label = "Effective TFLOP/s per GPU", "Tokens/s per GPU"
     if predicted_tokens_per_s:
@@ -53,7 +58,7 @@ def enter_speed(
             TOKENS_PER_S,
             rate_label,
             "predicted",
-            "the step model",
+            "tokens in a step / the sum of its parts / GPUs",
         )
     if "tokens_per_s_per_gpu" in sheet:
         tflops = sheet.derive(
@@ -98,8 +103,8 @@ def speed_section(
         mfu_causal_attention=mfu + mfu_per_flop * flops.causal_attention,
         mfu_full_attention=mfu + mfu_per_flop * flops.full_attention,
         mfu_of_precision_peak=mfu * gpu.bf16_tflops / gpu.peak_tflops(job.recipe.precision),
-        hfu=step and mfu_per_flop * step.hardware_flops_per_token,
-        mean_network_gbps=step and step.scale_out_bytes * 8 / 1e9 / sheet["step_seconds"].value,
+        hfu=mfu_per_flop * step.hardware_flops_per_token if step else None,
+        mean_network_gbps=step.scale_out_bytes * 8 / 1e9 / step.step_s if step else None,
     )
 
 

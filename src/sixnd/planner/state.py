@@ -73,8 +73,8 @@ def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memor
         gpu_bytes=job.machine.memory_bytes,
         usable_bytes=job.machine.usable_bytes,
         cluster_bytes=sheet["cluster_bytes"].value,
-        peak_bytes=step and step.peak_bytes,
-        host_bytes_per_node=step and step.host_bytes * gpus_per_node,
+        peak_bytes=step.peak_bytes if step else None,
+        host_bytes_per_node=step.host_bytes * gpus_per_node if step else None,
         fits=step.fits if step else gpus.whole >= fewest,
     )
 
@@ -106,7 +106,11 @@ def _enter_state(sheet: Worksheet, job: Job) -> None:
     state = sheet.derive("state_bytes", weights + gradients + optimizer, BYTES, "Model state")
 
     capacity = sheet.assume(
-        "gpu_memory", machine.memory_bytes, GPU_BYTES, "GPU memory", machine.gpu.source
+        "gpu_memory",
+        machine.memory_bytes,
+        GPU_BYTES,
+        "GPU memory",
+        "what the driver reports, from the catalogue",
     )
     share = sheet.assume(
         "usable_memory",

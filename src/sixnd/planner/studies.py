@@ -26,7 +26,7 @@ _SWINGS = {
     "tokens": (0.9, 1.1),
 }
 _GIVEN_SPEED_SWING = (0.9, 1.1)
-_GIVEN_GOODPUT_SWING = (0.95, 1.05)
+_GOODPUT_SWING = 1.05
 
 
 def cluster_sizes(plan: Plan) -> tuple[SizeOption, ...]:
@@ -111,9 +111,7 @@ def sensitivity(plan: Plan) -> tuple[Swing, ...]:
     speed = plan.scenario.given_speed or "tokens_per_s_per_gpu"
     factors = {speed: plan._trial.speed_range if plan.layout else _GIVEN_SPEED_SWING} | _SWINGS
     if figures["goodput"].origin != "derived":
-        factors["goodput"] = tuple(
-            min(each, 1 / figures["goodput"].value) for each in _GIVEN_GOODPUT_SWING
-        )
+        factors["goodput"] = (1 / _GOODPUT_SWING, min(_GOODPUT_SWING, 1 / figures["goodput"].value))
     swings = []
     for name in factors.keys() & figures.keys():
         figure = figures[name]
@@ -123,7 +121,8 @@ def sensitivity(plan: Plan) -> tuple[Swing, ...]:
             Swing(
                 name,
                 figure.label,
-                *map(figure.unit.show, values),
+                figure.unit.show(values[0]),
+                figure.unit.show(values[1]),
                 low["days"],
                 high["days"],
                 low.get("rental_usd"),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sixnd.evidence.ranges import Forecast, forecast
-from sixnd.formula import Worksheet, ceil
+from sixnd.formula import Figure, Worksheet, ceil
 from sixnd.planner.setting import Fastest, Setting
 from sixnd.planner.speed import enter_speed
 from sixnd.planner.workload import Workload, enter_work
@@ -14,7 +14,7 @@ from sixnd.run.spares import spares
 from sixnd.scenario.fields import UNSOURCED
 from sixnd.site.cost import hourly_rent
 from sixnd.site.power import peak_power
-from sixnd.units import DAYS, HOURS_PER_DAY, SECONDS, SECONDS_PER_DAY, SHARE, WHOLE, unit_of
+from sixnd.units import COUNT, DAYS, HOURS_PER_DAY, SECONDS, SECONDS_PER_DAY, SHARE, WHOLE, unit_of
 
 _ROUNDING = 1 + 1e-9
 
@@ -97,9 +97,10 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
     sheet = cluster_sheet(setting, gpus)
     sheet.topic = "Work"
     enter_work(sheet, workload)
+    batch_tokens = _enter_batch(sheet, workload, fastest)
     sheet.topic = "Speed"
     tflops = enter_speed(sheet, scenario, job, rate)
-    _enter_steps(sheet, workload, fastest)
+    sheet.derive("step_seconds", batch_tokens / sheet["tokens_per_s"], SECONDS, "Step time")
     sheet.topic = "Failures"
     if (measured := setting.calibration.goodput) and scenario.goodput is None:
         sheet.enter("goodput", measured, SHARE, "Goodput", "measured", "the calibration log")
@@ -118,10 +119,11 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
     return Trial(setting, workload, sheet, failures, fastest, expected)
 
 
-def _enter_steps(sheet: Worksheet, workload: Workload, fastest: Fastest | None) -> None:
+def _enter_batch(sheet: Worksheet, workload: Workload, fastest: Fastest | None) -> Figure:
     sequences = fastest.layout.global_batch if fastest else workload.batch.sequences
     source = "the largest power of two of tokens below the critical batch of Zhang et al. 2024"
     batch = sheet.assume("global_batch", sequences, WHOLE, "Global batch", source)
     length = sheet.assume("seq_len", workload.job.seq_len, WHOLE, "Sequence length", UNSOURCED)
-    sheet.derive("steps", ceil(sheet["tokens"] / (batch * length)), WHOLE, "Steps")
-    sheet.derive("step_seconds", batch * length / sheet["tokens_per_s"], SECONDS, "Step time")
+    batch_tokens = sheet.derive("batch_tokens", batch * length, COUNT, "Tokens in a step")
+    sheet.derive("steps", ceil(sheet["tokens"] / batch_tokens), WHOLE, "Steps")
+    return batch_tokens

@@ -58,13 +58,13 @@ class Page:
     def number(
         self, column: int, value: float, unit: units.Unit, formula: str = "", style: str = "text"
     ) -> str:
-        """Write a value, or a formula with the value that it has now. Returns the cell's address."""
+        """Write a value, or a formula with its present value. Returns the cell's address."""
         look = self._format(style, _number_format(unit, value))
         if formula:
             self._sheet.write_formula(self.row, column, "=" + formula, look, value)
         else:
             self._sheet.write_number(self.row, column, value, look)
-        return xl_rowcol_to_cell(self.row, column)
+        return str(xl_rowcol_to_cell(self.row, column))
 
     def figure(self, figure: Figure, name: Callable[[Figure], str], style: str = "text") -> None:
         """A row for the figure, whose value cell gets the name by which formulas call it."""

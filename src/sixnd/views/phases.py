@@ -7,6 +7,8 @@ from sixnd.units import BYTES, COUNT, DAYS, SHARE, USD, WHOLE, three_digits
 from sixnd.views.document import Document, Headline, Paragraph, Section, Table, notes_section
 from sixnd.views.subjects import explanation
 
+_NOTES_PER_PHASE = 2
+
 
 def describe_phases(phased: PhasedPlan, explain: bool = False) -> Document:
     title = [Paragraph(phased.name, quiet=True)] if phased.name else []
@@ -74,13 +76,15 @@ def request(phased: PhasedPlan) -> Section:
 
 
 def notes(phased: PhasedPlan) -> list[str]:
-    """The notes on the whole, then each phase's gravest that no earlier phase has shown."""
-    seen: dict[str, str] = {}
-    for plan in phased.phases:
-        if plan.notes and plan.notes[0] not in seen:
-            is_general = all(plan.notes[0] in other.notes for other in phased.phases)
-            seen[plan.notes[0]] = plan.notes[0] if is_general else f"{plan.name}: {plan.notes[0]}"
-    return [*phased.notes, *seen.values()]
+    """The notes on the whole, then each phase's gravest, with the phases that it holds for."""
+    gravest = dict.fromkeys(
+        note for plan in phased.phases for note in plan.notes[:_NOTES_PER_PHASE]
+    )
+    labelled = []
+    for note in gravest:
+        names = [str(plan.name) for plan in phased.phases if note in plan.notes]
+        labelled.append(note if len(names) == len(phased.phases) else f"{', '.join(names)}: {note}")
+    return [*phased.notes, *labelled]
 
 
 def _runs(phased: PhasedPlan) -> Table:

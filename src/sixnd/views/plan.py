@@ -114,21 +114,19 @@ def _days_range(plan: Plan) -> str:
 
 
 def _work(plan: Plan) -> Iterator[Fact]:
-    work = plan.work
+    work, shape = plan.work, plan.job.architecture
     about = [f"{COUNT.show(work.active_params)} active"] * (work.active_params < work.params)
-    if work.mtp_params:
-        about.append(f"{COUNT.show(work.mtp_params)} more for multi-token prediction")
+    if plan.scenario.model:
+        about.append(f"{len(shape.blocks)} layers")
     if work.method != "full":
         about.append(f"{work.method} trains {COUNT.show(work.trainable_params)}")
-    about.append(f"{COUNT.show(work.tokens / work.active_params)} tokens for each")
+    elif work.mtp_params:
+        about.append(f"{COUNT.show(work.mtp_params)} more for multi-token prediction")
     yield Fact("Model", f"{COUNT.show(work.params)} parameters", "; ".join(about))
     batch = f"{work.global_batch:,} x {work.seq_len:,} tokens"
     origin = "given" if plan.scenario.global_batch else "default"
-    yield Fact(
-        "Work",
-        f"{FLOPS.show(work.flops)} FLOPs",
-        f"{work.steps:,} steps of {batch} ({origin} batch)",
-    )
+    steps = f"{COUNT.show(work.steps)} steps of {batch} ({origin} batch)"
+    yield Fact("Work", f"{FLOPS.show(work.flops)} FLOPs", steps)
 
 
 def _cluster(plan: Plan) -> Iterator[Fact]:

@@ -149,7 +149,7 @@ def finish(plan: Plan) -> Document:
         Fact(
             label,
             DAYS.show(days),
-            "; ".join(filter(None, (day and str(day), usd and USD.show(usd)))),
+            "; ".join(filter(None, (str(day or ""), USD.show(usd) if usd else ""))),
         )
         for label, days, day, usd in percentiles
     ]
@@ -246,7 +246,7 @@ def explanation(plan: Plan) -> Document:
 
 def _equation(name: str, sides: Sequence[str]) -> list[str]:
     lines = [name]
-    for side in sides:
+    for side in dict.fromkeys(sides):
         if len(lines[-1]) + len(side) + 3 <= _LINE_WIDTH:
             lines[-1] += f" = {side}"
         else:

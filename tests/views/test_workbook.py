@@ -1,0 +1,129 @@
+"""The workbook is recalculated by LibreOffice, and compared with the planner."""
+
+import os
+import shutil
+import subprocess
+import zipfile
+
+import openpyxl
+import pytest
+
+import sixnd
+
+SOFFICE = shutil.which("soffice")
+GIVEN = {"params": "70B", "tokens": "15T", "gpus": 2048, "mfu": 0.38, "price_per_gpu_hour": 2.6}
+CHANGES = {
+    "unchanged": {},
+    "tokens": {"tokens": 4e12},
+    "gpus": {"gpus": 9000},
+    "mfu": {"mfu": 0.5},
+    "goodput": {"goodput": 0.8},
+    "prices": {"price_per_gpu_hour": 4, "electricity_price": 0.2},
+}
+FOLLOWERS = {
+    "days": lambda plan: plan.schedule.days,
+    "nodes": lambda plan: plan.cluster.nodes,
+    "spare_nodes": lambda plan: plan.cluster.spare_nodes,
+    "facility_kw": lambda plan: plan.power.facility_kw,
+    "energy_mwh": lambda plan: plan.power.energy_mwh,
+    "spine_switches": lambda plan: plan.fabric.spine_switches,
+    "rental_usd": lambda plan: plan.cost.rental_usd,
+    "capex_usd": lambda plan: plan.cost.capex_usd,
+    "owned_usd": lambda plan: plan.cost.owned_usd,
+}
+PHASES = {
+    "gpus": 32,
+    "mfu": 0.4,
+    "margin": 0.1,
+    "phases": [{"params": "1B", "runs": 3}, {"params": "3B"}],
+}
+
+
+def cell(book, name):
+    ((sheet, address),) = book.defined_names[name].destinations
+    return book[sheet][address]
+
+
+def row(sheet, label):
+    cells = next(cells for cells in sheet.iter_rows(values_only=True) if cells[0] == label)
+    return [value for value in cells[1:] if value is not None]
+
+
+@pytest.fixture(scope="module")
+def recalculated(tmp_path_factory):
+    if not SOFFICE:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("LibreOffice is not installed")
+    folder = tmp_path_factory.mktemp("workbooks")
+    cases = {name: (sixnd.plan(**GIVEN), changes) for name, changes in CHANGES.items()}
+    cases["predicted"] = sixnd.plan(model="deepseek-v3", tokens="2T", days=30), {}
+    cases["phases"] = sixnd.plan(PHASES), {"phase_2_tokens": 1e12, "margin": 0.5}
+    for name, (plan, changes) in cases.items():
+        path = folder / f"{name}.xlsx"
+        sixnd.save(plan, path)
+        book = openpyxl.load_workbook(path)  # saving again drops every stored result
+        for input_name, value in changes.items():
+            cell(book, input_name).value = value
+        book.save(path)
+    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    convert = ("--headless", "--convert-to", "xlsx", "--outdir", folder / "out")
+    subprocess.run(
+        [SOFFICE, profile, *convert, *folder.glob("*.xlsx")], check=True, capture_output=True
+    )
+    return {
+        name: (plan, openpyxl.load_workbook(folder / "out" / f"{name}.xlsx", data_only=True))
+        for name, (plan, _) in cases.items()
+    }
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_changed_input_gives_what_planning_again_gives(recalculated, case):
+    _, book = recalculated[case]
+    again = sixnd.plan(**GIVEN | CHANGES[case])
+    for name, of in FOLLOWERS.items():
+        assert cell(book, name).value == pytest.approx(of(again)), name
+
+
+def test_every_formula_gives_the_plan_s_figure(recalculated):
+    plan, book = recalculated["predicted"]
+    for figure in plan.figures:
+        assert cell(book, figure.name).value == pytest.approx(figure.value), figure.name
+    values = [value for sheet in book for cells in sheet.values for value in cells]
+    assert not [value for value in values if str(value).startswith(("#", "Err:"))]
+
+
+@pytest.mark.parametrize("case", ["tokens", "gpus"])
+def test_the_trade_off_is_live(recalculated, case):
+    sheet = recalculated[case][1]["GPU trade-off"]
+    plans = [sixnd.plan(**GIVEN | CHANGES[case] | {"gpus": gpus}) for gpus in row(sheet, "GPUs")]
+    assert len(plans) == 5
+    assert row(sheet, "Calendar time, days") == pytest.approx(
+        [plan.schedule.days for plan in plans]
+    )
+    assert row(sheet, "Capital, $") == pytest.approx([plan.cost.capex_usd for plan in plans])
+
+
+def test_the_bill_of_materials_adds_up(recalculated):
+    book = recalculated["gpus"][1]
+    costs = [
+        cells[3] for cells in book["Bill of materials"].values if isinstance(cells[3], int | float)
+    ]
+    assert sum(costs[:-1]) == pytest.approx(costs[-1])
+    assert costs[-1] == pytest.approx(cell(book, "capex_usd").value)
+
+
+def test_phases_add_up_live(recalculated):
+    phases = [PHASES["phases"][0], {"params": "3B", "tokens": 1e12}]
+    again = sixnd.plan(PHASES | {"phases": phases, "margin": 0.5})
+    for name in ("gpu_hours", "days", "rental_usd", "storage_bytes"):
+        assert cell(recalculated["phases"][1], name).value == pytest.approx(
+            getattr(again.totals, name)
+        )
+
+
+def test_a_name_stays_text(tmp_path):
+    name = '=HYPERLINK("http://example.com","x")'
+    sixnd.save(sixnd.plan(**GIVEN, name=name), tmp_path / "plan.xlsx")
+    title = openpyxl.load_workbook(tmp_path / "plan.xlsx")["Inputs"]["A1"]
+    assert (title.value, title.data_type) == (name, "s")
+    with zipfile.ZipFile(tmp_path / "plan.xlsx") as parts:
+        assert b"HYPERLINK" not in parts.read("xl/worksheets/sheet1.xml")
