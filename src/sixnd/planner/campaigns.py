@@ -20,6 +20,7 @@ Row = dict[str, str]
 _INPUTS = (
     *("model", "tokens", "seq_len", "global_batch"),
     *("gpu", "gpus", "nic_gbps", "precision", "framework"),
+    *("fp8_recipe", "pipeline_schedule", "dispatcher", "compile"),
 )
 # An unpublished cluster is sized by a rule that never sees the published hours.
 _ASSUMED_DAYS, _ASSUMED_MFU = 45, 0.4
@@ -132,37 +133,43 @@ def _comparison_report(compared: Sequence[Comparison]) -> list[str]:
     columns = ["Campaign", "GPUs", "Published", "Predicted", "P10 to P90", "Error", "Inside"]
     errors = [run.predicted / run.published - 1 for run in compared if run.predicted]
     bare = [run.without_factor / run.published - 1 for run in compared if run.without_factor]
+    late = sum(run.published > run.p90 for run in compared if run.p90)
+    implied = [1 + error for error in bare]
     return [
         _table(columns, [cells(run) for run in compared]),
         f"\\* Unpublished: the power of two that takes about {_ASSUMED_DAYS} days at "
         f"{_ASSUMED_MFU:.0%} MFU.",
-        f"{sum(run.inside for run in compared)} of {len(compared)} fall inside the range. "
-        f"The median error is {median(map(abs, errors)):.0%} and the median bias "
-        f"{median(errors):+.0%}; without the campaign factor they are "
-        f"{median(map(abs, bare)):.0%} and {median(bare):+.0%}.",
+        f"{sum(run.inside for run in compared)} of {len(compared)} fall inside the range, and "
+        f"{late} took longer than P90. The median error is {median(map(abs, errors)):.0%} and the "
+        f"median bias {median(errors):+.0%}; without the campaign factor they are "
+        f"{median(map(abs, bare)):.0%} and {median(bare):+.0%}. A factor fitted to this table "
+        f"would be {median(implied):.2f}, with a median error of "
+        f"{median(map(abs, _errors_left_out(implied))):.0%} when each is left out in turn.",
     ]
 
 
-def _pace_report(measured: Sequence[Pace]) -> list[str]:
-    def error_from_the_others(run: Pace) -> float:
-        return run.factor / median(other.factor for other in measured if other is not run) - 1
+def _errors_left_out(factors: list[float]) -> list[float]:
+    """Each campaign's error in GPU-hours, were it planned with the median factor of the others."""
+    return [own / median(factors[:i] + factors[i + 1 :]) - 1 for i, own in enumerate(factors)]
 
+
+def _pace_report(measured: Sequence[Pace]) -> list[str]:
+    errors = _errors_left_out([run.factor for run in measured])
     columns = ["Campaign", "GPUs", "Mean over steady speed", "Left after failures", "Factor"]
     rows = [
         [
             run.name,
             f"{run.gpus:,}",
             *(f"{share:.3f}" for share in (run.of_steady, run.failure_goodput, run.factor)),
-            f"{error_from_the_others(run):+.0%}",
+            f"{error:+.0%}",
         ]
-        for run in measured
+        for run, error in zip(measured, errors, strict=True)
     ]
-    held_out = [abs(error_from_the_others(run)) for run in measured]
     bare = [abs(run.factor - 1) for run in measured]
     return [
         _table([*columns, "Error in hours, left out"], rows),
         f"The median factor is {median(run.factor for run in measured):.3f}. With each campaign "
-        f"left out of it in turn, the median error in GPU-hours is {median(held_out):.1%}, "
+        f"left out of it in turn, the median error in GPU-hours is {median(map(abs, errors)):.1%}, "
         f"against {median(bare):.1%} with no factor.",
     ]
 

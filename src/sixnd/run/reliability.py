@@ -68,7 +68,9 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         goodput, pauses, campaign = _goodput(sheet, inputs, surviving)
         cycle = (mtbf.value, stall.value, recovery.value, interval.value)
         lost = _lost_shares(surviving.value, pauses, campaign, *cycle)
-        notes = _failure_notes(mtbf_hours, surviving.value) or _campaign_notes(inputs, campaign)
+        notes = _failure_notes(mtbf_hours, surviving.value) or _campaign_notes(
+            sheet, inputs, campaign
+        )
 
     in_repair = mean_in_repair(sheet).value
     step_s = _value(sheet, "step_seconds")
@@ -167,13 +169,16 @@ def _failure_notes(mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:
     )
 
 
-def _campaign_notes(inputs: FailureInputs, factor: float) -> tuple[str, ...]:
+def _campaign_notes(sheet: Worksheet, inputs: FailureInputs, factor: float) -> tuple[str, ...]:
     if inputs.campaign_factor is not None or factor == 1:
         return ()
-    return (
+    note = (
         f"Goodput allows {1 - factor:.0%} for what real campaigns lose beyond failures "
-        "(--campaign-factor).",
+        "(--campaign-factor)."
     )
+    if any(each.name == "tokens_per_s_per_gpu" and each.origin == "predicted" for each in sheet):
+        note += " The speed is a well-tuned run's: most published campaigns took longer."
+    return (note,)
 
 
 def _spare_notes(sheet: Worksheet, inputs: FailureInputs) -> tuple[str, ...]:
