@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sixnd.errors import InputError, NoPlanError
+from sixnd.planner.planning import run_of
 from sixnd.planner.result import Plan
 from sixnd.planner.setting import Setting
 from sixnd.planner.solver import solve
@@ -18,7 +19,7 @@ from sixnd.scaling.forms import training_flops
 from sixnd.scaling.optimum import budget_where, optimal_split, predicted_loss
 from sixnd.scaling.repeats import token_returns
 from sixnd.scenario.inputs import INPUTS, Scenario
-from sixnd.scenario.plan_file import Source, load_scenario
+from sixnd.scenario.plan_file import Source, load_plan_file
 from sixnd.units import COUNT
 
 TOKEN_FACTORS = (1 / 2, 2, 4)
@@ -94,7 +95,7 @@ def scale(
     With a model and tokens it judges that run, and `compare_tokens` prices other token counts.
     """
     compared = _read_token_counts(compare_tokens)
-    setting = _with_budget(Setting.of(load_scenario(source, inputs, phase)))
+    setting = _with_budget(Setting.of(run_of(load_plan_file(source, inputs), phase)))
     scenario = setting.scenario
     has_limits = scenario.gpus or scenario.days or scenario.budget or scenario.power_mw
     if not (has_limits or compared or (setting.given_size and scenario.tokens)):
@@ -125,8 +126,7 @@ def _with_budget(setting: Setting) -> Setting:
             "Use `sixnd plan` for fine-tuning.",
             "method",
         )
-    has_time_and_cluster = scenario.days and (scenario.gpus or scenario.power_mw)
-    if setting.fixes_compute or has_time_and_cluster or scenario.budget:
+    if setting.fixes_compute or setting.solves_work:
         return setting
     if not (size or scenario.tokens):
         raise InputError(

@@ -18,11 +18,20 @@ _NUMBER_FORMATS = {
     units.BYTES: '#,##0.0,,," GB"',
     units.GPU_BYTES: '#,##0.0,,," GB"',
 }
-_UNITLESS = (units.COUNT, units.WHOLE, units.RATIO, units.SHARE)
+_SHOWN_BY_FORMAT = (
+    units.COUNT,
+    units.WHOLE,
+    units.RATIO,
+    units.SHARE,
+    units.BYTES,
+    units.GPU_BYTES,
+)
+_HEADING = {"bold": True, "bottom": 1, "bg_color": "#E8ECF1"}
 _STYLES: dict[str, dict[str, Any]] = {
     "text": {},
     "title": {"bold": True, "font_size": 14},
-    "heading": {"bold": True, "bottom": 1, "bg_color": "#E8ECF1"},
+    "heading": _HEADING,
+    "number heading": _HEADING | {"align": "right"},
     "quiet": {"font_color": "#5F6B7A"},
     "input": {"font_color": "#0B4FD6", "bg_color": "#FFF9E5"},
     "total": {"bold": True},
@@ -48,12 +57,18 @@ class Page:
             self.text(column, text, style)
         self.row += 1
 
-    def heading(self, *texts: str) -> None:
+    def heading(self, *texts: str, numeric: int = 1) -> None:
+        """A row of headings, of which `numeric` after the first stand over numbers."""
         self.row += 1
-        self.line(*texts, style="heading")
+        for column, text in enumerate(texts):
+            self.text(column, text, "number heading" if 0 < column <= numeric else "heading")
+        self.row += 1
 
     def text(self, column: int, text: str, style: str = "text") -> None:
-        self._sheet.write_string(self.row, column, one_line(text), self._format(style))
+        look = self._format(
+            style, "_ @_ " if column else "General"
+        )  # clear of the number beside it
+        self._sheet.write_string(self.row, column, one_line(text), look)
 
     def number(
         self, column: int, value: float, unit: units.Unit, formula: str = "", style: str = "text"
@@ -99,7 +114,7 @@ class Page:
 
 
 def unit_label(unit: units.Unit) -> str:
-    return "" if unit in _UNITLESS else unit.symbol
+    return "" if unit in _SHOWN_BY_FORMAT else unit.symbol
 
 
 def _number_format(unit: units.Unit, value: float) -> str:

@@ -5,6 +5,7 @@ from math import ceil
 
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
+from sixnd.run.reliability import NO_PROGRESS_GOODPUT
 from sixnd.step.ranking import name_layout
 from sixnd.units import (
     BYTES,
@@ -61,6 +62,10 @@ def headline(plan: Plan) -> str:
     time = DAYS.show(plan.schedule.days) + _days_range(plan)
     rent = "" if plan.cost.rental_usd is None else f", for {USD.show(plan.cost.rental_usd)} in rent"
     verdict = plan.verdict
+    if plan.reliability.goodput < NO_PROGRESS_GOODPUT and not plan.reliability.goodput_is_given:
+        return (
+            f"On {cluster}, {model} makes almost no progress: failures come faster than recovery."
+        )
     match plan.solved_for:
         case "gpus" if verdict and verdict.meets_deadline:
             return f"It takes {cluster} to train {model} on {tokens} in {time}{rent}."

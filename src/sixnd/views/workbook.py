@@ -57,7 +57,7 @@ def _single(book: Workbook, plan: Plan) -> None:
         page.number(1, figure.value, figure.unit, figure.name, "total")
         page.text(2, unit_label(figure.unit), "quiet")
         page.row += 1
-    page.heading("Main inputs; type over a computed one to fix it", *_COLUMNS)
+    page.heading("Main inputs (type over any)", *_COLUMNS)
     for figure in main:
         page.figure(figure, _own_name, "input")
     _by_topic(page, [each for each in others if not each.definition], TOPICS, _own_name)
@@ -156,7 +156,7 @@ def _scaled_goodput(goodput: Figure, cell: Callable[[Figure], str]) -> str:
 
 def _bill_of_materials(book: Workbook, plan: Plan, figures: dict[str, Figure]) -> Page:
     page = Page(book, "Bill of materials", "Bill of materials", (42, 22, 16, 28, 10, 70))
-    page.heading("Item", "Count", "Each", "Cost")
+    page.heading("Item", "Count", "Each", "Cost", numeric=3)
 
     def line(label: str, count: tuple[float, str], each: tuple[float, str]) -> None:
         page.text(0, label)
