@@ -1,0 +1,64 @@
+"""Two plans side by side: what was asked differently, and what came of it."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from sixnd.planner.result import Plan
+from sixnd.scenario.fields import Number
+from sixnd.scenario.inputs import INPUTS
+from sixnd.step.ranking import name_layout
+from sixnd.units import COUNT, DAYS, GPU_BYTES, KW, MWH, SHARE, USD, WHOLE
+from sixnd.views.document import Document, Section, Table
+
+_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "Parameters": ("work.params", COUNT.show),
+    "Tokens": ("work.tokens", COUNT.show),
+    "GPUs": ("cluster.gpus", WHOLE.show),
+    "Time": ("schedule.days", DAYS.show),
+    "Time, P90": ("schedule.days_p90", DAYS.show),
+    "Rent": ("cost.rental_usd", USD.show),
+    "Rent, P90": ("cost.rental_usd_p90", USD.show),
+    "Capital to buy": ("cost.capex_usd", USD.show),
+    "MFU": ("speed.mfu", SHARE.show),
+    "Tokens/s per GPU": ("speed.tokens_per_s_per_gpu", COUNT.show),
+    "Goodput": ("reliability.goodput", SHARE.show),
+    "Peak memory": ("memory.peak_bytes", GPU_BYTES.show),
+    "Power": ("power.facility_kw", KW.show),
+    "Energy": ("power.energy_mwh", MWH.show),
+}
+
+
+def side_by_side(a: Plan, b: Plan) -> Document:
+    figures = [_figure_row(label, *way, a, b) for label, way in _FIGURES.items()]
+    settings = [
+        (input_.label, _setting(name, a), _setting(name, b))
+        for name, input_ in INPUTS.items()
+        if getattr(a.scenario, name) != getattr(b.scenario, name)
+    ]
+    settings = [row for row in settings if row[1] != row[2]]
+    layouts = [name_layout(plan.chosen_layout) if plan.chosen_layout else "-" for plan in (a, b)]
+    return [
+        Section("", [Table(("What differs", "A", "B"), [*settings, ("Layout", *layouts)], "lll")]),
+        Section("", [Table(("Figure", "A", "B", "B against A"), figures)]),
+    ]
+
+
+def _figure_row(
+    label: str, path: str, show: Callable[[float], str], a: Plan, b: Plan
+) -> tuple[str, ...]:
+    first, second = map(attrgetter(path), (a, b))
+    shown = ["-" if value is None else show(value) for value in (first, second)]
+    if not first or second is None or shown[0] == shown[1]:
+        return (label, *shown, "")
+    return (label, *shown, f"{second / first - 1:+,.1%}".replace("-", "\N{MINUS SIGN}"))
+
+
+def _setting(name: str, plan: Plan) -> str:
+    value: Any = getattr(plan.scenario, name)
+    input_ = INPUTS[name]
+    if value is None:
+        return "auto"
+    if isinstance(input_, Number):
+        return input_.unit.show(value)
+    return {"model": plan.work.model, "gpu": plan.cluster.gpu_name}.get(name, str(value))

@@ -1,0 +1,139 @@
+"""Each command as an endpoint. A body is a plan file's content, with the command's own options."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field
+
+from sixnd.architecture.load import load_preset
+from sixnd.architecture.summary import model, summarise
+from sixnd.errors import InputError, quoted
+from sixnd.hardware.accelerators import catalogue_accelerator
+from sixnd.hardware.summary import gpus
+from sixnd.launchers.exporting import export
+from sixnd.planner.planning import SUBJECTS, plan_of, run_of, subjects_in
+from sixnd.planner.ranking import DEFAULT_TOP, layouts
+from sixnd.planner.sizing import scale
+from sixnd.planner.sweeps import combinations, sweep_of
+from sixnd.views.outputs import FORMS
+from sixnd.web.guard import MAX_LAYOUTS, MAX_SWEEP_POINTS, check_references, checked_plan_file
+from sixnd.web.openapi import MODEL_INPUTS, taking
+from sixnd.web.protocol import Body, Options, as_file, as_json, read
+
+# The handlers are not async, so each runs in a thread and a slow one holds up no other.
+router = APIRouter(prefix="/api", generate_unique_id_function=lambda route: route.name)
+
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".json": "application/json",
+    ".md": "text/markdown",
+    ".toml": "application/toml",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+class RunOptions(Options):
+    phase: str | int | None = Field(None, description="One phase, by name or number")
+
+    @property
+    def phase_name(self) -> str | None:
+        return None if self.phase is None else str(self.phase)
+
+
+class PlanOptions(RunOptions):
+    show: str | list[str] = Field("", description=f"Studies to add: {', '.join(SUBJECTS)} or all")
+
+
+class SweepOptions(RunOptions):
+    vary: dict[str, str | list[Any]] | list[str] | str = Field(
+        [], description=f"Inputs and their values; at most {MAX_SWEEP_POINTS} combinations"
+    )
+    paired: bool = Field(False, description="Take the values in step, not in every combination")
+
+
+class LayoutOptions(RunOptions):
+    top: int = Field(DEFAULT_TOP, ge=1, le=MAX_LAYOUTS, description="Layouts to list")
+
+
+class ScaleOptions(RunOptions):
+    compare_tokens: float | str | list[float | str] = Field([], description="Other token counts")
+
+
+@router.post("/plan", name="plan", **taking(PlanOptions))
+def post_plan(body: Body) -> Response:
+    """How many GPUs, for how long, at what cost: the JSON of `sixnd plan --json`."""
+    asked = read(body, PlanOptions)
+    subjects = subjects_in(asked.show)
+    return as_json(plan_of(checked_plan_file(asked.inputs), asked.phase_name, subjects))
+
+
+@router.post("/sweep", name="sweep", **taking(SweepOptions, vary={"gpu": ["h100", "b200"]}))
+def post_sweep(body: Body) -> Response:
+    """Plans side by side: the JSON of `sixnd sweep --json`."""
+    asked = read(body, SweepOptions)
+    changes = combinations(asked.vary, asked.paired, MAX_SWEEP_POINTS)
+    base = run_of(checked_plan_file(asked.inputs), asked.phase_name)
+    for change in changes:
+        check_references(base.overridden(**change))
+    return as_json(sweep_of(base, changes))
+
+
+@router.post("/layouts", name="layouts", **taking(LayoutOptions))
+def post_layouts(body: Body) -> Response:
+    """The parallel layouts of a job, best first: the JSON of `sixnd layouts --json`."""
+    asked = read(body, LayoutOptions)
+    checked_plan_file(asked.inputs)
+    return as_json(layouts(asked.inputs, phase=asked.phase_name, top=asked.top))
+
+
+@router.post("/scale", name="scale", **taking(ScaleOptions))
+def post_scale(body: Body) -> Response:
+    """The best model size and token count for a budget: the JSON of `sixnd scale --json`."""
+    asked = read(body, ScaleOptions)
+    checked_plan_file(asked.inputs)
+    return as_json(scale(asked.inputs, phase=asked.phase_name, compare_tokens=asked.compare_tokens))
+
+
+@router.post("/download/{form}", name="download", **taking(RunOptions))
+def post_download(form: str, body: Body) -> Response:
+    """The plan as a file, as `sixnd plan -o` writes it. `form` is html, md, xlsx, toml or json."""
+    ending, asked = f".{form}", read(body, RunOptions)
+    if ending not in FORMS:
+        forms = ", ".join(each.removeprefix(".") for each in FORMS)
+        raise HTTPException(404, f"there is no form {quoted(form)}. Ask for one of {forms}.")
+    result = plan_of(checked_plan_file(asked.inputs), asked.phase_name)
+    media_type = _MEDIA_TYPES.get(ending, "application/octet-stream")
+    return as_file(f"plan{ending}", FORMS[ending](result, Path()), media_type)
+
+
+@router.post("/export/{target}", name="export", **taking(RunOptions))
+def post_export(target: str, body: Body) -> Response:
+    """A launch file for megatron, torchtitan, deepspeed or slurm: `sixnd export --json`."""
+    asked = read(body, RunOptions)
+    checked_plan_file(asked.inputs)
+    return as_json(export(target, asked.inputs, phase=asked.phase_name))
+
+
+@router.post("/model", name="model", **taking(None))
+def post_model(body: Body) -> Response:
+    """The shape, parameters and FLOPs of a model: the JSON of `sixnd model --json`."""
+    inputs = checked_plan_file(read(body, Options).inputs).scenario.given()
+    if other := next((name for name in inputs if name not in MODEL_INPUTS), None):
+        raise InputError(f"{other} has no bearing on a model's size. Leave it out.", other)
+    if isinstance(inputs.get("model"), str):
+        return as_json(summarise(load_preset(inputs["model"]), inputs.get("seq_len")))
+    return as_json(model(**inputs))
+
+
+@router.get("/model", name="presets")
+def get_presets() -> Response:
+    """The models that are known by name: the JSON of `sixnd model --json`."""
+    return as_json(model())
+
+
+@router.get("/gpus", name="gpus")
+def get_gpus(name: Annotated[list[str] | None, Query()] = None) -> Response:
+    """The catalogue, or the accelerators named: the JSON of `sixnd gpus --json`."""
+    parts = [catalogue_accelerator(each) for typed in name or () for each in typed.split(",")]
+    return as_json(gpus(*(part.id for part in parts)))  # an id is never taken for a file

@@ -1,0 +1,86 @@
+"""Requests and responses: a body of limited size in, and JSON, a file or an error out."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, HTTPException, Request, Response
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sixnd.errors import InputError, NoPlanError, quoted
+from sixnd.files import mapping_of
+from sixnd.records import Record, plain
+from sixnd.web.guard import MAX_BODY_BYTES
+
+BAD_INPUT, TOO_LARGE, NO_PLAN = 400, 413, 422
+_MAX_DEPTH = 32
+
+
+class Options(BaseModel):
+    """A command's own options. The other keys of a body are inputs."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+async def _bytes_of(request: Request) -> bytes:
+    refusal = HTTPException(
+        TOO_LARGE, f"the request is larger than the limit of {MAX_BODY_BYTES / 1e6:g} MB."
+    )
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise refusal
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > MAX_BODY_BYTES:
+            raise refusal
+    return bytes(data)
+
+
+Body = Annotated[bytes, Depends(_bytes_of)]
+
+
+def read(body: bytes, options: type[OptionsT], origin: str = "request.json") -> OptionsT:
+    content = mapping_of(body, origin)
+    if _is_deeper(content, _MAX_DEPTH):
+        raise InputError(f"{origin} is nested more than {_MAX_DEPTH} deep.")
+    try:
+        return options.model_validate(content)
+    except ValidationError as invalid:
+        fault = invalid.errors()[0]
+        name = str(fault["loc"][0]) if fault["loc"] else None
+        reason = fault["msg"].removeprefix("Input ")
+        raise InputError(
+            f"{name or origin}: {reason}; got {quoted(fault['input'])}.", name
+        ) from None
+
+
+def as_json(content: Record | Mapping[str, Any], status: int = 200) -> Response:
+    return Response(json.dumps(plain(content)), status, media_type="application/json")
+
+
+def as_file(name: str, content: str | bytes, media_type: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type=media_type)
+
+
+async def as_failure(request: Request, error: Exception) -> Response:
+    """The command line's message. Where no plan exists, the nearest comes with it."""
+    if isinstance(error, NoPlanError):
+        nearest = error.nearest.to_dict() if isinstance(error.nearest, Record) else {}
+        return as_json(nearest | {"error": str(error), "field": None}, NO_PLAN)
+    message, status = getattr(error, "detail", str(error)), getattr(error, "status_code", BAD_INPUT)
+    return as_json({"error": message, "field": getattr(error, "field", None)}, status)
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(item, depth - 1) for item in items)
