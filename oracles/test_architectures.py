@@ -50,7 +50,8 @@ EXTRA_FIELDS = {
 NOT_SIZES = re.compile(r"token_id|token_index|^_|transformers_version|chunk_size_feed_forward")
 # A refusal is right for a model that cannot run, or on which its implementations disagree.
 RIGHT_REFUSALS = re.compile(
-    r"not divide among|cannot use|is not supported, only with|usual pattern|per_tok is missing|top_k_experts is missing"
+    r"not divide among|cannot use|(per_tok|top_k_experts) is missing"
+    r"|is not supported, only with|usual pattern"
 )
 NOT_MULTIPLIED = re.compile(
     r"bias|conv1d|A_log|_norm.weight|wpe|embed_positions|per_layer\.|hc_head"
@@ -159,7 +160,6 @@ def check_mutants(values, seed, count):
         except InputError as refusal:
             assert RIGHT_REFUSALS.search(str(refusal)), mutant
     assert exact >= count // 6
-    print(f"exact mutants: {exact}")
 
 
 def class_defaults(family):
@@ -182,7 +182,11 @@ def test_a_config_that_omits_everything_has_the_class_defaults(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_config_as_transformers_saves_it(family):
     model = build(shallow(class_defaults(family), random.Random(5)))
-    check(json.loads(model.config.to_json_string(use_diff=False)), model)
+    saved = json.loads(model.config.to_json_string(use_diff=False))
+    check(saved, model)
+    omitting = architecture_from_config({"model_type": family, **NEEDED.get(family, {})}, "x")
+    spelled_out = architecture_from_config(saved, "x")
+    assert (spelled_out.style, spelled_out.max_seq_len) == (omitting.style, omitting.max_seq_len)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -25,8 +25,10 @@ _SIZE_INSTEAD = (
 
 def load_architecture(ref: str | os.PathLike[str]) -> Architecture:
     """A file or folder that exists comes first, then a preset. Only a Hub id uses the network."""
-    typed = os.fspath(ref).strip()
-    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's own raises for an unknown user)
+    typed = str(os.fspath(ref) if isinstance(ref, os.PathLike) else ref).strip()
+    if "\0" in typed:
+        raise InputError(_unknown_preset(typed), "model")
+    path = Path(_expanded(typed))
     if typed and _is_folder(path) and _exists(path / CONFIG_FILE):
         return _from_file(path / CONFIG_FILE)
     if _exists(path) and not _is_folder(path):
@@ -73,14 +75,14 @@ def _language_model(outer: Config, model_type: str) -> Architecture:
     text = outer.get("text_config")
     if not isinstance(text, Mapping):
         outer.refuse(f"a {model_type} config needs a text_config with the language model's sizes.")
-    text_type = text.get("model_type") or MULTIMODAL[model_type]
-    if text_type == model_type:
-        text_type = MULTIMODAL[model_type]
+    text_type = str(text.get("model_type") or model_type)
+    text_type = MULTIMODAL.get(text_type, text_type)
     tie = "tie_word_embeddings"
     if tie in text and outer.get(tie) not in (None, text[tie]):
         outer.note(f"The config gives {tie} twice; the value in text_config is used.")
     outer.note("Only the language model is counted, without any vision or audio encoder.")
-    inherited = {} if outer.get(tie) is None else {tie: outer.get(tie)}
+    obeys_outer = outer.get(tie) is not None and model_type != "llama4"  # as in transformers
+    inherited = {tie: outer.get(tie)} if obeys_outer else {}
     return architecture_from_config({**inherited, **text, "model_type": text_type}, outer.name)
 
 
@@ -143,7 +145,7 @@ def _not_found(typed: str, path: Path) -> str:
 
 
 def _unknown_preset(typed: str) -> str:
-    if re.fullmatch(r"[\d.]+ ?[mbt]", typed, re.IGNORECASE):
+    if re.fullmatch(r"[\d.]{1,9} ?[mbt]", typed, re.IGNORECASE):
         return f"{quoted(typed)} is a size, not a model. Write --params {typed}."
     nearest = did_you_mean(typed, preset_spellings())
     return (
@@ -152,6 +154,7 @@ def _unknown_preset(typed: str) -> str:
     )
 
 
-# Path's own tests raise on a name that is too long or may not be read; these answer no.
+# Path's own methods raise on an unknown user, or a name that is too long; these do not.
+_expanded = os.path.expanduser
 _exists = os.path.exists
 _is_folder = os.path.isdir

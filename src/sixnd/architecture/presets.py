@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sixnd.architecture.config import Sizes
 
 _PRESETS_FILE = Path(__file__).with_name("presets.toml")
+_LONGEST_NAME = 200
 _OWN_KEYS = ("like", "also", "sizes", "null", "source")
 # Fine-tunes and repackagings have the shape of their base model.
 _DECORATION = re.compile(r"^meta[-_ ]|([-_ ](base|chat|hf|instruct|it|pt))+$")
@@ -37,7 +38,7 @@ def preset_spellings() -> dict[str, str]:
 
 def find_preset(typed: str) -> Preset | None:
     """The preset of this name, in any case and with or without its hyphens."""
-    name = _names_by_spelling().get(_spelling(typed))
+    name = _names_by_spelling().get(_spelling(typed[:_LONGEST_NAME]))
     if name is None:
         return None
     table = _inherited(name)

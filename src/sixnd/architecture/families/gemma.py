@@ -51,7 +51,12 @@ def gemma3_text(config: Config) -> Architecture:
 @family(
     _SIZES._replace(layers=30, vocab=262144, context=131072),
     _GEMMA,
-    {"sliding_window": 512, "global_head_dim": 512, "rope_theta": 1e6},
+    {
+        "sliding_window": 512,
+        "global_head_dim": 512,
+        "rope_theta": 1e6,
+        "partial_rotary_factor": 0.25,
+    },
     {"hidden_size_per_layer_input": 256, "vocab_size_per_layer_input": 262144},
     spellings=_SPELLINGS | {"num_experts_per_tok": ("top_k_experts",)},
 )
