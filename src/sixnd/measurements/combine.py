@@ -148,7 +148,7 @@ def _with_companions(placed: list[Placed], trace: Trace) -> list[Placed]:
     for companion in reversed(trace.launches):
         start_s = companion.started_s
         after = [launch for launch in bare if not start_s or _first_clock(launch) >= start_s]
-        is_timed = start_s and all(map(_first_clock, bare))
+        is_timed = start_s and all(launch.first and launch.first.clock_s for launch in bare)
         if twin := (after[:1] if is_timed else bare[-1:]):
             twin[0].overlay(companion)
             bare.remove(twin[0])

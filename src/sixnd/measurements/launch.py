@@ -201,13 +201,16 @@ class Launch:
         for name, sample in later.stalls.items():
             self.stalls[name].absorb(sample)
 
+    def _resumed_from(self, later: "Launch") -> int:
+        """Where no line says, one logging interval before the later launch's first line."""
+        if later.resumed_from is not None or not later.first:
+            return later.resumed_from or 0
+        return max(0, later.first.step - (self.interval or later.interval or 1))
+
     def _end_before(self, later: "Launch") -> None:
         lost = None
         if self.last and later.first:
-            resumed = later.resumed_from
-            if resumed is None:
-                resumed = max(0, later.first.step - (self.interval or later.interval or 1))
-            lost = max(0, self.last.step - resumed)
+            lost = max(0, self.last.step - self._resumed_from(later))
             self.counts["repeated_steps"] += lost
         planned = self.exited or (self.fault.cause == "time_limit" if self.fault else not lost)
         self.counts["failures"] += not planned
@@ -225,13 +228,15 @@ class Launch:
                 self.steady[name].absorb(sample)
             self.peaks = _largest(self.peaks, later.peaks)
         else:
-            self._retire_steady(later.first.step if later.first else 0)
+            self._retire_steady(self._resumed_from(later))
             self.steady, self.steady_batch, self.peaks = later.steady, None, later.peaks
             self.averages = {}
         self.averages |= later.averages
         self.steady_batch = later.steady_batch or self.steady_batch
         self.earlier_steps += later.earlier_steps
         self.earlier_s += later.earlier_s
+        if "seq_len" in later.facts:  # it describes its own setup
+            self.facts = {name: self.facts[name] for name in self.facts.keys() - set(SETUP)}
         self.facts |= later.facts
         self.first, self.last = self.first or later.first, later.last
         self.interval = later.interval or self.interval

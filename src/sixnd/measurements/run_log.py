@@ -12,7 +12,7 @@ from sixnd.architecture.presets import preset_names
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.faults import Fault
-from sixnd.measurements.launch import End, Launch
+from sixnd.measurements.launch import End, Launch, Window
 from sixnd.measurements.speed import Speed, product, ratio, speed_of
 from sixnd.measurements.text import moment_of
 from sixnd.scenario.layout import Pins, Recipe
@@ -35,6 +35,7 @@ class RunLog:
     steady_windows: int = 0
     spread: tuple[float, float] = (1.0, 1.0)  # P10 and P90 of the step time, over its median
 
+    began_at_step: int | None = None  # where `elapsed_s` starts
     first_step: int | None = None
     last_step: int | None = None
     total_steps: int | None = None
@@ -149,6 +150,7 @@ def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
     has_one_clock = run.dated or run.launches == 1
     return replace(
         log,
+        began_at_step=_began_at_step(run, first),
         first_step=first.step,
         last_step=last.step,
         total_steps=last.total_steps or facts.get("total_steps"),
@@ -164,6 +166,15 @@ def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
         resized_s=run.resized_s,
         last_seen=moment_of(ended_s) if ended_s else None,
     )
+
+
+def _began_at_step(run: Launch, first: Window) -> int:
+    if run.dated and run.started_s == first.clock_s:
+        return first.step
+    if run.announced:
+        return run.resumed_from or 0
+    # A clock of its own starts with the launch, which was as many steps ago as it has time for.
+    return max(0, round(first.step - (ratio(first.clock_s, run.step_time_s) or 0)))
 
 
 def _between(start_s: float | None, end_s: float | None) -> float | None:

@@ -1,0 +1,1 @@
+"""Measurements held against a plan: `track` and `audit`."""

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
+from sixnd.cli.output import emit
+from sixnd.cli.reading import PlanOption, progress_bar
+from sixnd.scenario.work import ClusterInputs
+from sixnd.tracking.auditor import audit
+from sixnd.views.audit import describe
+
+PROBE_FILE = Path("sixnd-probe.json")
+_INPUTS = (
+    *ClusterInputs.model_fields,
+    *("oversubscription", "model", "params", "active_params", "tokens", "seq_len", "global_batch"),
+    *("days", "precision", "framework"),
+)
+
+
+@takes_inputs(_INPUTS)
+def command(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Diagnostics; - is standard input"),
+    ] = None,
+    plan: PlanOption = None,
+    phase: PhaseName = None,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Measure this machine's first GPU, through torch")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(help=f"Where --probe saves its result (default {PROBE_FILE})")
+    ] = None,
+    as_json: AsJson = False,
+    **inputs: Any,
+) -> None:
+    """Check a cluster against the catalogue and a plan; with no file, list its acceptance tests.
+
+    Reads nvidia-smi CSV, nccl-tests, p2pBandwidthLatencyTest, probe files and kernel logs.
+
+    sixnd audit gpus.csv all-reduce.txt --gpu h100 --nic-gbps 400
+    """
+    with progress_bar() as progress:
+        report = audit(
+            *files or (),
+            plan=plan,
+            phase=phase,
+            probe=probe,
+            out=out or (PROBE_FILE if probe else None),
+            progress=progress,
+            **typed(inputs),
+        )
+    emit(report, describe, as_json)

@@ -1,0 +1,96 @@
+"""A finding, and the cluster that diagnostics are held against."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sixnd.hardware.machine import Machine, machine_for
+from sixnd.measurements.devices import known_gpu, model_of
+from sixnd.planner.result import Plan
+from sixnd.tracking.marks import Mark
+from sixnd.units import GIB, MIB, three_digits
+
+Status = Literal["fail", "warn", "unchecked", "pass"]  # the gravest first
+_MAX_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    check: str
+    message: str
+    value: float | None = None
+    pass_mark: float | None = None
+    unit: str | None = None
+    file: str = ""
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The cluster as it was sold, as far as the flags and the plan say."""
+
+    sold: Machine | None
+    installation: dict[str, Any]  # arguments of `machine_for`
+    plan: Plan | None = None
+
+    def machine(self, gpu_names: Sequence[str]) -> Machine | None:
+        """The sold one, or else the usual installation of the part that the file names."""
+        gpus = {known_gpu(name) for name in gpu_names}
+        gpu = gpus.pop() if len(gpus) == 1 else None
+        if self.sold or not gpu:
+            return self.sold
+        return machine_for(gpu, **self.installation)
+
+
+def held_against(
+    check: str, value: float, mark: Mark, unit: str, advice: str, below: Status = "fail"
+) -> Finding:
+    passes = value >= mark.value
+    message = (
+        f"{three_digits(value)} {unit}, {'against' if passes else 'below'} a pass mark of "
+        f"{three_digits(mark.value)} ({mark.basis})."
+    )
+    if passes:
+        return Finding("pass", check, message, value, mark.value, unit)
+    return Finding(below, check, f"{message} {advice}", value, mark.value, unit)
+
+
+def part_findings(gpu_names: Sequence[str], expected: Expected) -> Iterator[Finding]:
+    models = list(dict.fromkeys(map(model_of, gpu_names)))
+    sold = expected.sold.gpu if expected.sold else None
+    wrong = [model_of(name) for name in gpu_names if sold and not _is_part(name, expected)]
+    if sold and wrong:
+        message = f"{listed(dict.fromkeys(wrong))}, where the {sold.name} is expected."
+        yield Finding("fail", "Part", message)
+    elif len(models) > 1:
+        yield Finding("fail", "Part", f"Mixed: {listed(models)}. Do not plan them as one type.")
+    elif sold and models:
+        yield Finding("pass", "Part", f"{models[0]}, as expected.")
+    elif models and not known_gpu(gpu_names[0]):
+        message = f"The {models[0]} is not in the catalogue. Give --gpu a hardware file."
+        yield Finding("unchecked", "Part", message)
+
+
+def _is_part(driver_name: str, expected: Expected) -> bool:
+    """A part from a user's file is the one named if the catalogue does not claim that name."""
+    assert expected.sold
+    sold, found = expected.sold.gpu, known_gpu(driver_name)
+    if known_gpu(sold.id) == sold:
+        return found == sold
+    return found is None or found.bf16_tflops == sold.bf16_tflops
+
+
+def listed(items: Iterable[object]) -> str:
+    words = [str(item) for item in items]
+    if len(words) > _MAX_LISTED:
+        words[_MAX_LISTED - 1 :] = [f"{len(words) - _MAX_LISTED + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def binary_size(size_bytes: int) -> str:
+    unit, name = (GIB, "GiB") if size_bytes >= GIB else (MIB, "MiB")
+    return f"{three_digits(size_bytes / unit)} {name}"
+
+
+def gpus_named(indices: Sequence[int]) -> str:
+    return f"GPU{'s' * (len(indices) > 1)} {listed(indices)}"

@@ -1,0 +1,135 @@
+"""The run that is tracked: its log, completed by the flags and then by the plan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sixnd.errors import InputError, flag
+from sixnd.hardware.accelerators import Accelerator, find_accelerator
+from sixnd.measurements.formats.sacct import Accounting
+from sixnd.measurements.run_log import SETTINGS, RunLog
+from sixnd.planner.setting import Setting
+from sixnd.planner.workload import Size
+from sixnd.scenario.inputs import SPEEDS, Scenario
+from sixnd.scenario.layout import Pins
+from sixnd.step.frameworks import NEWEST_YEAR
+from sixnd.tracking.intent import Intent
+from sixnd.units import COUNT
+
+SIZES = ("gpus", "seq_len", "global_batch")
+SAME_MODEL_WITHIN = 0.05
+# These ask a planner's question, or would tell the step model the answer.
+_NOT_OF_THE_RUN = {
+    *SPEEDS,
+    *("calibration", "models", "flops", "tokens_per_param", "days", "budget", "power_mw"),
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    log: RunLog
+    account: Accounting | None
+    intent: Intent
+    gpu: Accelerator | None
+    size: Size | None
+    setting: Setting | None  # for the planner's models; None if they cannot take this run
+    notes: tuple[str, ...]
+
+    @property
+    def gpus(self) -> int | None:
+        return self.log.facts.get("gpus")
+
+    @property
+    def price_per_gpu_hour(self) -> float | None:
+        given = self.intent.scenario.price_per_gpu_hour
+        listed = self.gpu.rent.usd if self.gpu and self.gpu.rent else None
+        return listed if given is None else given
+
+    def lacks(self, *names: str) -> tuple[str, ...]:
+        """The flags that would supply those of these inputs that are unknown."""
+        known = dict(self.log.facts) | {
+            "gpu": self.gpu,
+            "model": self.size,
+            "price_per_gpu_hour": self.price_per_gpu_hour,
+        }
+        return tuple(flag(name) for name in names if known.get(name) is None)
+
+
+def subject_of(log: RunLog | None, account: Accounting | None, intent: Intent) -> Subject:
+    logged = log or RunLog(files=(), program=None)
+    typed, planned = intent.flags.given(), intent.scenario.given()
+    elsewhere = {name: getattr(intent.scenario, name) for name in SETTINGS if name in planned}
+    if "tp" in logged.facts or "zero" in logged.facts:  # never half the plan's layout
+        elsewhere = {name: elsewhere[name] for name in elsewhere.keys() - Pins.model_fields.keys()}
+    if intent.plan:
+        elsewhere["gpus"] = intent.plan.cluster.gpus
+    borrowed = [name for name in SIZES if name in elsewhere and name not in typed]
+    if account and account.gpus:
+        elsewhere["gpus"], borrowed = account.gpus, [name for name in borrowed if name != "gpus"]
+    log = logged.knowing(
+        **{name: fact for name, fact in elsewhere.items() if name not in logged.facts}
+    ).knowing(**{name: getattr(intent.flags, name) for name in SETTINGS if name in typed})
+
+    gpu = None if "gpu" in typed else log.gpu
+    if gpu is None and intent.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):
+        gpu = find_accelerator(intent.scenario.gpu)
+    said = Setting.of(_of_the_run(planned)).given_size
+    size = said
+    if (model := log.architecture) and not (intent.flags.model or intent.flags.params):
+        size = Size(model, model.params, model.active_params, model.flop_params, "counted")
+    notes = list(_differences(logged, intent, said, gpu))
+    if borrowed := [flag(name) for name in borrowed if name not in logged.facts]:
+        notes.append(f"The files do not give {', '.join(borrowed)}, so the plan's is used.")
+    try:
+        setting = _setting(log, intent, gpu, size)
+    except InputError as error:
+        setting = None
+        notes.append(f"Nothing is predicted for this run: {' '.join(str(error).split())}")
+    return Subject(log, account, intent, gpu, size, setting, tuple(notes))
+
+
+def _of_the_run(inputs: dict[str, Any]) -> Scenario:
+    return Scenario.of({name: inputs[name] for name in inputs.keys() - _NOT_OF_THE_RUN})
+
+
+def _setting(log: RunLog, intent: Intent, gpu: Accelerator | None, size: Size | None) -> Setting:
+    left_out = {*SETTINGS, "model", "params", "active_params"}
+    inputs = {name: v for name, v in intent.scenario.given().items() if name not in left_out}
+    inputs |= log.settings
+    if "year" in inputs:
+        inputs["year"] = max(2015, min(inputs["year"], NEWEST_YEAR))
+    if gpu is None:
+        inputs.pop("precision", None)  # it could be one that the stand-in GPU lacks
+    elif gpu is log.gpu:
+        inputs["gpu"] = gpu.id
+    if log.checkpoint_stall_s and "checkpoint_seconds" not in inputs:
+        inputs["checkpoint_seconds"] = max(0.01, log.checkpoint_stall_s)
+    return replace(Setting.of(_of_the_run(inputs)), given_size=size)
+
+
+def _differences(
+    log: RunLog, intent: Intent, said: Size | None, gpu: Accelerator | None
+) -> Iterator[str]:
+    typed = intent.flags.model_fields_set
+    for name in SIZES:
+        own, other = log.facts.get(name), getattr(intent.scenario, name)
+        if name == "gpus" and intent.plan:
+            other = intent.plan.cluster.gpus
+        if own and other and own != other:
+            yield (
+                f"{flag(name)} {other:,} is used in place of the log's {own:,}."
+                if name in typed
+                else f"The run has {flag(name)} {own:,}, and the plan {other:,}."
+            )
+    params = log.architecture.params if log.architecture else log.facts.get("params")
+    if params and said and abs(said.params / params - 1) > SAME_MODEL_WITHIN:
+        source = "the one given" if typed & {"model", "params"} else "the plan's"
+        yield (
+            f"The log's model has {COUNT.show(params)} parameters, and {source} "
+            f"{COUNT.show(said.params)}. Are they the same run?"
+        )
+    if log.gpu and intent.names_gpu and (named := find_accelerator(intent.scenario.gpu)) != log.gpu:
+        source = "--gpu" if "gpu" in typed else "the plan"
+        yield f"The log names the {log.gpu.name}, and {source} the {named.name}."
+    if not gpu and "gpu_name" in log.facts:
+        yield f"The {log.facts['gpu_name']} is not in the catalogue. Give --gpu a hardware file."
