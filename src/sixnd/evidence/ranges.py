@@ -1,9 +1,20 @@
-"""How far a run's speed may lie from its prediction."""
+"""The P10-P90 range of a predicted speed, and what calibration makes of both."""
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from sixnd.evidence.calibration import Calibration
+from sixnd.evidence.published import published
+from sixnd.evidence.spread import ALLOWANCES, bands, risks_of
+from sixnd.evidence.traits import Traits, run_traits
+from sixnd.evidence.transfer import Transfer
 from sixnd.step.job import Job, Layout
+from sixnd.step.layouts import Floats
+
+UNFAMILIAR = 0.5  # the risk of a job with the equal of three like runs
+FAR = 0.9  # calibration that leaves this share of the range has said little
+_METHODS = {"lora": "LoRA", "qlora": "QLoRA"}
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,50 @@ class Forecast:
 
 
 def forecast(job: Job, layout: Layout, calibration: Calibration) -> Forecast:
-    """A prior, until cross-validated errors exist."""
-    width = 1.25 if job.architecture.is_moe else 1.15
-    return Forecast(1.0, 1 / width, width)
+    traits, known = Traits.of([run_traits(job, layout)]), published()
+    low, high = bands(traits, known.traits, known.spread)
+    factor, p10, p90 = (part.item() for part in calibrated(traits, low, high, calibration.transfer))
+    notes = []
+    if reasons := _reasons(job, traits, known.traits):
+        notes.append(f"The range is wider than usual: {'; '.join(reasons)}.")
+    if calibration.transfer:
+        notes.append(_moved(factor, np.log(p90) / high.item(), traits, calibration.transfer))
+    return Forecast(factor, p10, p90, tuple(notes))
+
+
+def calibrated(
+    traits: Traits, low: Floats, high: Floats, transfer: Transfer | None
+) -> tuple[Floats, Floats, Floats]:
+    """The factor, P10 and P90 of a `Forecast` for each run, from its uncalibrated band."""
+    shift, left = transfer.to(traits) if transfer else (np.zeros(len(traits)), 1.0)
+    return np.exp(shift), np.exp(low * left), np.exp(high * left)
+
+
+def _reasons(job: Job, traits: Traits, known: Traits) -> list[str]:
+    gpu, recipe = job.machine.gpu, job.recipe
+    moe, unfamiliar = risks_of(traits, known)[0]
+    names = {
+        "gpu": gpu.name,
+        "topology": "PCIe" if gpu.topology == "pcie" else gpu.topology,
+        "method": _METHODS.get(recipe.method),
+        "schedule": recipe.pipeline_schedule,
+    }
+    reasons = [each.reason.format(**names) for each in ALLOWANCES if each.extent(traits, known)[0]]
+    if unfamiliar > UNFAMILIAR and not reasons:
+        reasons.append("few published runs resemble this one")
+    return ["mixtures of experts are predicted less well"] * int(moe) + reasons
+
+
+def _moved(factor: float, left: float, traits: Traits, transfer: Transfer) -> str:
+    note = (
+        f"Calibration moves the speed by {factor - 1:+.1%} and narrows its range by {1 - left:.0%}."
+    )
+    nearest = transfer.runs.take(traits.distance(transfer.runs).argmin(axis=1))
+    differences = [
+        f"{name} ({nearest[name][0]})"
+        for name in ("gpu", "framework", "precision")
+        if nearest[name][0] != traits[name][0]
+    ]
+    if differences:
+        return f"{note} The nearest run differs in {' and '.join(differences)}, so it counts less."
+    return f"{note} The plan is far from what was measured." if left > FAR else note

@@ -1,6 +1,6 @@
 """What makes two runs alike. Nothing here knows a run's id, group or source, or a model's name."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import log2
 from typing import Any, Self
@@ -24,6 +24,7 @@ JOB_WEIGHTS = {
     "precision": 0.25,
     "attention": 1.0,
     "method": 2.0,
+    "optimizer_offload": 2.0,
     "moe": 2.0,
     "params": 0.125,
     "active_params": 0.125,
@@ -67,6 +68,10 @@ def job_traits(job: Job, gpus: int) -> dict[str, Any]:
         "active_params": log2(model.active_params),
         "seq_len": log2(job.seq_len),
         "gpus": log2(gpus),
+        "provisional": float(gpu.provisional),
+        "topology": gpu.topology,
+        "schedule": recipe.pipeline_schedule,
+        "optimizer_offload": float(recipe.optimizer_offload),
     }
 
 
@@ -97,11 +102,7 @@ class Traits:
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]]) -> Self:
         listed = list(rows)
-        return cls.of_columns({name: [row[name] for row in listed] for name in listed[0]})
-
-    @classmethod
-    def of_columns(cls, columns: Mapping[str, Sequence[Any]]) -> Self:
-        return cls({name: np.array(values) for name, values in columns.items()})
+        return cls({name: np.array([row[name] for row in listed]) for name in listed[0]})
 
     def __len__(self) -> int:
         return len(self["gpus"])
@@ -109,7 +110,7 @@ class Traits:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
 
-    def take(self, which: Ints | Bools) -> Self:
+    def take(self, which: Ints | Bools | slice) -> Self:
         return type(self)({name: column[which] for name, column in self.columns.items()})
 
     def distance(self, others: "Traits", weights: Mapping[str, float] = JOB_WEIGHTS) -> Floats:

@@ -1,0 +1,101 @@
+"""How far from its prediction a run may turn out, in the logarithm of its speed.
+
+The width is fitted to held-out errors. Where no run could show an error, an allowance is added.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sixnd.evidence.traits import Traits
+from sixnd.step.layouts import Floats
+
+FEW_RUNS, FEW_VENDOR_RUNS = 3, 50
+_FIT_ROUNDS = 30
+_ROUNDING = 1e-3  # of the stored traits
+
+
+@dataclass(frozen=True)
+class Spread:
+    """P10 and P90 for a dense model among countless like runs, and the factors on both."""
+
+    low: float
+    high: float
+    moe: float
+    unfamiliar: float  # for a job with no like run at all
+
+    def widening(self, risks: Floats) -> Floats:
+        return np.asarray(np.exp(risks @ np.log([self.moe, self.unfamiliar])))
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A width, by judgement, for what the known runs do not cover; `extent` multiplies it."""
+
+    width: float
+    extent: Callable[[Traits, Traits], Floats]
+    reason: str
+
+
+def _rare(trait: str, few: int = FEW_RUNS) -> Callable[[Traits, Traits], Floats]:
+    return lambda jobs, known: 1.0 * ((jobs[trait][:, None] == known[trait]).sum(1) < few)
+
+
+def _doublings_beyond(trait: str) -> Callable[[Traits, Traits], Floats]:
+    return lambda jobs, known: np.maximum(jobs[trait] - known[trait].max() - _ROUNDING, 0)
+
+
+ALLOWANCES = (
+    Allowance(0.25, lambda jobs, _: jobs["provisional"], "the {gpu} has only announced figures"),
+    Allowance(0.06, _rare("gpu"), "there are few or no published runs on the {gpu}"),
+    Allowance(0.10, _rare("vendor", FEW_VENDOR_RUNS), "nearly all published runs are on NVIDIA"),
+    Allowance(0.12, _rare("topology"), "published runs do not cover {topology} links"),
+    Allowance(0.15, _rare("method"), "published runs do not cover {method}"),
+    Allowance(0.20, _rare("optimizer_offload"), "published runs do not cover optimizer offload"),
+    Allowance(0.06, _rare("schedule"), "published runs do not cover the {schedule} schedule"),
+    Allowance(0.05, _doublings_beyond("gpus"), "the cluster is larger than any measured"),
+    Allowance(0.05, _doublings_beyond("params"), "the model is larger than any measured"),
+    Allowance(0.05, _doublings_beyond("seq_len"), "the sequences are longer than any measured"),
+)
+
+
+def risks_of(jobs: Traits, known: Traits) -> Floats:
+    """A row for each job: whether it has experts, and how unfamiliar it is, from 0 to 1."""
+    like_runs = np.exp(-jobs.distance(known)).sum(axis=1)
+    return np.column_stack([jobs["moe"], (1 + like_runs) ** -0.5])
+
+
+def bands(jobs: Traits, known: Traits, spread: Spread) -> tuple[Floats, Floats]:
+    """P10 and P90 of log(measured / predicted), by a model that was fitted to `known`."""
+    widening = spread.widening(risks_of(jobs, known))
+    extra = np.hypot.reduce([each.width * each.extent(jobs, known) for each in ALLOWANCES])
+    return -np.hypot(spread.low * widening, extra), np.hypot(spread.high * widening, extra)
+
+
+def fit_spread(runs: Traits, held_out: Sequence[tuple[Sequence[str], Floats]]) -> Spread:
+    """From each split's folds and log(measured / predicted), pooled.
+
+    A run's risks are judged against the runs outside its fold, since only those shaped its
+    prediction. The factors are those of most likelihood under Laplace errors: a gamma GLM with a
+    log link (McCullagh and Nelder 1989, ch. 8). Neither may narrow the range, and each
+    end of it is that of the split in which it lies further out.
+    """
+    risks = np.vstack([_held_out_risks(runs, np.array(folds)) for folds, _ in held_out])
+    errors = np.concatenate([errors for _, errors in held_out])
+    design = np.column_stack([np.ones(len(errors)), risks])
+    solver = np.linalg.pinv(design)
+    slopes = solver @ np.full(len(errors), np.log(np.abs(errors).mean()))
+    for _ in range(_FIT_ROUNDS):
+        slopes += solver @ (np.abs(errors) / np.exp(design @ slopes) - 1) / 2
+    slopes = np.maximum(slopes[1:], 0)
+    by_split = (errors / np.exp(risks @ slopes)).reshape(len(held_out), -1)
+    low, high = np.quantile(by_split, 0.1, axis=1).min(), np.quantile(by_split, 0.9, axis=1).max()
+    return Spread(*(float(f"{value:.4g}") for value in (low, high, *np.exp(slopes))))
+
+
+def _held_out_risks(runs: Traits, folds: np.ndarray) -> Floats:
+    risks = np.empty((len(runs), 2))
+    for fold in np.unique(folds):
+        risks[folds == fold] = risks_of(runs.take(folds == fold), runs.take(folds != fold))
+    return risks
