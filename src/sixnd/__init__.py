@@ -3,9 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from sixnd.errors import InputError as InputError
+    from sixnd.errors import NoPlanError as NoPlanError
+    from sixnd.errors import SixndError as SixndError
+    from sixnd.evidence.validation import validate as validate
+    from sixnd.hardware.summary import gpus as gpus
+    from sixnd.launchers.exporting import export as export
+    from sixnd.planner.counting import model as model
+    from sixnd.planner.phases import PhasedPlan as PhasedPlan
+    from sixnd.planner.planning import plan as plan
+    from sixnd.planner.ranking import layouts as layouts
+    from sixnd.planner.result import Plan as Plan
+    from sixnd.planner.sizing import scale as scale
+    from sixnd.planner.sweeps import sweep as sweep
+    from sixnd.scaling.fitting import fit_law as fit_law
+    from sixnd.scenario.inputs import Scenario as Scenario
+    from sixnd.tracking.auditor import audit as audit
+    from sixnd.tracking.tracker import track as track
+    from sixnd.views.outputs import save as save
+    from sixnd.web.server import serve as serve
+
 __version__ = "0.1.0"
 
-# Imported on first use, so that each command loads only what it needs.
+# Each name is imported on first use, so that a command loads only what it needs.
 _HOMES = {
     "InputError": "errors",
     "NoPlanError": "errors",
@@ -13,19 +34,28 @@ _HOMES = {
     "Plan": "planner.result",
     "Scenario": "scenario.inputs",
     "SixndError": "errors",
+    "audit": "tracking.auditor",
+    "export": "launchers.exporting",
     "fit_law": "scaling.fitting",
     "gpus": "hardware.summary",
     "layouts": "planner.ranking",
-    "model": "architecture.summary",
+    "model": "planner.counting",
     "plan": "planner.planning",
     "save": "views.outputs",
     "scale": "planner.sizing",
+    "serve": "web.server",
     "sweep": "planner.sweeps",
+    "track": "tracking.tracker",
     "validate": "evidence.validation",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sixnd' has no attribute {name!r}")
     return getattr(import_module(f"sixnd.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

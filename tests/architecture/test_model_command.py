@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from sixnd import model
 from sixnd.architecture.presets import find_preset, preset_names
-from sixnd.architecture.summary import model
 
 
 def test_json_has_the_counts_and_the_causal_flops(cli):

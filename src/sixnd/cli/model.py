@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from sixnd.architecture.presets import preset_names
-from sixnd.architecture.summary import model
 from sixnd.cli.options import AsJson, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.errors import InputError
+from sixnd.planner.counting import model
 from sixnd.views.model import describe
 
 
@@ -17,7 +17,7 @@ def command(
     named: Annotated[
         str | None,
         typer.Argument(
-            metavar="[MODEL]",
+            metavar="MODEL",
             help="A preset, a config.json, its folder, or a Hub id",
             autocompletion=lambda: list(preset_names()),
         ),

@@ -6,14 +6,13 @@ from typing import Any, Self
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.load import architecture_from_config, load_architecture, load_preset
 from sixnd.errors import InputError, blaming
 from sixnd.evidence.calibration import Calibration, load_calibration
 from sixnd.files import may_open_files
 from sixnd.formula import Origin
 from sixnd.hardware.accelerators import catalogue_accelerator, find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
-from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload
+from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload, given_size
 from sixnd.scaling.batch import default_batch_tokens
 from sixnd.scaling.laws import Law, find_law, named_law
 from sixnd.scaling.optimum import optimal_split
@@ -62,7 +61,7 @@ class Setting:
             oversubscription=scenario.oversubscription,
         )
         with blaming("model"):
-            size = _given_size(scenario)
+            size = given_size(scenario)
         with blaming("law"):
             law = (find_law if may_open_files() else named_law)(scenario.law)
         with blaming("calibration"):
@@ -183,20 +182,6 @@ class Setting:
                 "--tokens and --tokens-per-param disagree for this model. Give one of them.",
                 "tokens_per_param",
             )
-
-
-def _given_size(scenario: Scenario) -> Size | None:
-    if scenario.params:
-        active = scenario.active_params or scenario.params
-        shape = conventional_shape(scenario.params, active if active < scenario.params else None)
-        return Size(shape, scenario.params, active, active, "given")
-    if scenario.model is None:
-        return None
-    if isinstance(scenario.model, dict):
-        model = architecture_from_config(scenario.model, "your model")
-    else:
-        model = (load_architecture if may_open_files() else load_preset)(scenario.model)
-    return Size(model, model.params, model.active_params, model.flop_params, "counted")
 
 
 def _job(scenario: Scenario, machine: Machine, architecture: Architecture) -> Job:

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sixnd.architecture.blocks import Architecture
+from sixnd.architecture.conventional import conventional_shape
+from sixnd.architecture.load import architecture_from_config, load_architecture, load_preset
+from sixnd.files import may_open_files
 from sixnd.formula import Origin, Worksheet
+from sixnd.scenario.inputs import Scenario
 from sixnd.step.adapters import trainable_params
 from sixnd.step.job import Job
 from sixnd.step.search import Batch
@@ -39,6 +43,20 @@ class Workload:
     @property
     def flops(self) -> float:
         return self.size.flops_per_token(self.job) * self.tokens
+
+
+def given_size(scenario: Scenario) -> Size | None:
+    if scenario.params:
+        active = scenario.active_params or scenario.params
+        shape = conventional_shape(scenario.params, active if active < scenario.params else None)
+        return Size(shape, scenario.params, active, active, "given")
+    if scenario.model is None:
+        return None
+    if isinstance(scenario.model, dict):
+        model = architecture_from_config(scenario.model, "your model")
+    else:
+        model = (load_architecture if may_open_files() else load_preset)(scenario.model)
+    return Size(model, model.params, model.active_params, model.flop_params, "counted")
 
 
 def enter_work(sheet: Worksheet, workload: Workload) -> None:

@@ -74,12 +74,6 @@ def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
         raise InputError(f"{path}: {error}", error.field) from None
 
 
-def load_scenario(
-    source: Source, overrides: Mapping[str, Any], phase: str | None = None
-) -> Scenario:
-    return load_plan_file(source, overrides).single(phase)
-
-
 def stored_form(plan_file: PlanFile, folder: Path = Path()) -> dict[str, Any]:
     """The content of a file in `folder` that reads back as `plan_file`."""
 

@@ -16,6 +16,9 @@ _VIEWS = {
     "LawFit": ("scale", "describe_fit"),
     "ModelSummary": ("model", "describe"),
     "PresetList": ("model", "describe"),
+    "RankedLayouts": ("layouts", "describe"),
+    "TrackReport": ("track", "describe"),
+    "AuditReport": ("audit", "describe"),
     "Validation": ("validate", "describe"),
 }
 

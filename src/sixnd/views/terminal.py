@@ -21,6 +21,7 @@ from sixnd.views.document import (
 )
 
 MAX_COLUMNS = 100
+_SHORT_VALUE = 30
 _INDENT = (0, 0, 0, 2)
 
 
@@ -67,7 +68,10 @@ def _draw(part: Headline | Paragraph | Facts | Table | Bullets) -> RenderableTyp
         case Facts():
             grid = Grid.grid(padding=(0, 2))
             grid.add_column(no_wrap=True)
-            grid.add_column(overflow="fold")
+            # Long remarks wrap before short values do.
+            grid.add_column(
+                overflow="fold", no_wrap=all(len(each.value) <= _SHORT_VALUE for each in part.rows)
+            )
             grid.add_column(overflow="fold")
             for fact in part.rows:
                 grid.add_row(
