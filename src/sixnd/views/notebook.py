@@ -4,7 +4,7 @@ from importlib import import_module
 
 from sixnd.records import Record
 from sixnd.views import html, terminal
-from sixnd.views.document import Document
+from sixnd.views.document import Code, Document, Section
 
 # A result's class: the module under `views` and the function that describe it.
 _VIEWS = {
@@ -19,6 +19,7 @@ _VIEWS = {
     "RankedLayouts": ("layouts", "describe"),
     "TrackReport": ("track", "describe"),
     "AuditReport": ("audit", "describe"),
+    "Export": ("notebook", "_as_code"),
     "Validation": ("validate", "describe"),
 }
 
@@ -29,6 +30,10 @@ def as_text(result: Record) -> str:
 
 def as_html(result: Record) -> str:
     return html.as_html(_document_of(result))
+
+
+def _as_code(result: Record) -> Document:
+    return [Section("", [Code(str(result))])]
 
 
 def _document_of(result: Record) -> Document:

@@ -1,0 +1,88 @@
+"""Programs rely on every line of public_surface.txt. Add lines to it; never change or remove one.
+
+`python tests/test_public_surface.py` appends the new ones.
+"""
+
+import inspect
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import typer
+
+import sixnd
+from sixnd.cli.main import COMMANDS
+from sixnd.records import Record
+from sixnd.scenario.fields import Choice
+from sixnd.scenario.inputs import INPUTS
+from sixnd.web.server import application
+
+PROMISED = Path(__file__).with_name("public_surface.txt")
+
+
+def python_names():
+    for name in sixnd.__all__:
+        yield f"python sixnd.{name}"
+        if inspect.isfunction(function := getattr(sixnd, name)):
+            for parameter in inspect.signature(function).parameters:
+                yield f"python sixnd.{name}({parameter})"
+
+
+def inputs():
+    for name, input_ in INPUTS.items():
+        yield f"input {name}"
+        if isinstance(input_, Choice):
+            yield from (f"input {name} = {choice}" for choice in input_.choices)
+
+
+def flags():
+    """A command that takes every input has one line for them all."""
+    for name in COMMANDS:
+        app = typer.Typer(add_completion=False)
+        app.command()(import_module(f"sixnd.cli.{name}").command)
+        options = [each for each in typer.main.get_command(app).params if each.opts[0][0] == "-"]
+        if INPUTS.keys() <= {option.name for option in options}:
+            yield f"command {name} takes every input"
+            options = [option for option in options if option.name not in INPUTS]
+        yield from (f"command {name} {flag}" for option in options for flag in option.opts)
+
+
+def keys_of(hint, path):
+    if not is_dataclass(hint):
+        for inner in get_args(hint):
+            yield from keys_of(inner, path)
+        return
+    hints = get_type_hints(hint)
+    for field in fields(hint):
+        if field.metadata.get("json", True):
+            yield f"{path}.{field.name}"
+            if sixnd.Plan not in get_args(hints[field.name]):  # listed in its own right
+                yield from keys_of(hints[field.name], f"{path}.{field.name}")
+
+
+def json_keys():
+    for result in Record.__subclasses__():
+        yield from keys_of(result, f"json {result.__name__}")
+
+
+def routes():
+    for path, methods in application().openapi()["paths"].items():
+        yield from (f"route {method.upper()} {path}" for method in methods)
+
+
+def surface():
+    return {*python_names(), *inputs(), *flags(), *json_keys(), *routes()}
+
+
+def test_nothing_promised_is_gone():
+    assert set(PROMISED.read_text().splitlines()) - surface() == set()
+
+
+def test_nothing_is_public_by_accident():
+    assert surface() - set(PROMISED.read_text().splitlines()) == set()
+
+
+if __name__ == "__main__":
+    lines = surface() | set(PROMISED.read_text().splitlines())
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(lines)))
