@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-import sixnd
 from sixnd.cli.main import run
 from sixnd.measurements import probing
 from sixnd.measurements.reading import read_measurements
+from sixnd.tracking.auditor import audit
 
 torch = pytest.importorskip("torch")
 
@@ -24,7 +24,7 @@ def test_the_probe_writes_a_file_that_reads_back(tmp_path, capsys, monkeypatch):
     assert probe.device == ("cuda" if torch.cuda.is_available() else "cpu")
     assert probe.matmul_tflops == {measured["matmul_precision"]: measured["matmul_tflops"]}
     assert probe.memory_gb_s == measured["memory_gb_s"]
-    assert sixnd.audit(file).measured.total_gib == measured["total_gib"] > 0.5
+    assert audit(file).measured.total_gib == measured["total_gib"] > 0.5
 
 
 def test_the_rates_count_what_torch_counts(monkeypatch):

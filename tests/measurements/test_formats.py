@@ -55,6 +55,22 @@ def test_megatrons_checkpoint_stall_from_the_clock(read):
     assert stall_s == pytest.approx(statistics.mean([30.97, 30.75]))
 
 
+def test_megatrons_progress_file(read):
+    def line(at_s, event):
+        return f"{stamp(at_s)}\tJob ID: 7\t# GPUs: 64\t{event}\n"
+
+    def saved_at(at_s, step):
+        rates = "Job throughput: 450.0 TFLOP/s/GPU\tCumulative throughput: 440.0 TFLOP/s/GPU"
+        tokens = f"Tokens (in billions): {step * 2**21 / 1e9:.2f}"
+        return line(at_s, f"Saved checkpoint\tIteration: {step}\t{rates}\t{tokens}")
+
+    first = [line(0, "Starting job"), saved_at(4000, 1000), saved_at(8000, 2000)]
+    run = read("".join([*first, line(9000, "Starting job"), saved_at(13_000, 3000)]))
+    assert (run.launches, run.last_step, run.tokens_seen) == (2, 3000, 6.29e9)
+    assert run.speed.tokens_per_s_per_gpu == pytest.approx(2**21 / 4 / 64, rel=0.005)
+    assert run.goodput == pytest.approx(8 / 9)
+
+
 DEEPSEEK_V3 = {
     "num_layers": 61,
     "hidden_size": 7168,
@@ -231,17 +247,30 @@ FOUR_NODES = text_of("nccl_all_reduce_2024_four_nodes.txt")
     [
         re.sub(r"(?m)( 0)$", r"\1  2026-01-02 03:04:05", FOUR_NODES),
         FOUR_NODES.replace("-1    45984", "-1node-a:41:42 [0] NCCL INFO Connected\n    45984"),
-        re.sub(r"(\.\d\d      0)(?=     )", r"\1   1.00   2.00   2.00   0.10", FOUR_NODES),
+        re.sub(r"(\.\d\d      0)", r"\1  1.00  2.00  2.00  0.10", FOUR_NODES).replace(
+            "#wrong", "#wrong i_min i_max i_p99 i_cv%"
+        ),
     ],
     ids=["dated rows", "split by a message", "statistics"],
 )
 def test_nccl_rows(read, text):
+    assert text != FOUR_NODES
     test = read(text)
     assert (test.collective, test.largest.busbw_gb_s, len(test.points)) == (
         "all_reduce",
         361.93,
         11,
     )
+
+
+def test_nccl_of_2018(read):
+    test = read(
+        "#   Rank  0 on dgx device  0 [0x06] Tesla V100-SXM2-32GB\n"
+        "#   Rank  1 on dgx device  1 [0x07] Tesla V100-SXM2-32GB\n"
+        "# bytes  N  type  op  time  algbw  busbw  res  time  algbw  busbw  res\n"
+        "134217728 33554432 float sum 3.196 42.00 42.00 0e+00 3.196 42.00 42.00 0e+00\n"
+    )
+    assert (test.collective, test.largest.busbw_gb_s, test.latency_us) == ("all_reduce", 42, 3196)
 
 
 def test_which_collective_it_was(read):

@@ -154,6 +154,7 @@ def test_a_kernel_log_explains_a_timeout(tmp_path):
     run = run_of(tmp_path, log, dated)
     assert (run.ends[0].fault.xid, run.ends[0].fault.host) == (79, "node7")
     assert [fault.xid for fault in run.other_faults] == [63]
+    assert run_of(tmp_path, FIRST, f"[Sun Mar  1 00:05:30 2026] {XID}\n").ends[0].fault.xid == 79
     assert run_of(tmp_path, log, f"[ 8123.4] {XID}\n").ends[0].fault.xid == 79
 
 

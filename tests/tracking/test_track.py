@@ -88,7 +88,9 @@ def test_the_forecast_keeps_the_goodput_of_a_log_with_restarts():
 
 
 def test_a_short_clean_log_does_not_promise_a_run_without_failures(tmp_path):
-    log = saved(tmp_path, dump(world_size=4096, global_batch_size=4096) + iterations(10, 50))
+    log = saved(
+        tmp_path, dump(world_size=4096, global_batch_size=4096) + iterations(10, 50, total=10**5)
+    )
     report = track(log)
     assert report.measured.goodput == 1
     assert (report.forecast.goodput_origin, report.forecast.goodput < 0.99) == ("modelled", True)

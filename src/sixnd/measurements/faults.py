@@ -34,13 +34,13 @@ _TIME_LIMIT = re.compile(
     rf"\*\*\* (?:JOB|STEP) \S{{1,40}} ON (\S{{1,80}}) CANCELLED AT ({TIMESTAMP}) DUE TO TIME LIMIT"
 )
 _SYSLOG_HOST = re.compile(r"([\w.-]{1,80}) kernel: ")
+_DMESG_TIME = re.compile(r"\[\w{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{4})\]")  # dmesg -T
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _PDSH_HOST = re.compile(r"([A-Za-z][a-z\d.-]{0,80}\d[a-z\d.-]{0,80}): ")
 # Most telling first: NCCL's rank counts within one process group, and torchrun's within a node.
 _RANKS = (
-    re.compile(r"\[rank(\d{1,7})\]: "),
-    re.compile(r"\[rank(\d{1,7})\]:(?:\[[EW]\d{0,4} )"),
-    re.compile(r"\[Rank (\d{1,7})\]"),
-    re.compile(r"\[(?:PG [^\]]{0,80})Rank (\d{1,7})\]"),
+    re.compile(r"\[rank(\d{1,7})\]:(?: |\[[EW]\d{0,4} )"),
+    re.compile(r"\[(?:PG [^\]]{0,80})?Rank (\d{1,7})\]"),
     re.compile(r"^ {0,7}(\d{1,7}): "),
     re.compile(r"^\[\d{1,7},(\d{1,7})\]<std"),
     re.compile(r"\[(?:rank|default)(\d{1,7})\]:"),
@@ -85,8 +85,15 @@ def fault_in(line: str) -> Fault | None:
     prefix = line[: min(match.start(), 400)]
     rank = next((int(found[1]) for pattern in _RANKS if (found := pattern.search(prefix))), None)
     named = _SYSLOG_HOST.search(prefix) or _PDSH_HOST.match(prefix)
-    host, clock = named[1] if named else None, clock_in(prefix)
+    host, clock = named[1] if named else None, clock_in(prefix) or _dmesg_clock_s(prefix)
     if match.re is _XID:
         return Fault("gpu_fault", rank, host, int(match[2]), match[1].removesuffix(".0"), clock)
     cause: Cause = "nccl_timeout" if match.re is _TIMEOUT else "out_of_memory"
     return Fault(cause, rank, host, clock_s=clock)
+
+
+def _dmesg_clock_s(prefix: str) -> float | None:
+    if not (match := _DMESG_TIME.search(prefix)):
+        return None
+    month, day, time, year = match.groups()
+    return clock_s(f"{year}-{_MONTHS.find(month) // 3 + 1:02}-{int(day):02} {time}")

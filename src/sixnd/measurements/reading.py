@@ -8,6 +8,7 @@ from typing import TypeAlias
 from sixnd.errors import InputError
 from sixnd.measurements.combine import run_logs
 from sixnd.measurements.formats import dashboards, deepspeed, megatron, nemo, torchtitan
+from sixnd.measurements.formats.megatron_progress import MegatronProgress
 from sixnd.measurements.formats.nccl import CollectiveTest, NcclTests
 from sixnd.measurements.formats.nvidia_smi import Inventory, nvidia_smi
 from sixnd.measurements.formats.p2p import PeerTest, PeerTests
@@ -36,6 +37,7 @@ DOCUMENTS: Sequence[Callable[[Source], Sequence[_Part] | None]] = (
 # Programs whose progress lines lie among any others; within a family, the most exact first.
 PROGRAMS: Sequence[type[Trace]] = (
     *(megatron.Megatron, megatron.BridgeRankZero),
+    MegatronProgress,
     *(nemo.Nemo2, nemo.Nemo1),
     torchtitan.TorchTitan,
     *(deepspeed.PipelineEngine, deepspeed.Timer, deepspeed.OptimizerSteps, deepspeed.MicroSteps),

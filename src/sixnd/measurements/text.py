@@ -46,8 +46,10 @@ def scan(source: Source, scanners: Iterable[Scanner[object]]) -> None:
 
 def positive(text: str | float | None) -> float | None:
     """A number that could be a measurement, or None."""
+    if text is None:
+        return None
     try:
-        value = float("nan" if text is None else text)
+        value = float(text)
     except (ValueError, OverflowError):
         return None
     return value if 1e-9 < value < 1e30 else None

@@ -10,13 +10,14 @@ from sixnd.planner.result import Plan
 from sixnd.tracking import marks
 from sixnd.units import BYTES, COUNT, GB, GIB, HOURS, SECONDS, three_digits
 
+TOPICS = ("memory", "compute", "bandwidth", "scaling", "faults", "saving", "recovery")
 _SIZES = "-b 8 -e 8G -f 2"
 _TRIAL_STEPS = 50
 
 
 @dataclass(frozen=True)
 class Item:
-    topic: str  # memory, compute, bandwidth, scaling, saving or recovery
+    topic: str
     what: str
     command: str
     passes_if: str
@@ -30,7 +31,8 @@ def checklist(machine: Machine, gpus: int | None, plan: Plan | None) -> tuple[It
     items = [*_devices(machine, per_node, plan), *_links(machine, per_node)]
     if nodes != 1:
         items += _network(machine, per_node, nodes)
-    return (*items, *(_training(plan) if plan else ()))
+    items += _training(plan) if plan else ()
+    return tuple(sorted(items, key=lambda item: TOPICS.index(item.topic)))
 
 
 def _at_least(topic: str, what: str, command: str, mark: marks.Mark, unit: str) -> Item:
@@ -44,7 +46,7 @@ def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[Ite
     if plan and plan.memory.peak_bytes:
         need = f"; the plan needs {three_digits(plan.memory.peak_bytes / GIB)} GiB free"
     is_nvidia = gpu.vendor in ("NVIDIA", "")
-    probe = "sixnd audit --probe"
+    probe = "sixnd audit --probe --out probe-$(hostname).json"
     yield Item(
         "memory",
         "GPUs and their memory, on every node",
@@ -58,7 +60,7 @@ def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[Ite
     yield _at_least("memory", "Memory bandwidth", probe, marks.memory_gb_s(gpu), "GB/s")
     if is_nvidia:
         command = "journalctl -k -o short-iso | grep Xid > xid-$(hostname).log"
-        yield Item("compute", "GPU faults, after the other tests", command, "no Xid line")
+        yield Item("faults", "The kernel log, after the tests above", command, "no Xid line")
 
 
 def _links(machine: Machine, per_node: int) -> Iterator[Item]:
@@ -71,7 +73,7 @@ def _links(machine: Machine, per_node: int) -> Iterator[Item]:
     mark = marks.whole_node_all_reduce(machine) if per_node == 8 else None
     if mark := mark or marks.collective_in_domain(machine, "all_reduce", per_node):
         command = f"all_reduce_perf {_SIZES} -g {per_node} > all-reduce-$(hostname).txt"
-        yield _at_least("bandwidth", "All-reduce in every node: busbw", command, mark, "GB/s")
+        yield _at_least("bandwidth", "All-reduce in every node (busbw)", command, mark, "GB/s")
 
 
 def _network(machine: Machine, per_node: int, nodes: int | None) -> Iterator[Item]:
@@ -85,11 +87,11 @@ def _network(machine: Machine, per_node: int, nodes: int | None) -> Iterator[Ite
         inside = marks.collective_in_domain(machine, "all_reduce", ranks)
         mark = inside or marks.ring_across_nodes(machine, "all_reduce", per_node)
         topic, what = "bandwidth" if count == few else "scaling", f"All-reduce on {count:,} nodes"
-        yield _at_least(topic, f"{what}: busbw", command("all_reduce", count), mark, "GB/s")
+        yield _at_least(topic, f"{what} (busbw)", command("all_reduce", count), mark, "GB/s")
     if machine.domain_size <= per_node:
         nic = marks.nic_rate(machine, "alltoall")
         algbw = marks.Mark(nic.value * few / (few - 1), f"{nic.basis} leave each GPU")
-        what = f"All-to-all on {few} nodes: algbw"
+        what = f"All-to-all on {few} nodes (algbw)"
         yield _at_least("bandwidth", what, command("alltoall", few), algbw, "GB/s")
 
 
@@ -131,7 +133,7 @@ def _training(plan: Plan) -> Iterator[Item]:
         "recovery",
         "Failures over the first days",
         f"{sacct.COMMAND} | sixnd track -",
-        f"one every {HOURS.show(failures.mtbf_hours)} or fewer, as the plan assumes",
+        f"an MTBF of {HOURS.show(failures.mtbf_hours)} or more, as the plan assumes",
         failures.mtbf_hours,
         "hours",
     )

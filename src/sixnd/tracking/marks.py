@@ -73,7 +73,9 @@ def ring_across_nodes(machine: Machine, collective: str, ranks_per_node: float) 
     nic = nic_rate(machine, collective)
     mark = Mark(nic.value * ranks_per_node, f"{nic.basis} on each of {ranks_per_node:g} NICs")
     inside = collective_in_domain(machine, collective, round(ranks_per_node))
-    return inside if ranks_per_node > 1 and inside and inside.value < mark.value else mark
+    if ranks_per_node > 1 and inside and inside.value < mark.value:
+        return Mark(inside.value, f"{inside.basis} in each node, which is less than its NICs carry")
+    return mark
 
 
 def peer_copy(gpu: Accelerator) -> Mark | None:

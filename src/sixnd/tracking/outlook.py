@@ -8,16 +8,19 @@ from typing import Literal
 
 from sixnd.errors import InputError
 from sixnd.measurements.speed import product, ratio
+from sixnd.planner.setting import Setting
 from sixnd.planner.trial import cluster_sheet
 from sixnd.planner.workload import enter_work
 from sixnd.run.reliability import Reliability, reliability
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.tracking.measured import Measured
 from sixnd.tracking.subject import Subject
-from sixnd.units import COUNT, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SHARE
+from sixnd.units import COUNT, HOURS_PER_DAY, SECONDS, SECONDS_PER_DAY, SECONDS_PER_HOUR, SHARE
 
 _Z90 = NormalDist().inv_cdf(0.9)
 _SAME_WORK_WITHIN = 0.02
+_LEAST_STALLS = 0.02  # unsourced: a log that shows no stall has not seen them all
+_NEARLY_DONE_DAYS = 1
 _MTBFS_TO_BELIEVE = 3  # so long without a restart has a chance of 5% under the failure model
 
 GoodputOrigin = Literal["given", "measured", "modelled", "unknown"]
@@ -67,12 +70,12 @@ def forecast(measured: Measured, subject: Subject, notes: list[str]) -> Forecast
     tokens, share_done, step_days = _work_left(measured, subject, notes)
     if step_days is None or share_done is None:
         return None
-    goodput, origin = _goodput(subject, notes if step_days else [])
+    goodput, origin = _goodput(subject, step_days, notes)
     days = step_days / goodput
     fast, slow = subject.log.spread
     few, many = _stall_range(max(1, measured.restarts or 0))
-    stalls = 1 - goodput if origin != "given" else 0
-    low = days * max(0.0, 1 - math.hypot(1 - fast, stalls * (1 - few)))
+    stalls = max(1 - goodput, _LEAST_STALLS) if origin != "given" else 0
+    low = days * max(0.0, 1 - math.hypot(1 - fast, min(stalls, 1 - goodput) * (1 - few)))
     high = days * (1 + math.hypot(slow - 1, stalls * (many - 1)))
 
     def date_in(days: float) -> datetime | None:
@@ -123,22 +126,26 @@ def _work_left(
     return own_tokens, share and min(1, share), own_days
 
 
-def _goodput(subject: Subject, notes: list[str]) -> tuple[float, GoodputOrigin]:
+def _goodput(subject: Subject, step_days: float, notes: list[str]) -> tuple[float, GoodputOrigin]:
     """A log without a restart says nothing yet of failures, so the failure model caps it."""
     log, intent = subject.log, subject.intent
     if intent.flags.goodput:
         return intent.flags.goodput, "given"
-    if log.goodput and log.launches != 1:
+    if log.goodput and (log.launches != 1 or step_days < _NEARLY_DONE_DAYS):
         return log.goodput, "measured"
+    if not step_days:
+        return 1.0, "unknown"
     modelled = _modelled(subject)
-    is_long = modelled and (log.span_s or 0) > _MTBFS_TO_BELIEVE * modelled.mtbf_hours * 3600
+    is_long = (
+        modelled and (log.span_s or 0) > _MTBFS_TO_BELIEVE * modelled.mtbf_hours * SECONDS_PER_HOUR
+    )
     if modelled and log.speed_holds_stalls:
         return min(1, modelled.goodput + modelled.lost_shares.get("checkpoints", 0)), "modelled"
     if log.goodput and (is_long or not modelled or log.goodput <= modelled.goodput):
         if not is_long:
             notes.append(
-                f"The log spans {HOURS.show((log.span_s or 0) / 3600)} without a restart, and the "
-                f"forecast keeps its goodput of {SHARE.show(log.goodput)}. Set another with "
+                f"The forecast keeps the goodput of {SHARE.show(log.goodput)} that the log shows "
+                f"over {SECONDS.show(log.span_s or 0)} without a restart. Set another with "
                 "--goodput."
             )
         return log.goodput, "measured"
@@ -151,10 +158,12 @@ def _goodput(subject: Subject, notes: list[str]) -> tuple[float, GoodputOrigin]:
 
 
 def _modelled(subject: Subject) -> Reliability | None:
-    setting = subject.setting
-    if not (setting and subject.gpus and subject.size):
+    setting, params = subject.setting, subject.log.facts.get("params")
+    if not (setting and subject.gpus and (subject.size or params)):
         return None
     try:
+        if not subject.size:  # only the checkpoint's size depends on the model
+            setting = Setting.of(setting.scenario.overridden(params=params))
         sheet = cluster_sheet(setting, subject.gpus)
         enter_work(sheet, setting.workload())
         return reliability(sheet, setting.scenario)

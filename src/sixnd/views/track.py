@@ -76,12 +76,14 @@ def _headline(report: TrackReport) -> str:
         return _without_pace(report)
     pace += _shown(measured.mfu, SHARE.show, " ({} MFU)")
     if ahead and not ahead.step_time_days:
-        return f"The run is complete. It made {pace}."
+        return f"The run is complete. It ran at {pace}."
     finish = ""
     if ahead:
         date = f", on {ahead.finish:%Y-%m-%d}" if ahead.finish else ""
         finish = f", and finishes in {DAYS.show(ahead.days_left)}{_range(ahead)}{date}"
-    return _listed(f"The run makes {pace}{finish}.", *_verdicts(report.against_plan), between=" ")
+    return _listed(
+        f"Training runs at {pace}{finish}.", *_verdicts(report.against_plan), between=" "
+    )
 
 
 def _without_pace(report: TrackReport) -> str:
@@ -243,7 +245,7 @@ def _standing(s: Standing) -> Iterator[Fact]:
     if s.deadline_days:
         yield Fact("Deadline", DAYS.show(s.deadline_days), outcomes[s.meets_deadline])
     if s.usd_so_far is not None:
-        spent = f"{USD.show(s.usd_so_far)} so far"
+        spent = f"{USD.show(s.usd_so_far)} from the start until now"
         yield _fact("Rent", _shown(s.rental_usd, USD.show), spent)
     if s.budget_usd:
         yield Fact("Budget", USD.show(s.budget_usd), outcomes[s.meets_budget])
@@ -306,7 +308,12 @@ def _hints(report: TrackReport) -> list[Section]:
     for name, figure in _WORTH_ASKING_FOR.items():
         if flags := report.missing.get(name):
             asked.setdefault(flags, []).append(figure)
-    hints = [f"For {' and '.join(asked[flags])}, give {' '.join(flags)}." for flags in asked]
+    hints, named = [], set[str]()
+    for flags, figures in asked.items():
+        further = [flag for flag in flags if flag not in named]
+        verb = "add" if 0 < len(further) < len(flags) else "give"
+        hints.append(f"For {' and '.join(figures)}, {verb} {' '.join(further or flags)}.")
+        named.update(flags)
     return [Section("", [Paragraph(" ".join(hints), quiet=True)])] if hints else []
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sixnd.errors import InputError
 from sixnd.measurements.source import Source
-from sixnd.measurements.text import NUMBER, Rules
+from sixnd.measurements.text import Rules, positive
 
 MAX_TESTS = 2000
 MAX_SIZES = 1000
@@ -18,12 +18,11 @@ _RANK = re.compile(
 _NAME = re.compile(r"Collective test starting: (\w{1,40}?)(?:_perf)?(?:_mpi)?\s*$")
 _ROW = re.compile(
     r"(?<!\S)(\d{1,15}) +\d{1,15} +(?:u?int\d{0,2}|b?float\d{0,2}|half|double|char|f8\w{4})"
-    r"(?: +([a-z]{2,9}))?(?: +(-?\d{1,7})(?= +\S+ +\d+\.\d\d +\d+\.\d\d ))?"
-    rf" +({NUMBER}) +(\d{{1,6}}\.\d\d) +(\d{{1,6}}\.\d\d) +(\S{{1,12}})(.{{0,300}})"
+    r"(?: +([a-z]{2,9}))? (.*)"
 )
-_IN_PLACE = re.compile(
-    rf"{NUMBER} +\d{{1,6}}\.\d\d +\d{{1,6}}\.\d\d +(N/A|\d{{1,12}}|\de[+-]\d\d)(?!\S)"
-)
+_HALF = re.compile(r"(?:cpu)?time (.*?)(?: (?:cpu)?time |$)")
+_BANDWIDTH = re.compile(r"\d{1,6}\.\d\d")
+_CHECK = re.compile(r"N/A|\d{1,12}|\de[+-]\d\d")
 _NCCL_MESSAGE = re.compile(r"[A-Za-z][\w.-]{0,100}:\d{1,9}:\d{1,9} \[\d{1,3}\] NCCL [A-Z]{4}.*")
 _STARTED_ROW = re.compile(r"\d +(?:u?int|b?float|half|double|char|f8)")
 
@@ -105,9 +104,10 @@ class _Draft:
     points: dict[int, Point] = field(default_factory=dict)
     reduces: bool = False
     is_rooted: bool = False
-    checked: tuple[bool, bool] = (True, True)  # out of place, and in place
+    checked: tuple[bool, bool] = (False, False)  # out of place, and in place
     is_void: bool = False
-    has_header: bool = False
+    columns: tuple[str, ...] = ()  # of each half of a row
+    has_root: bool = False
 
 
 class NcclTests:
@@ -123,7 +123,9 @@ class NcclTests:
     def _line(self, line: str) -> None:
         if "# nThread" in line or "Collective test starting" in line or "algbw" in line:
             draft = self._starting()
-            draft.has_header |= "algbw" in line
+            if "busbw" in line and (half := _HALF.search(" ".join(line[:1000].split()))):
+                checks = re.sub("#wrong|error|res", "check", half[1])
+                draft.columns, draft.has_root = ("time", *checks.split()), " root " in line
             if match := _NAME.search(line):
                 draft.name = match[1]
         elif "Rank " in line and (match := _RANK.search(line[:600])):
@@ -159,20 +161,21 @@ class NcclTests:
         self._started_row, draft = "", self._drafts[-1]
         if not match or len(draft.points) >= MAX_SIZES:
             return
-        size, operation, root, time_us, algbw, busbw, wrong, rest = match.groups()
-        point = Point(int(size), float(time_us), float(algbw), float(busbw))
-        # The row must agree with itself. Before 2019 the time was in milliseconds.
-        if not _agrees(point):
-            point = Point(point.size_bytes, 1000 * point.time_us, float(algbw), float(busbw))
-            if not _agrees(point):
-                return
-        in_place = _IN_PLACE.search(rest)
-        checks = (wrong, in_place[1] if in_place else wrong)
-        draft.points[point.size_bytes] = point
-        draft.reduces = operation not in (None, "none")
-        draft.is_rooted = root not in (None, "-1")
-        draft.checked = (checks[0] != "N/A", checks[1] != "N/A")
+        size, operation, cells = int(match[1]), match[2], match[3].split()
+        root = cells.pop(0) if draft.has_root and cells else "-1"
+        width = len(draft.columns)
+        out_of_place, in_place = (
+            dict(zip(draft.columns, half, strict=False)) for half in (cells, cells[width:])
+        )
+        if not (point := _point(size, out_of_place)):
+            return
+        halves = (out_of_place, in_place if _point(size, in_place) else out_of_place)
+        checks = [half["check"] for half in halves]
+        draft.points[size] = point
+        draft.reduces, draft.is_rooted = operation not in (None, "none"), root != "-1"
         draft.is_void |= any(check.isdecimal() and check != "0" for check in checks)
+        if halves[1] is in_place:
+            draft.checked = (checks[0] != "N/A", checks[1] != "N/A")
 
     def finish(self, source: Source) -> list[CollectiveTest]:
         tests = [_test(draft, source.name) for draft in self._drafts if draft.points]
@@ -181,11 +184,18 @@ class NcclTests:
         return tests
 
 
-def _agrees(point: Point) -> bool:
-    if point.time_us <= 0 or point.busbw_gb_s > 2 * point.algbw_gb_s + 0.02:
-        return False
-    implied_gb_s = point.size_bytes / point.time_us / 1000
-    return abs(implied_gb_s - point.algbw_gb_s) <= 0.02 + 0.05 * implied_gb_s
+def _point(size_bytes: int, half: dict[str, str]) -> Point | None:
+    """Half a row, if it is whole and agrees with itself. Before 2019 its time was in ms."""
+    rates, time = [half.get(name, "") for name in ("algbw", "busbw")], positive(half.get("time"))
+    is_whole = all(map(_BANDWIDTH.fullmatch, rates)) and _CHECK.fullmatch(half.get("check", ""))
+    if not (time and is_whole):
+        return None
+    algbw, busbw = map(float, rates)
+    for time_us in (time, 1000 * time):
+        implied = size_bytes / time_us / 1000
+        if abs(implied - algbw) <= 0.02 + 0.05 * implied and busbw <= 2 * algbw + 0.02:
+            return Point(size_bytes, time_us, algbw, busbw)
+    return None
 
 
 def _test(draft: _Draft, file: str) -> CollectiveTest:
