@@ -1,17 +1,25 @@
 """A plan in chapters, which the report prints in turn and the page opens one at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import sixnd
 from sixnd.planner.planning import with_detail
 from sixnd.planner.ranking import layouts_of
 from sixnd.planner.result import Plan
 from sixnd.views.charts import pictures
+from sixnd.views.charts_risk import swings
 from sixnd.views.charts_style import Chart
-from sixnd.views.document import Document, Facts, Section
+from sixnd.views.document import Document, Facts, Paragraph, Part, Section, Table
 from sixnd.views.layouts import ranked_table
 from sixnd.views.plan import key_facts
 from sixnd.views.subjects import explanation, sections_on
+
+_ON_DATES = Paragraph(
+    "A price has its date beside its source. The other defaults are those of sixnd "
+    f"{sixnd.__version__}.",
+    quiet=True,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,19 @@ def overview(plan: Plan) -> Document:
 
 def on_subjects(plan: Plan, *subjects: str) -> Document:
     detailed = with_detail(plan, subjects)
-    return [section for subject in subjects for section in sections_on(subject, detailed)]
+    return [_for_paper(each) for subject in subjects for each in sections_on(subject, detailed)]
+
+
+def _for_paper(section: Section) -> Section:
+    """Without the bars that a terminal draws in a last, nameless column: here there are charts."""
+
+    def trimmed(part: Part) -> Part:
+        if not isinstance(part, Table) or part.columns[-1]:
+            return part
+        rows = [row[:-1] for row in part.rows]
+        return replace(part, columns=part.columns[:-1], rows=rows, align=part.align[:-1])
+
+    return replace(section, parts=list(map(trimmed, section.parts)))
 
 
 def _layouts(plan: Plan) -> Content:
@@ -44,7 +64,22 @@ def _layouts(plan: Plan) -> Content:
 
 
 def _working(plan: Plan) -> Content:
-    return Content(explanation(with_detail(plan, ["assumptions"])))
+    sections = explanation(with_detail(plan, ["assumptions"]))  # which then leaves them out
+    return Content(list(map(_for_paper, sections)))
+
+
+def _schedule(plan: Plan) -> Content:
+    detailed = with_detail(plan, ["sensitivity"])
+    return Content(
+        on_subjects(detailed, "sensitivity", "finish", "sizes", "failures"), swings(detailed)
+    )
+
+
+def _alone(subject: str, *before: Part) -> Callable[[Plan], Content]:
+    """A chapter of one section, whose title would repeat the chapter's."""
+    return lambda plan: Content(
+        [Section("", [*before, *section.parts]) for section in on_subjects(plan, subject)]
+    )
 
 
 def _of(*subjects: str) -> Callable[[Plan], Content]:
@@ -61,13 +96,15 @@ CHAPTERS = {
     "schedule": Chapter(
         "Schedule and risk",
         "Other sizes, what moves the answer, failures and checkpoints",
-        _of("sizes", "finish", "sensitivity", "failures"),
+        _schedule,
     ),
     "site": Chapter(
         "Site and bill of materials", "Power, racks, switches and cables", _of("site", "fabric")
     ),
     "cost": Chapter("Cost", "Rented and bought, with the prices used", _of("cost")),
-    "scaling": Chapter("Scaling", "Whether the model suits its tokens", _of("scaling")),
-    "assumptions": Chapter("Assumptions", "Every input, with its source", _of("assumptions")),
+    "scaling": Chapter("Scaling", "Whether the model suits its tokens", _alone("scaling")),
+    "assumptions": Chapter(
+        "Assumptions", "Every input, with its source", _alone("assumptions", _ON_DATES)
+    ),
     "working": Chapter("Explanation", "Each formula, with its values", _working),
 }

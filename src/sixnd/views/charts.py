@@ -14,7 +14,6 @@ from sixnd.units import (
     DAYS,
     GIB,
     GPU_BYTES,
-    HOURS_PER_DAY,
     SECONDS,
     SHARE,
     USD,
@@ -23,6 +22,7 @@ from sixnd.units import (
 from sixnd.views.charts_style import (
     ACCENT,
     BAND,
+    DOLLARS,
     QUIET,
     SECOND,
     SERIES,
@@ -37,13 +37,13 @@ from sixnd.views.charts_style import (
     line,
     ranked_bars,
     spot,
+    time_unit,
     upright,
 )
 from sixnd.views.highlights import span
 
 _SMALLEST_PART_SHOWN = 0.0005
 _LABEL_LENGTH = 24
-_DOLLARS = {"tickprefix": "$", "exponentformat": "B", "rangemode": "tozero"}
 
 
 def pictures(plan: Plan) -> list[Chart]:
@@ -56,7 +56,7 @@ def days_by_size(plan: Plan) -> Chart | None:
     sizes, deadline = plan.sizes, plan.finish.deadline_days
     if len(sizes) < 2:
         return None
-    unit, per_day = _time_unit(max(size.days for size in sizes))
+    unit, per_day = time_unit(max(size.days for size in sizes))
     gpus = [size.gpus for size in sizes]
     days, low, high = (
         [getattr(size, name) * per_day for size in sizes]
@@ -95,7 +95,7 @@ def rent_by_size(plan: Plan) -> Chart | None:
         spot(plan.cluster.gpus, rent, USD.show(rent), side),
     ]
     marks = [level(budget, "budget")] if budget else []
-    dollars = axis(range=[0, 1.15 * max(*rents, budget or 0)], **_DOLLARS)
+    dollars = axis(range=[0, 1.15 * max(*rents, budget or 0)], **DOLLARS)
     return Chart(
         "rent",
         "Rent against cluster size",
@@ -217,7 +217,7 @@ def rent_or_buy(plan: Plan) -> Chart | None:
             traces,
             axis("Utilisation of a bought cluster", tickformat=".0%", range=[0, 1.03]),
             axis(
-                range=[0, min(1.1 * max(*owned, rented), 2.5 * max(rented, owned[-1]))], **_DOLLARS
+                range=[0, min(1.1 * max(*owned, rented), 2.5 * max(rented, owned[-1]))], **DOLLARS
             ),
         ),
         [("This run, bought", ACCENT), ("Rented, with storage", SECOND)],
@@ -263,16 +263,11 @@ def _gpu_axis(gpus: Sequence[int]) -> Spec:
     return axis("GPUs", type="log", tickvals=gpus, ticktext=list(map(WHOLE.show, gpus)))
 
 
-def _time_unit(days: float) -> tuple[str, float]:
-    """The name of a unit that suits this long a time, and how many of it make a day."""
-    return ("Days", 1) if days >= 2 else ("Hours", HOURS_PER_DAY)
-
-
 def _finish_axis(plan: Plan) -> tuple[str, Callable[[float], Any]]:
     """The title, and the place of a number of days: a date where the run has a start."""
     finish = plan.finish
     if finish.start and finish.histogram_edges_days[-1] < MAX_DAYS:
         start = datetime.combine(finish.start, time())
         return "Finish date", lambda days: (start + timedelta(days)).isoformat(" ", "seconds")
-    unit, per_day = _time_unit(finish.days_p50)
+    unit, per_day = time_unit(finish.days_p50)
     return f"{unit} from the start", lambda days: days * per_day

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
 
+from sixnd.units import HOURS_PER_DAY
+
 Spec: TypeAlias = dict[str, Any]
 
 INK, QUIET, RULE, PAPER = "var(--ink)", "var(--quiet)", "var(--rule)", "var(--paper)"
 ACCENT, TINT, SECOND, ALERT = "var(--accent)", "var(--tint)", "var(--second)", "var(--alert)"
 BAND = "var(--band)"
 SERIES = tuple(f"var(--series-{number})" for number in range(1, 9))
+DOLLARS = {"tickprefix": "$", "exponentformat": "B"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, *marks: Spec, **layout: Any
             "yaxis": y,
             "shapes": [mark["shape"] for mark in marks],
             "annotations": [mark["annotation"] for mark in marks],
-            "font": {"color": QUIET, "size": 12},
+            "font": {"color": QUIET},
             "hoverlabel": {"bgcolor": INK, "bordercolor": INK, "font": {"color": PAPER}},
             "hovermode": "closest",
             "paper_bgcolor": "rgba(0,0,0,0)",
@@ -47,7 +50,7 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, *marks: Spec, **layout: Any
 
 def axis(title: str = "", **settings: Any) -> Spec:
     return {
-        "title": {"text": title, "standoff": 8, "font": {"size": 12}},
+        "title": {"text": title, "standoff": 8},
         "automargin": True,
         "fixedrange": True,
         "zeroline": False,
@@ -55,6 +58,11 @@ def axis(title: str = "", **settings: Any) -> Spec:
         "linecolor": RULE,
         "ticklabelstandoff": 5,
     } | settings
+
+
+def time_unit(days: float) -> tuple[str, float]:
+    """The name of a unit that suits this long a time, and how many of it make a day."""
+    return ("Days", 1) if days >= 2 else ("Hours", HOURS_PER_DAY)
 
 
 def hover(texts: Sequence[str]) -> Spec:
@@ -101,7 +109,7 @@ def ranked_bars(labels: Sequence[str], values: Sequence[float], texts: Sequence[
         "y": rows,
         "text": texts,
         "textposition": "outside",
-        "textfont": {"color": INK, "size": 12},
+        "textfont": {"color": INK},
         "constraintext": "none",
         "cliponaxis": False,
         "hoverinfo": "skip",
@@ -126,17 +134,18 @@ def level(y: float, label: str, side: str = "right") -> Spec:
     )
 
 
-def upright(x: Any, label: str) -> Spec:
-    """A limit up the chart."""
+def upright(x: Any, label: str, colour: str = ALERT) -> Spec:
+    """A labelled line up the chart."""
     return _mark(
         {"yref": "paper", "y0": 0, "y1": 1, "x0": x, "x1": x},
         {"yref": "paper", "y": 1, "x": x, "text": label},
+        colour,
     )
 
 
-def _mark(ends: Spec, label: Spec) -> Spec:
+def _mark(ends: Spec, label: Spec, colour: str = ALERT) -> Spec:
     return {
-        "shape": {"type": "line", "line": {"color": ALERT, "width": 1.25, "dash": "4px,3px"}}
+        "shape": {"type": "line", "line": {"color": colour, "width": 1.25, "dash": "4px,3px"}}
         | ends,
-        "annotation": {"showarrow": False, "yanchor": "bottom", "font": {"color": ALERT}} | label,
+        "annotation": {"showarrow": False, "yanchor": "bottom", "font": {"color": colour}} | label,
     }

@@ -12,8 +12,6 @@ from sixnd.units import COUNT, DAYS, GPU_BYTES, KW, MWH, SHARE, USD, WHOLE
 from sixnd.views.document import Document, Section, Table
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "Parameters": ("work.params", COUNT.show),
-    "Tokens": ("work.tokens", COUNT.show),
     "GPUs": ("cluster.gpus", WHOLE.show),
     "Time": ("schedule.days", DAYS.show),
     "Time, P90": ("schedule.days_p90", DAYS.show),
@@ -23,6 +21,8 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "MFU": ("speed.mfu", SHARE.show),
     "Tokens/s per GPU": ("speed.tokens_per_s_per_gpu", COUNT.show),
     "Goodput": ("reliability.goodput", SHARE.show),
+    "Parameters": ("work.params", COUNT.show),
+    "Tokens": ("work.tokens", COUNT.show),
     "Peak memory": ("memory.peak_bytes", GPU_BYTES.show),
     "Power": ("power.facility_kw", KW.show),
     "Energy": ("power.energy_mwh", MWH.show),
@@ -32,16 +32,15 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
 def side_by_side(a: Plan, b: Plan) -> Document:
     figures = [_figure_row(label, *way, a, b) for label, way in _FIGURES.items()]
     settings = [
-        (input_.label, _setting(name, a), _setting(name, b))
+        (input_.label, _setting(name, a), _setting(name, b), "")
         for name, input_ in INPUTS.items()
         if getattr(a.scenario, name) != getattr(b.scenario, name)
     ]
     settings = [row for row in settings if row[1] != row[2]]
     layouts = [name_layout(plan.chosen_layout) if plan.chosen_layout else "-" for plan in (a, b)]
-    return [
-        Section("", [Table(("What differs", "A", "B"), [*settings, ("Layout", *layouts)], "lll")]),
-        Section("", [Table(("Figure", "A", "B", "B against A"), figures)]),
-    ]
+    asked = Table(("Asked", "A", "B", ""), settings, "lll")
+    found = Table(("Found", "A", "B", "Change"), [*figures, ("Layout", *layouts, "")], "lll")
+    return [Section("", [table]) for table in (asked, found) if table.rows]
 
 
 def _figure_row(
@@ -51,7 +50,9 @@ def _figure_row(
     shown = ["-" if value is None else show(value) for value in (first, second)]
     if not first or second is None or shown[0] == shown[1]:
         return (label, *shown, "")
-    return (label, *shown, f"{second / first - 1:+,.1%}".replace("-", "\N{MINUS SIGN}"))
+    change = second / first - 1
+    digits = 1 if abs(change) < 0.1 else 0
+    return (label, *shown, f"{change:+,.{digits}%}".replace("-", "\N{MINUS SIGN}"))
 
 
 def _setting(name: str, plan: Plan) -> str:
@@ -61,4 +62,6 @@ def _setting(name: str, plan: Plan) -> str:
         return "auto"
     if isinstance(input_, Number):
         return input_.unit.show(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return {"model": plan.work.model, "gpu": plan.cluster.gpu_name}.get(name, str(value))

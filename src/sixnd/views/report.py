@@ -21,6 +21,7 @@ from sixnd.views.markdown import as_markdown
 from sixnd.views.plan import headline
 from sixnd.views.templating import STATIC, plotly_script, templates
 
+_FIRST_CHAPTERS = ("pictures", "cost", "schedule", "site")  # its readers sign before they launch
 _MARKDOWN_SUBJECTS = ("finish", "sizes", "sensitivity", "speed", "cost", "site", "assumptions")
 _MAX_PHASES_DRAWN = 8
 
@@ -38,7 +39,10 @@ def html_report(result: Plan | PhasedPlan) -> str:
         ]
     else:
         figures, opening, notes = highlights(result), overview(result), list(result.notes)
-        chapters = [(chapter.title, chapter.write(result)) for chapter in CHAPTERS.values()]
+        chapters = [
+            (CHAPTERS[key].title, CHAPTERS[key].write(result))
+            for key in dict.fromkeys([*_FIRST_CHAPTERS, *CHAPTERS])
+        ]
     scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "charts.js")]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "report.css"))
     return (

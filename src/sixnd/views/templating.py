@@ -7,13 +7,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 import sixnd
 from sixnd.records import plain
 from sixnd.views.html import as_html
 
 STATIC = Path(__file__).with_name("static")
+
+_FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 
 
 @cache
@@ -25,11 +27,17 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["html"] = lambda document: Markup(as_html(document))
+    environment.filters["html"] = lambda document: _with_flags(Markup(as_html(document)))
+    environment.filters["with_flags"] = _with_flags
     environment.filters["json"] = lambda value: json.dumps(plain(value), separators=(",", ":"))
     environment.filters["typeset"] = _typeset
     environment.globals["version"] = sixnd.__version__
     return environment
+
+
+def _with_flags(text: str) -> Markup:
+    """Text, or markup that has no two hyphens in its tags, with each --flag set as code."""
+    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(text))))
 
 
 def _typeset(sentence: str) -> str:

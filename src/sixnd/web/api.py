@@ -7,11 +7,12 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from sixnd.architecture.load import load_preset
-from sixnd.architecture.summary import model, summarise
+from sixnd.architecture.summary import summarise
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import catalogue_accelerator
 from sixnd.hardware.summary import gpus
 from sixnd.launchers.exporting import export
+from sixnd.planner.counting import model
 from sixnd.planner.planning import SUBJECTS, plan_of, run_of, subjects_in
 from sixnd.planner.ranking import DEFAULT_TOP, layouts
 from sixnd.planner.sizing import scale

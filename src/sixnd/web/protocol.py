@@ -1,6 +1,7 @@
 """Requests and responses: a body of limited size in, and JSON, a file or an error out."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -14,6 +15,7 @@ from sixnd.web.guard import MAX_BODY_BYTES
 
 BAD_INPUT, TOO_LARGE, NO_PLAN = 400, 413, 422
 _MAX_DEPTH = 32
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell it, and UTF-8 cannot
 
 
 class Options(BaseModel):
@@ -50,6 +52,8 @@ def read(body: bytes, options: type[OptionsT], origin: str = "request.json") -> 
     content = mapping_of(body, origin)
     if _is_deeper(content, _MAX_DEPTH):
         raise InputError(f"{origin} is nested more than {_MAX_DEPTH} deep.")
+    if _HALF_A_CHARACTER.search(json.dumps(content, ensure_ascii=False, default=str)):
+        raise InputError(f"{origin} has an escape that is not valid Unicode.")
     try:
         return options.model_validate(content)
     except ValidationError as invalid:

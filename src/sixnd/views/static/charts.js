@@ -24,7 +24,9 @@ const Charts = (() => {
     if (drawn.get(plot) === look) return;
     drawn.set(plot, look);
     const { data, layout } = JSON.parse(json);
-    layout.font.family = getComputedStyle(plot).fontFamily;
+    const { fontFamily: family, fontSize } = getComputedStyle(plot);
+    const font = Object.assign(layout.font, { family, size: parseFloat(fontSize) });
+    for (const axis of [layout.xaxis, layout.yaxis]) axis.title.font = { ...font };
     Plotly.react(plot, data, { ...layout, width, height }, CONFIG);
   }
 

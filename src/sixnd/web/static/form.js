@@ -85,7 +85,7 @@ function arrange() {
   const inputs = read();
   for (const fold of form.querySelectorAll("details")) {
     const count = [...fold.querySelectorAll(".field")].filter((f) => f.dataset.name in inputs).length;
-    fold.querySelector("output").value = count ? `${count} set` : "";
+    fold.querySelector(".count").textContent = count ? `${count} set` : "";
   }
   for (const button of form.querySelectorAll("[data-preset]")) {
     button.ariaPressed = isSame(JSON.parse(button.dataset.preset), inputs);

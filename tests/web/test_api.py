@@ -1,0 +1,182 @@
+import io
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from sixnd.architecture.presets import find_preset
+from sixnd.scenario.inputs import INPUTS
+from sixnd.web import api
+
+RUN = {"model": "llama-3.1-8b", "tokens": "100B", "gpus": 16}
+FLAGS = "--model llama-3.1-8b --tokens 100B --gpus 16"
+
+
+def message_of(outcome):
+    return outcome.err.removeprefix("error: ").replace("\n       ", "\n").rstrip()
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "line"),
+    [
+        ("plan", RUN, f"plan {FLAGS}"),
+        ("plan", RUN | {"show": "sizes,cost"}, f"plan {FLAGS} --show sizes,cost"),
+        ("sweep", RUN | {"vary": {"gpu": ["h100", "b200"]}}, f"sweep {FLAGS} --vary gpu=h100,b200"),
+        ("layouts", RUN | {"top": 3}, f"layouts {FLAGS} --top 3"),
+        ("scale", {"flops": 1e24}, "scale --flops 1e24"),
+        ("model", {"model": "deepseek-v3", "seq_len": "8k"}, "model deepseek-v3 --seq-len 8k"),
+        ("model", {"params": "30B"}, "model --params 30B"),
+        ("model", None, "model"),
+        ("gpus", None, "gpus"),
+        ("gpus?name=h100&name=b200", None, "gpus h100 b200"),
+        ("export/megatron", RUN, f"export megatron {FLAGS}"),
+    ],
+)
+def test_an_endpoint_gives_the_json_of_its_command(client, cli, path, body, line):
+    response = client.request("POST" if body else "GET", f"/api/{path}", json=body)
+    assert response.status_code == 200, response.text
+    untimed = {"search_seconds": None}
+    assert response.json() | untimed == cli(f"{line} --json").json | untimed
+
+
+def test_a_worked_example(client):
+    body = {"params": "70B", "tokens": "15T", "gpus": 4096, "mfu": 0.4, "goodput": 1}
+    days = client.post("/api/plan", json=body).json()["schedule"]["days"]
+    assert days == pytest.approx(6 * 70e9 * 15e12 / (4096 * 989e12 * 0.4) / 86_400)
+
+
+def test_a_config_is_taken_inline(client):
+    config = dict(find_preset("llama-3.1-8b").config)
+    plan = client.post("/api/plan", json=RUN | {"model": config}).json()
+    assert plan["work"]["params"] == 8_030_261_248  # as Meta publishes it
+
+
+def test_phases_give_totals_and_one_can_be_picked(client):
+    body = RUN | {"mfu": 0.4, "phases": [{"name": "a", "runs": 2}, {"name": "b", "tokens": "1B"}]}
+    assert client.post("/api/plan", json=body).json()["totals"]["tokens"] == 201e9
+    assert client.post("/api/plan", json=body | {"phase": 2}).json()["work"]["tokens"] == 1e9
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("tokens", "lots"),
+        ("gpus", "-3"),
+        ("gpu", "h101"),
+        ("model", "lama-3.1-8b"),
+        ("law", "chinchila"),
+        ("precision", "nvfp4"),
+        ("effective_tflops", "1979"),
+    ],
+)
+def test_bad_input_has_the_message_of_the_command_line(client, cli, name, value):
+    response = client.post("/api/plan", json=RUN | {name: value})
+    outcome = cli(f"plan {FLAGS} --{name.replace('_', '-')}={value}")
+    assert (response.status_code, outcome.status) == (400, 2)
+    assert response.json() == {"error": message_of(outcome), "field": name}
+
+
+def test_no_plan_comes_with_the_nearest(client, cli):
+    response = client.post("/api/plan", json={"params": "70B", "days": 0.01, "mfu": 0.4})
+    outcome = cli("plan --params 70B --days 0.01 --mfu 0.4 --json")
+    assert (response.status_code, outcome.status) == (422, 3)
+    assert response.json() == json.loads(outcome.out) | {"field": None}
+    assert response.json()["schedule"]["days"] > 0.01
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "empty"),
+        (b"{", "not valid JSON"),
+        (b"[1]", "keys and values"),
+        (b'{"params": NaN}', "--params"),
+        (b'{"params": 1e999}', "--params"),
+        (b'{"gpus": 1, "gpus": 2}', "twice"),
+        (b'{"token": "1T"}', "Did you mean tokens"),
+        (b'{"params": "1B", "name": "\\ud800"}', "Unicode"),
+        (b'{"params": "1B", "show": 3}', "show"),
+        (b'{"model": {"model_type": "nope"}}', "not supported"),
+        (b'{"model": ' + b"[" * 100 + b"]" * 100 + b"}", "nested"),
+    ],
+)
+def test_a_malformed_body_is_refused_with_its_cause(client, body, cause):
+    response = client.post("/api/plan", content=body)
+    assert response.status_code == 400
+    assert cause in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("form", "mark"),
+    [("html", "<!doctype html>"), ("md", "# Training"), ("toml", "gpus = 16"), ("json", '"work"')],
+)
+def test_downloads(client, form, mark):
+    response = client.post(f"/api/download/{form}", json=RUN | {"mfu": 0.4})
+    assert response.headers["content-disposition"] == f'attachment; filename="plan.{form}"'
+    assert mark in response.text
+
+
+def test_the_workbook_downloads_and_an_unknown_form_does_not(client):
+    workbook = client.post("/api/download/xlsx", json=RUN).content
+    assert "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(workbook)).namelist()
+    unknown = client.post("/api/download/pdf", json=RUN)
+    assert (unknown.status_code, "xlsx" in unknown.json()["error"]) == (404, True)
+
+
+def test_openapi_describes_the_scenario_and_its_examples_work(client):
+    response = client.get("/openapi.json")
+    schemas, paths = response.json()["components"]["schemas"], response.json()["paths"]
+    assert INPUTS.keys() - schemas["Scenario"]["properties"].keys() == {"calibration", "models"}
+    assert set(re.findall(r'"\$ref":"#/components/schemas/(\w+)"', response.text)) <= schemas.keys()
+    assert response.text.count('"$ref"') == response.text.count("#/components/schemas/")
+    for path in ("/api/plan", "/api/sweep", "/api/model"):
+        example = paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+        assert client.post(path, json=example).status_code == 200
+
+
+def test_a_slow_request_holds_up_no_other(address, monkeypatch):
+    started, released = threading.Event(), threading.Event()
+    sweep_of = api.sweep_of
+
+    def held(*arguments):
+        started.set()
+        assert released.wait(30)
+        return sweep_of(*arguments)
+
+    monkeypatch.setattr(api, "sweep_of", held)
+    with httpx.Client(base_url=address, timeout=30, trust_env=False) as http:
+        with ThreadPoolExecutor() as pool:
+            slow = pool.submit(http.post, "api/sweep", json=RUN | {"vary": "gpus=8,16"})
+            assert started.wait(30)
+            assert http.post("api/plan", json=RUN).status_code == 200
+            assert not slow.done()
+            released.set()
+        assert slow.result().status_code == 200
+
+
+def test_serve_listens_on_this_machine_and_stops_quietly():
+    command = [sys.executable, "-m", "sixnd", "serve", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+/", process.stderr.readline())[0]
+            assert "<form" in httpx.get(address, timeout=30, trust_env=False).text
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 0
+            assert process.stderr.read() == ""
+        finally:
+            process.kill()
+
+
+def test_a_port_in_use_is_a_message(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        outcome = cli(f"serve --port {taken.getsockname()[1]}")
+    assert outcome.status == 2
+    assert "--port" in outcome.err
