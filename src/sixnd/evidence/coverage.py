@@ -85,7 +85,7 @@ def calibration_trial() -> CalibrationTrial:
     runs, traits, errors = shipped_runs(), shipped_traits(), log_errors("series_out")
     low, high = held_out_bands("series_out")
     members: dict[str, list[int]] = {}
-    for position in sorted(np.flatnonzero(timed()), key=lambda at: runs[at].layout.gpus):
+    for position in sorted(np.flatnonzero(timed()).tolist(), key=lambda at: runs[at].layout.gpus):
         members.setdefault(series(runs[position]), []).append(position)
     trials = []
     for smallest, *rest in (each for each in members.values() if len(each) > 1):

@@ -5,6 +5,7 @@ from typing import Any
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
+from sixnd.architecture.flops import token_flops
 from sixnd.errors import InputError, flag
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
@@ -12,12 +13,14 @@ from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.run_log import RunLog
 from sixnd.scenario.layout import Pins, Recipe
 from sixnd.step.constants import Constants
+from sixnd.step.device import TERA
 from sixnd.step.job import Job, Layout
 from sixnd.step.recipe import settle
 from sixnd.step.search import Batch, search
 from sixnd.units import COUNT
 
 SAME_MODEL_WITHIN = 0.05
+PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
 WRITE_A_ROW = "write the run as a row of a table (see docs/calibration.md)"
 _SIZES = ("gpus", "seq_len", "global_batch")
 
@@ -45,9 +48,11 @@ def logged_run(
         )
     log = log.knowing(**{name: planned[name] for name in borrowed})
     if not (speed := log.speed.tokens_per_s_per_gpu):
-        raise InputError("it holds no steady speed. Let the run log a few more steps.")
+        raise InputError("it holds no steady speed: it has no timing, or too few steps.")
 
     model = _model(log, plan, borrowed, assumed)
+    if set(borrowed) - {"global_batch"}:
+        _check_flops(log, model, speed, borrowed)
     installed = _machine(log, plan.machine if plan else machine, borrowed)
     recipe = settle(_recipe(log, plan), installed.gpu, model)
     job = Job(model, installed, log.settings["seq_len"], recipe)
@@ -86,6 +91,18 @@ def _model(log: RunLog, plan: Job | None, borrowed: list[str], assumed: list[str
             f"its model is not the plan's, and is not described in full: {WRITE_A_ROW}."
         )
     raise InputError(f"it does not describe its model. Give the same --model, or {WRITE_A_ROW}.")
+
+
+def _check_flops(log: RunLog, model: Architecture, speed: float, borrowed: list[str]) -> None:
+    """A rate of FLOPs in the log shows whether the plan's model and sizes can be the run's."""
+    printed = log.rates.get("tflops_per_gpu")
+    implied = token_flops(model, log.settings["seq_len"]).causal * speed / TERA
+    if printed and not PRINTED_OVER_CAUSAL[0] <= printed / implied <= PRINTED_OVER_CAUSAL[1]:
+        raise InputError(
+            f"it prints {printed:,.0f} TFLOP/s per GPU, but with the plan's "
+            f"{', '.join(map(flag, borrowed))} its steps would make {implied:,.0f}. "
+            f"If the plan differs from the run, {WRITE_A_ROW}."
+        )
 
 
 def _machine(log: RunLog, planned: Machine, borrowed: list[str]) -> Machine:

@@ -8,63 +8,61 @@ from sixnd.evidence.published import PublishedRun, published
 from sixnd.evidence.traits import JOB_WEIGHTS, Traits, job_traits
 from sixnd.step.job import Job
 
-PEERS = 12
-# A reader compares models and sizes first. A given MFU names no software, and may be any team's.
-_CITING = JOB_WEIGHTS | {"year": 0.25, "framework": 0.5, "gpu": 1.0, "gpus": 0.25, "moe": 4.0}
-_CITING |= {"params": 0.4, "active_params": 0.4, "precision": 0.5}
-_JUDGING = _CITING | {"year": 0.0, "framework": 0.0, "gpu": 0.25, "moe": 100.0, "bits": 100.0}
-_JUDGING |= {"precision": 0.0, "gpus": 0.4, "seq_len": 0.5}
+PEER_JOBS = 10
+RARE = 0.1  # an MFU that at most this share of its peers reached is doubted
+_JOB = ("model", "gpu", "gpus", "precision")
+# A reader looks for the same model on the same GPU, whatever the software.
+_CITING = JOB_WEIGHTS | {
+    **{"shape": 1.0, "params": 0.4, "active_params": 0.4, "moe": 4.0},
+    **{"gpu": 1.0, "gpus": 0.25, "bits": 1.5, "precision": 0.5, "year": 0.25, "framework": 0.5},
+}
+# A given MFU names no software, and only runs of the same kind and number format bear on it.
+_JUDGING = _CITING | {
+    **{"moe": 100.0, "bits": 100.0, "gpus": 0.4, "seq_len": 0.5},
+    **{"gpu": 0.25, "precision": 0.0, "year": 0.0, "framework": 0.0},
+}
+_ADVICE = "Leave the speed out to get a prediction."
 
 
 def nearest_runs(job: Job, gpus: int, count: int = 3) -> tuple[PublishedRun, ...]:
-    """Nearest first. Of the repeats of a job in several releases, only the nearest is listed."""
-    return _nearest(job, gpus, count, _CITING)
+    """Nearest first. Of the repeats of one job, only the nearest is listed."""
+    return tuple(published().run(repeats[0]) for repeats in _nearest(job, gpus, count, _CITING))
 
 
 def doubt_about_mfu(job: Job, gpus: int, mfu: float) -> str | None:
     """A note when published runs of this kind and scale do not support the MFU."""
-    peers = _nearest(job, gpus, PEERS, _JUDGING)
     known = published().columns
-    same = np.logical_or.reduce([_same_job(known, run) for run in peers])
-    least, most = known["mfu"][same].min(), known["mfu"][same].max()
-    sizes = sorted({run.gpus for run in peers})
+    peers = np.concatenate(_nearest(job, gpus, PEER_JOBS, _JUDGING))
+    reached, sizes = known["mfu"][peers], known["gpus"][peers]
     kind = "mixtures of experts" if job.architecture.is_moe else "dense models"
-    span = f"{sizes[0]:,} to {sizes[-1]:,}" if len(sizes) > 1 else f"{sizes[0]:,}"
+    formats = " or ".join(sorted({name.upper() for name in known["precision"][peers]}))
+    span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
     record = (
-        f"the {same.sum()} nearest published runs ({kind} in "
-        f"{' or '.join(sorted({run.precision.upper() for run in peers}))}, on {span} GPUs), "
-        f"which reached {least:.0%} to {most:.0%}"
+        f"the {len(peers)} nearest published runs ({kind} in {formats} on {span} GPUs), which "
+        f"range from {reached.min():.0%} to {reached.max():.0%}. {_ADVICE}"
     )
-    advice = "Leave the speed out to get a prediction."
-    if round(mfu, 2) > round(most, 2):
-        return f"An MFU of {mfu:.0%} is above all of {record}. {advice}"
-    if mfu < least / 2:
-        return f"An MFU of {mfu:.0%} is far below {record}. {advice}"
-    largest = known["gpus"].argmax()
-    if gpus > 2 * known["gpus"][largest] and mfu > np.median(known["mfu"][same]):
+    as_fast = int((reached.round(2) >= round(mfu, 2)).sum())
+    if as_fast <= RARE * len(peers):
+        return f"An MFU of {mfu:.0%} is above all {f'but {as_fast} ' if as_fast else ''}of {record}"
+    if mfu < reached.min() / 2:
+        return f"An MFU of {mfu:.0%} is far below {record}"
+    largest = published().run(int(np.lexsort((known["mfu"], known["gpus"]))[-1]))
+    if gpus > 2 * largest.gpus and mfu > np.median(reached):
         return (
             f"No published run supports an MFU of {mfu:.0%} on {gpus:,} GPUs: the largest has "
-            f"{known['gpus'][largest]:,}, and reached {known['mfu'][largest]:.0%}. {advice}"
+            f"{largest.gpus:,}, and reached {largest.mfu:.0%}. {_ADVICE}"
         )
     return None
 
 
-_JOB = ("model", "gpu", "gpus", "precision", "seq_len")
-
-
-def _nearest(
-    job: Job, gpus: int, count: int, weights: Mapping[str, float]
-) -> tuple[PublishedRun, ...]:
+def _nearest(job: Job, gpus: int, count: int, weights: Mapping[str, float]) -> list[list[int]]:
+    """The positions of the runs of the nearest `count` jobs, as far out as the last of them."""
     known = published()
     (distance,) = Traits.of([job_traits(job, gpus)]).distance(known.traits, weights)
-    runs: dict[tuple[object, ...], PublishedRun] = {}
-    for index in np.lexsort((-known.columns["mfu"], distance)):
-        if len(runs) >= count:
+    jobs: dict[tuple[object, ...], list[int]] = {}
+    for at in np.lexsort((-known.columns["mfu"], distance)).tolist():
+        key = tuple(known.columns[name][at] for name in _JOB)
+        if key not in jobs and len(jobs) >= count:
             break
-        run = known.run(index)
-        runs.setdefault(tuple(getattr(run, name) for name in _JOB), run)
-    return tuple(runs.values())
-
-
-def _same_job(columns: Mapping[str, np.ndarray], run: PublishedRun) -> np.ndarray:
-    return np.asarray(np.logical_and.reduce([columns[name] == getattr(run, name) for name in _JOB]))
+        jobs.setdefault(key, []).append(at)
+    return list(jobs.values())

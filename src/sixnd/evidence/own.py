@@ -1,8 +1,12 @@
 """The files given to --calibration: read once, then held against a machine."""
 
+import os
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
+from stat import S_ISREG
 
 import numpy as np
 
@@ -16,7 +20,13 @@ from sixnd.evidence.traits import Traits, run_traits
 from sixnd.evidence.transfer import Transfer
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats.sacct import Accounting
-from sixnd.measurements.reading import READABLE, Diagnostic, UnknownFormatError, read_measurements
+from sixnd.measurements.reading import (
+    READABLE,
+    Diagnostic,
+    Measurement,
+    UnknownFormatError,
+    read_measurements,
+)
 from sixnd.measurements.run_log import RunLog
 from sixnd.scenario.layout import Pins
 from sixnd.step.constants import Constants, shipped_constants
@@ -28,7 +38,7 @@ MAX_RUNS = 2000
 # Goodput is made of rare events: a log must hold a few of them, or a long time without.
 GOODPUT_DAYS, GOODPUT_RESTARTS, QUIET_GOODPUT_DAYS = 1, 3, 7
 # Measured over predicted. Outside these, what the plan supplied is not what the run had.
-PLAUSIBLE = (0.4, 2.0)
+PLAUSIBLE, PLAUSIBLE_BUT_FOR_THE_GPU = (0.4, 2.0), (0.1, 2.5)
 
 
 @dataclass
@@ -86,14 +96,14 @@ class Own:
     def _errors(self, runs: Sequence[Run]) -> Floats:
         """What the diagnostics leave unexplained, so that a slow link counts once."""
         predicted = self.forecasts(runs, [shipped_constants()] * len(runs)).tokens_per_s_per_gpu
-        return np.log(np.array([run.tokens_per_s_per_gpu for run in runs]) / predicted)
+        return np.asarray(np.log([run.tokens_per_s_per_gpu or 0 for run in runs] / predicted))
 
 
 def read_own(files: Sequence[str], models: str | None) -> Own:
     own = Own()
     for file in dict.fromkeys(files):
         try:
-            measurements = read_measurements(file)
+            measurements = _measurements(file, _version(file))
         except UnknownFormatError as unknown:
             own.tables[file] = _timed_runs(file, models, unknown)
             continue
@@ -106,6 +116,24 @@ def read_own(files: Sequence[str], models: str | None) -> Own:
             else:
                 own.diagnostics.append(each)
     return own
+
+
+@lru_cache(maxsize=32)
+def _measurements(file: str, _version: object) -> tuple[Measurement, ...]:
+    """A sweep makes many plans from one log, which may be large or come through a pipe."""
+    return read_measurements(file)
+
+
+def _version(file: str) -> object:
+    try:
+        status = os.fstat(sys.stdin.fileno()) if file == "-" else Path(file).expanduser().stat()
+    except (OSError, ValueError, RuntimeError, AttributeError):
+        return object()
+    return (
+        status.st_dev,
+        status.st_ino,
+        S_ISREG(status.st_mode) and (status.st_size, status.st_mtime_ns),
+    )
 
 
 def _timed_runs(file: str, models: str | None, unknown: InputError) -> list[Run]:
@@ -154,13 +182,16 @@ def _log_note(log: RunLog, logged: LoggedRun, ratio: float) -> str:
     )
     if logged.borrowed:
         borrowed = ", ".join(map(flag, logged.borrowed))
-        if not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1]:
+        low, high = PLAUSIBLE_BUT_FOR_THE_GPU if logged.borrowed == ("gpu",) else PLAUSIBLE
+        if not low <= ratio <= high:
             raise InputError(
                 f"{note} The log does not give {borrowed}, and the plan's cannot be the run's. "
                 f"To calibrate on it, {WRITE_A_ROW}.",
                 "calibration",
             )
         note += f" It does not give {borrowed}, so the plan's is taken."
+        if not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1]:
+            note += " A run on another kind of GPU would look like this: check that it was not."
     if logged.assumed:
         note += f" It is taken to have run {' in '.join(logged.assumed)}."
     if log.speed_holds_stalls:

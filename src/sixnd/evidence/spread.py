@@ -47,7 +47,7 @@ def _doublings_beyond(trait: str) -> Callable[[Traits, Traits], Floats]:
 
 
 ALLOWANCES = (
-    Allowance(0.25, lambda jobs, _: jobs["provisional"], "the {gpu} has only announced figures"),
+    Allowance(0.30, lambda jobs, _: jobs["provisional"], "the GPU is provisional"),
     Allowance(0.06, _rare("gpu"), "there are few or no published runs on the {gpu}"),
     Allowance(0.10, _rare("vendor", FEW_VENDOR_RUNS), "nearly all published runs are on NVIDIA"),
     Allowance(0.12, _rare("topology"), "published runs do not cover {topology} links"),
@@ -73,7 +73,7 @@ def bands(jobs: Traits, known: Traits, spread: Spread) -> tuple[Floats, Floats]:
     return -np.hypot(spread.low * widening, extra), np.hypot(spread.high * widening, extra)
 
 
-def fit_spread(runs: Traits, held_out: Sequence[tuple[Sequence[str], Floats]]) -> Spread:
+def fit_spread(runs: Traits, held_out: Sequence[tuple[np.ndarray, Floats]]) -> Spread:
     """From each split's folds and log(measured / predicted), pooled.
 
     A run's risks are judged against the runs outside its fold, since only those shaped its
@@ -81,7 +81,7 @@ def fit_spread(runs: Traits, held_out: Sequence[tuple[Sequence[str], Floats]]) -
     log link (McCullagh and Nelder 1989, ch. 8). Neither may narrow the range, and each
     end of it is that of the split in which it lies further out.
     """
-    risks = np.vstack([_held_out_risks(runs, np.array(folds)) for folds, _ in held_out])
+    risks = np.vstack([_held_out_risks(runs, folds) for folds, _ in held_out])
     errors = np.concatenate([errors for _, errors in held_out])
     design = np.column_stack([np.ones(len(errors)), risks])
     solver = np.linalg.pinv(design)

@@ -68,6 +68,7 @@ def job_traits(job: Job, gpus: int) -> dict[str, Any]:
         "active_params": log2(model.active_params),
         "seq_len": log2(job.seq_len),
         "gpus": log2(gpus),
+        "shape": f"{len(model.blocks)} x {model.hidden}, {model.params:.1e}",
         "provisional": float(gpu.provisional),
         "topology": gpu.topology,
         "schedule": recipe.pipeline_schedule,

@@ -101,9 +101,10 @@ def validate(
         raise InputError(
             "--models is the folder of a table's shapes: name the table too.", "models"
         )
-    table = shipped_runs() if runs is None else read_runs(_path(runs), models and _path(models))
+    folder = _path(models) if models else None
+    table = shipped_runs() if runs is None else read_runs(_path(runs), folder)
     with blaming("calibration"):
-        own = read_own(files, models and os.fspath(models))
+        own = read_own(files, os.fspath(models) if models else None)
         found = _learned(own, table)
     traits = traits_of(table)
     if runs is None:
