@@ -104,6 +104,13 @@ def test_a_bare_log_takes_the_plan_s_sizes_and_says_so(tmp_path):
         calibrated(log, plan=None, gpus=64, seq_len=8192)
 
 
+def test_a_log_that_the_plan_s_cluster_cannot_have_written_is_refused(tmp_path):
+    with pytest.raises(InputError, match="above the peak"):
+        calibrated(log_at(tmp_path, 2.4))
+    with pytest.raises(InputError, match="more than 4 GPUs"):
+        calibrated(log_at(tmp_path, 1, world_size=None, tensor_model_parallel_size=8), gpus=4)
+
+
 def test_printed_flops_expose_a_plan_that_is_not_the_run():
     with pytest.raises(InputError, match="TFLOP/s per GPU, but with the plan's"):
         calibrated(SAMPLES / "bridge_2026_decimal_gb.log", plan=job("llama-3.1-70b"), gpus=512)
@@ -209,8 +216,13 @@ def test_every_format_is_used_or_gets_a_message_that_names_it(name):
         ("a shopping list\n", "holds no measurement"),
         ("model,gpu,gpus,seq_len,global_batch\nllama-3.1-8b,h100,8,8192,8\n", "no row with a"),
         ("model,gpu,gpus,seq_len\nllama-3.1-8b,h100,8,8192\n", "no column named global_batch"),
+        (
+            "model,gpu,gpus,seq_len,global_batch,tokens_per_s_per_gpu\n"
+            "llama-3.1-8b,h100,8,8192,8,80000\n",
+            "whole cluster",
+        ),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_useless_file_is_refused(tmp_path, cli, text, message):
     outcome = cli(f"plan {PLAN} --calibration {saved(tmp_path, text)}")

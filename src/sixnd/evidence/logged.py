@@ -70,7 +70,19 @@ def logged_run(
         peak_memory_gib=None,
         memory_kind="device",
     )
+    if is_above_peak(run):
+        raise InputError(
+            f"with the plan's inputs, its speed is above the peak of the {installed.gpu.name}. "
+            f"If the plan differs from the run, {WRITE_A_ROW}."
+        )
     return LoggedRun(run, tuple(borrowed), tuple(assumed))
+
+
+def is_above_peak(run: Run) -> bool:
+    job = run.job
+    flops_per_weight = 6 if job.recipe.method == "full" else 4  # frozen weights get no gradient
+    flops_per_s = flops_per_weight * job.architecture.flop_params * (run.tokens_per_s_per_gpu or 0)
+    return flops_per_s > TERA * job.machine.gpu.peak_tflops(job.recipe.precision)
 
 
 def _model(log: RunLog, plan: Job | None, borrowed: list[str], assumed: list[str]) -> Architecture:
@@ -134,7 +146,9 @@ def _recipe(log: RunLog, plan: Job | None) -> Recipe:
 def _layout(log: RunLog, job: Job, pins: Pins, constants: Constants, assumed: list[str]) -> Layout:
     logged = {f.name: log.settings[f.name] for f in fields(Layout) if f.name in log.settings}
     if "tp" in logged:  # the run exists, so it stands whatever the rules and the memory say
-        replicas = max(1, logged["gpus"] // (logged["tp"] * logged.get("pp", 1)))
+        replicas = logged["gpus"] // (logged["tp"] * logged.get("pp", 1))
+        if replicas < logged.get("cp", 1):
+            raise InputError(f"its layout needs more than {logged['gpus']:,} GPUs: {WRITE_A_ROW}.")
         usual = {"shard_size": replicas, "sequence_parallel": logged["tp"] > 1}
         return Layout(**usual | logged)
     known = {name: logged.get(name, getattr(pins, name)) for name in Pins.model_fields}

@@ -10,10 +10,10 @@ from stat import S_ISREG
 
 import numpy as np
 
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError, flag, quoted
 from sixnd.evidence.calibration import GOODPUT_REACH, Calibration
 from sixnd.evidence.diagnostics import adjusted, is_of
-from sixnd.evidence.logged import WRITE_A_ROW, LoggedRun, logged_run
+from sixnd.evidence.logged import WRITE_A_ROW, LoggedRun, is_above_peak, logged_run
 from sixnd.evidence.replay import Forecasts, predict_runs
 from sixnd.evidence.runs import Run, read_runs
 from sixnd.evidence.traits import Traits, run_traits
@@ -146,9 +146,15 @@ def _timed_runs(file: str, models: str | None, unknown: InputError) -> list[Run]
                 f"--calibration also reads {READABLE}."
             ) from None
         raise unknown if file == "-" else error from None
-    if timed := [run for run in runs if run.tokens_per_s_per_gpu]:
-        return timed
-    raise InputError(f"{file} has no row with a tokens_per_s_per_gpu to calibrate on.")
+    timed = [run for run in runs if run.tokens_per_s_per_gpu]
+    if not timed:
+        raise InputError(f"{file} has no row with a tokens_per_s_per_gpu to calibrate on.")
+    if run := next(filter(is_above_peak, timed), None):
+        raise InputError(
+            f"{file}, {quoted(run.id)}: its speed is above the peak of the "
+            f"{run.job.machine.gpu.name}. Is it that of the whole cluster, not of one GPU?"
+        )
+    return timed
 
 
 def _name(log: RunLog) -> str:

@@ -87,8 +87,8 @@ def _facts(summary: Summary) -> list[Fact]:
         ("Mixtures of experts", summary.moe_median, "median error in speed"),
         ("Inside P10-P90", summary.inside_range, "of the timed runs; a true range holds 80%"),
         ("Peak memory", summary.memory_median, f"median error on {_count(summary.memory_runs)}"),
-        ("Out of memory", summary.oom_called, f"of {_count(summary.oom_runs)} called so"),
-        ("Fitted in memory", summary.ok_called, f"of {_count(summary.ok_runs)} called so"),
+        ("Out of memory", summary.oom_called, f"foreseen, of {_count(summary.oom_runs)}"),
+        ("Fitted in memory", summary.ok_called, f"foreseen, of {_count(summary.ok_runs)}"),
     ]
     return [Fact(label, percent(v), remark) for label, v, remark in figures if v is not None]
 
