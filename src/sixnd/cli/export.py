@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
+from sixnd.cli.output import tell
+from sixnd.errors import InputError
+from sixnd.files import write_atomically
+from sixnd.launchers.exporting import export
+from sixnd.views.document import one_line
+
+
+@takes_inputs()
+def command(
+    target: Annotated[str, typer.Argument(help="megatron, torchtitan, deepspeed or slurm")],
+    plan_file: PlanPath = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save instead of printing")
+    ] = None,
+    phase: PhaseName = None,
+    as_json: AsJson = False,
+    **inputs: Any,
+) -> None:
+    """Write a plan's shape, layout, batch, precision, steps and save interval as a launch file.
+
+    sixnd export megatron plan.toml -o train.sh
+    """
+    if output and plan_file and output.resolve() == plan_file.resolve():
+        raise InputError(f"the launch file would replace the plan in {output}. Save it elsewhere.")
+    result = export(target, plan_file, phase=phase, **typed(inputs))
+    if output:
+        write_atomically(output, result.text)
+        tell(f"saved {output} for {result.written_for}")
+    if as_json:
+        print(result.to_json())
+        return
+    if not output:
+        print(result.text, end="")
+    for note in result.notes:
+        tell(f"note: {one_line(note)}")

@@ -1,0 +1,94 @@
+"""What every launcher is told, and the ways they all write and refuse."""
+
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NoReturn, Self
+
+from sixnd.errors import InputError, flag
+from sixnd.planner.result import Plan
+from sixnd.step.job import Job, Layout
+from sixnd.step.ranking import name_layout
+from sixnd.units import COUNT, DAYS
+
+_COMMENT_WIDTH = 98
+
+
+@dataclass(frozen=True)
+class Written:
+    text: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A plan that has a layout, on its way to the software named by `target`."""
+
+    target: str
+    plan: Plan
+    job: Job
+    layout: Layout
+    layers_per_chunk: tuple[int, ...]
+
+    @classmethod
+    def of(cls, plan: Plan, target: str) -> Self:
+        assert plan.chosen_layout and plan.step
+        chunks = tuple(plan.step.layers_per_chunk)
+        return cls(target, plan, plan.job, plan.chosen_layout, chunks)
+
+    @property
+    def save_interval(self) -> int:
+        """In steps. A run shorter than the best interval saves once, at its end."""
+        plan = self.plan
+        best = plan.reliability.checkpoint_interval_steps or plan.work.steps
+        return max(1, min(best, plan.work.steps))
+
+    @property
+    def saves_in_background(self) -> bool:
+        return self.plan.reliability.checkpoint_mode == "async"
+
+    def refuse(self, what: str, advice: str = "", field: str | None = None) -> NoReturn:
+        raise InputError(f"{self.target} cannot express {what}. {advice}".strip(), field)
+
+    def refuse_settings(self, unsupported: Mapping[str, object], advice: str = "") -> None:
+        """Refuse the first setting of the recipe that has the value given for it."""
+        for name, value in unsupported.items():
+            if getattr(self.job.recipe, name) == value:
+                typed = flag(name) if value is True else f"{flag(name)} {value}"
+                self.refuse(typed, advice or "Change it, and export again.", name)
+
+
+def summary(plan: Plan) -> list[str]:
+    """The lines that say which plan a file comes from."""
+    work, cluster = plan.work, plan.cluster
+    lines = [f"Plan: {plan.name}"] if plan.name else []
+    lines.append(
+        f"Run: {work.model}, {COUNT.show(work.tokens)} tokens on {cluster.gpus:,} x "
+        f"{cluster.gpu_name}, about {DAYS.show(plan.schedule.days)}"
+    )
+    if plan.chosen_layout:
+        speed = COUNT.show(plan.speed.tokens_per_s_per_gpu)
+        lines.append(f"Layout: {name_layout(plan.chosen_layout)}; {speed} tokens/s per GPU")
+    return lines
+
+
+def header(plan: Plan, notes: Iterable[str]) -> str:
+    """Comments for a shell or Python. A user's text can neither end one nor begin one."""
+    wrapped = (line for note in notes for line in textwrap.wrap(note, _COMMENT_WIDTH))
+    return "\n".join(f"# {printable(line)}".rstrip() for line in [*summary(plan), "", *wrapped])
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def servers(plan: Plan) -> tuple[int, int]:
+    """Nodes, and GPUs on each. A launcher starts as many processes on every node."""
+    gpus, per_node = plan.cluster.gpus, plan.cluster.gpus_per_node
+    if gpus > per_node and gpus % per_node:
+        raise InputError(
+            f"a launcher needs whole servers, and {gpus:,} GPUs do not fill servers of {per_node}. "
+            f"Use --gpus {plan.cluster.nodes * per_node}, or change --gpus-per-node.",
+            "gpus",
+        )
+    return plan.cluster.nodes, min(gpus, per_node)

@@ -1,0 +1,242 @@
+"""A plan as a TorchTitan recipe: a Python module with a function that returns the config."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from sixnd.architecture.blocks import Attention
+from sixnd.launchers.launch import Launch, Written, header
+from sixnd.launchers.python import Call, call
+from sixnd.launchers.shell import Flag, Program, Setting
+from sixnd.launchers.torchtitan_limits import LORA_HALVES, REMAT, Flavor, check_recipe, flavor_of
+from sixnd.step.rules import layers_of
+
+SOFTWARE = "torchtitan 0.4.0"
+MODULE = "sixnd_recipe"
+LEFT_TO_YOU = "The tokenizer's folder, the data and the learning rate are placeholders: set yours."
+
+
+_HOMES = {
+    "components.checkpointer": "CheckpointManager",
+    "components.data": "ConcatThenSplitPackingConfig GrainDataLoader",
+    "components.data.text_datasets": "DATASETS",
+    "components.loss": "ChunkedLossWrapper CrossEntropyLoss",
+    "components.optim": "AdamW Optim OptimizersContainer",
+    "config": "DebugConfig TrainingConfig",
+    "config.parallelism": "ParallelismConfig",
+    "config.transform": "AsyncTensorParallelTransform ContextParallelTransform LoRATransform "
+    "MXFP8GroupedLinearConverter MXFP8LinearConverter NVFP4GroupedLinearConverter "
+    "NVFP4LinearConverter TokenDispatcherTransform apply_transforms",
+    "distributed.activation_remat": "DefaultActivationRematConfig FullActivationRematConfig",
+    "distributed.context_parallel": "HeadTailCPLoadBalancer",
+    "models.common.attention": "FlexInnerAttention SlidingWindowFlexInnerAttention",
+    "models.common.attention.cp_attention": "AllGatherKVFlexInnerAttention "
+    "AllGatherKVSlidingWindowFlexInnerAttention",
+    "models.common.attention.cp_mla": "AllGatherKVMLAFlexAttention",
+    "models.common.attention.mla": "MLAAttention",
+    "models.common.config_utils": "decoder_vocab_size",
+    "models.common.moe.token_dispatcher": "DeepEPTokenDispatcher HybridEPTokenDispatcher",
+    "trainer": "Trainer",
+}
+_DOCUMENT_TOKENS = 512  # sizes the attention metadata; TorchTitan's own estimate for C4
+_LINE_WIDTH = 100
+
+
+def write(launch: Launch) -> Written:
+    flavor = flavor_of(launch)
+    check_recipe(launch)
+    statements = [
+        *_stages(launch),
+        f"parallelism = {_parallelism(launch).source()}",
+        f"model = {_model(launch, flavor).source()}",
+        *([] if launch.job.recipe.compile else ["model.local_compile_regions = []"]),
+        f"config = {_trainer(launch).source()}",
+    ]
+    if launch.layout.cp > 1:  # the config refuses CP until its attention is transformed
+        statements.append(f"config.parallelism.context_parallel_degree = {launch.layout.cp}")
+        statements.append(
+            "config.parallelism.context_parallel_load_balancer = HeadTailCPLoadBalancer.Config()"
+        )
+    transforms = list(_transforms(launch))
+    transformed = Call("apply_transforms(", ["config", Call("[", transforms, "]")])
+    statements.append(f"return {transformed.source() if transforms else 'config'}")
+    body = "\n".join(f"    {statement}" for statement in statements)
+    usage = (
+        f"Save it as {MODULE}.py, and start it on every node with",
+        f"  torchrun ... -m torchtitan.train --module {MODULE} --config recipe",
+    )
+    # The plan's name comes after the second line, where Python no longer looks for an encoding.
+    text = f"""\
+# Written by sixnd for {SOFTWARE}.
+#
+{header(launch.plan, [*usage, LEFT_TO_YOU])}
+
+{_imports(body, flavor)}
+
+
+def recipe() -> Trainer.Config:
+{body}
+"""
+    return Written(text, (LEFT_TO_YOU,))
+
+
+def program(launch: Launch) -> Program:
+    """The command that runs the recipe."""
+    flavor_of(launch)
+    check_recipe(launch)
+    words: list[Flag] = [
+        ("-m", "torchtitan.train"),
+        ("--module", Setting("RECIPE", MODULE)),
+        ("--config", "recipe"),
+    ]
+    return Program({"": words})
+
+
+def _imports(body: str, flavor: Flavor) -> str:
+    used = set(re.findall(r"\w+", body)) | {"Trainer"}
+    homes = _HOMES | {f"models.{flavor.package}": "build_model_config"}
+    lines = []
+    for module, names in sorted(homes.items()):
+        if wanted := [name for name in names.split() if name in used]:
+            line = f"from torchtitan.{module} import {', '.join(wanted)}"
+            listed = "".join(f"    {name},\n" for name in wanted)
+            wrapped = f"from torchtitan.{module} import (\n{listed})"
+            lines.append(line if len(line) <= _LINE_WIDTH else wrapped)
+    return "\n".join(lines)
+
+
+def _parallelism(launch: Launch) -> Call:
+    layout = launch.layout
+    shards = layout.shard_size // layout.cp if layout.zero else 1
+    # With a pipeline, the default would keep the weights gathered.
+    reshard = "never" if layout.zero == 2 else "always" if layout.pp > 1 else "default"
+    degrees: dict[str, object] = {
+        "data_parallel_replicate_degree": layout.dp // shards,
+        "data_parallel_shard_degree": shards,
+        "fsdp_reshard_after_forward": f'"{reshard}"',
+        "tensor_parallel_degree": layout.tp,
+        "enable_sequence_parallel": layout.sequence_parallel or layout.tp == 1,
+        "expert_parallel_degree": layout.ep,
+        "pipeline_parallel_degree": layout.pp,
+    }
+    if layout.pp > 1:
+        schedule = "Interleaved1F1B" if layout.vp > 1 else "1F1B"
+        if launch.job.recipe.pipeline_schedule == "zero-bubble":
+            schedule = "InterleavedZeroBubble"
+        degrees |= {
+            "pipeline_parallel_schedule": f'"{schedule}"',
+            "num_pp_microbatches": layout.micro_batches,
+            "pipeline_parallel_module_fqns_per_model_part": "stages",
+        }
+    return call("ParallelismConfig", **degrees)
+
+
+def _stages(launch: Launch) -> Iterator[str]:
+    """Statements that deal out the layers as the plan does."""
+    if launch.layout.pp == 1:
+        return
+    runs = ((depth, len(list(run))) for depth, run in groupby(launch.layers_per_chunk))
+    yield "depths = " + " + ".join(
+        f"[{depth}]" + f" * {count}" * (count > 1) for depth, count in runs
+    )
+    yield 'layers = (f"layers.{index}" for index in range(sum(depths)))'
+    yield "stages = [[next(layers) for _ in range(depth)] for depth in depths]"
+    yield 'stages[0].insert(0, "tok_embeddings")'
+    yield 'stages[-1] += ["norm", "lm_head"]'
+
+
+def _model(launch: Launch, flavor: Flavor) -> Call:
+    model, precision = launch.job.architecture, launch.job.recipe.precision.upper()
+    arguments: dict[str, object] = {
+        "flavor": f'"{flavor.name}"',
+        "seq_len": launch.job.seq_len,
+        "parallelism": "parallelism",
+    }
+    if launch.layout.cp > 1:
+        arguments["attn_backend"] = '"flex"'
+    if model.mtp_blocks:
+        arguments["num_mtp_layers"] = len(model.mtp_blocks)
+    if precision != "BF16":
+        layers = '["attention", "feed_forward", "shared_experts"]'  # not the router or the head
+        converters = [call(f"{precision}LinearConverter.Config", fqns=layers)]
+        converters += [
+            call(f"{precision}GroupedLinearConverter.Config", pad_multiple=128)
+        ] * model.is_moe
+        arguments["converters"] = Call("[", converters, "]")
+    return call("build_model_config", **arguments)
+
+
+def _trainer(launch: Launch) -> Call:
+    job, layout, recipe = launch.job, launch.layout, launch.job.recipe
+    tokens = layout.micro_batch * job.seq_len
+    loss = call("CrossEntropyLoss.Config", global_vocab_size="decoder_vocab_size(model)")
+    optimizers = call(
+        "OptimizersContainer.Config", optimizers='[AdamW.Config(pattern=".*", lr=3e-4)]'
+    )
+    # Offloaded shards are initialised on the CPU, where each needs a seed of its own.
+    seeds = {"debug": call("DebugConfig", distinct_seed_mesh_axes='["pp", "dp_shard"]')}
+    return call(
+        "Trainer.Config",
+        model="model",
+        parallelism="parallelism",
+        training=call(
+            "TrainingConfig",
+            max_context_length=job.seq_len,
+            num_tokens_per_microbatch_per_dp_rank=tokens,
+            num_tokens_per_train_step=layout.global_batch * job.seq_len,
+            steps=launch.plan.work.steps,
+            mixed_precision_reduce='"float32"' if recipe.grad_bytes == 4 else '"bfloat16"',
+            enable_cpu_offload=recipe.optimizer_offload,
+            disable_cuda_graphs=not recipe.cuda_graphs,
+        ),
+        activation_remat=REMAT[layout.recompute],
+        loss=call("ChunkedLossWrapper.Config", loss_fn=loss)
+        if recipe.loss_kernel == "chunked"
+        else loss,
+        checkpointer=call(
+            "CheckpointManager.Config",
+            interval=launch.save_interval,
+            async_mode='"async"' if launch.saves_in_background else '"disabled"',
+        ),
+        **(seeds if recipe.optimizer_offload else {}),
+        hf_assets_path='"./assets/hf/tokenizer"',
+        dataloader=call(
+            "GrainDataLoader.Config",
+            dataset='ConcatThenSplitPackingConfig(dataset=DATASETS["c4"])',
+            max_num_documents=max(16, tokens // _DOCUMENT_TOKENS),
+        ),
+        optim=call("Optim.Config", optimizer=optimizers),
+    )
+
+
+def _transforms(launch: Launch) -> Iterator[Call]:
+    job, layout, recipe = launch.job, launch.layout, launch.job.recipe
+    if layout.cp > 1:
+        kernels = {
+            ("MLAAttention", "AllGatherKVMLAFlexAttention")
+            if layer.latent
+            else (f"{kind}FlexInnerAttention", f"AllGatherKV{kind}FlexInnerAttention")
+            for layer in layers_of(job.architecture, Attention)
+            for kind in ["SlidingWindow" if layer.window else ""]
+        }
+        pairs = [f"{plain}: {split}" for plain, split in sorted(kernels)]
+        yield call("ContextParallelTransform", inner_attention_map=Call("{", pairs, "}"))
+    if layout.tp > 1 and recipe.tp_overlap:
+        yield call(
+            "AsyncTensorParallelTransform",
+            enable_sequence_parallel=True,
+            disable_inplace_wgrad_accum=True,
+        )
+    if layout.ep > 1 and recipe.dispatcher == "deepep":
+        is_rack_scale = job.machine.domain_size > job.machine.gpus_per_node
+        yield call(
+            "TokenDispatcherTransform",
+            dispatcher="HybridEPTokenDispatcher" if is_rack_scale else "DeepEPTokenDispatcher",
+            num_max_tokens_per_rank=layout.micro_batch * job.seq_len // (layout.cp * layout.tp),
+        )
+    if recipe.method == "lora":
+        matrices = {"attention": ("wqkv", "wo"), "feed_forward": ("w13", "w2")}
+        names = [
+            f'"{name}"' for half in LORA_HALVES[recipe.lora_targets] for name in matrices[half]
+        ]
+        yield call("LoRATransform", rank=recipe.lora_rank, target_modules=Call("[", names, "]"))

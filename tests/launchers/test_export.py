@@ -1,0 +1,215 @@
+import ast
+import json
+import math
+from functools import cache
+
+import pytest
+from launch_scripts import Sandbox, torchrun_call
+
+from sixnd.errors import InputError
+from sixnd.launchers.exporting import export
+from sixnd.planner.planning import plan
+
+RUN = {"model": "llama-3.1-70b", "tokens": "1T", "gpu": "h100", "gpus": 64, "global_batch": 256}
+NAME = (
+    "a'b\"c $(touch made) `touch made`; \\\ntouch made\r#SBATCH --nodes=1\n"
+    '# coding: rot13 """\u2028x'
+)
+
+
+@cache
+def text_of(target, **inputs):
+    return export(target, **RUN | inputs).text
+
+
+def flags_in(words):
+    """Each flag with the words up to the next one."""
+    flags, name = {}, None
+    for word in words:
+        if word.startswith("--"):
+            name, flags[word] = word, ""
+        elif name:
+            flags[name] = f"{flags[name]} {word}".strip()
+    return flags
+
+
+def megatron_flags(folder, **inputs):
+    words, environment = torchrun_call(text_of("megatron", **inputs), folder)
+    return flags_in(words), environment
+
+
+def keywords_in(source):
+    pairs = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.keyword))
+    return {pair.arg: ast.unparse(pair.value) for pair in pairs}
+
+
+def test_megatron_gets_shape_layout_batch_steps_and_saves(tmp_path):
+    pins = {"tp": 4, "pp": 4, "vp": 5, "cp": 1, "micro_batch": 1, "precision": "fp8"}
+    flags, environment = megatron_flags(tmp_path, **pins)
+    expected = {
+        "--nnodes": "8",
+        "--num-layers": "80",
+        "--hidden-size": "8192",
+        "--ffn-hidden-size": "28672",
+        "--num-query-groups": "8",
+        "--swiglu": "",
+        "--hidden-dropout": "0.0",
+        "--tensor-model-parallel-size": "4",
+        "--pipeline-model-parallel-size": "4",
+        "--num-layers-per-virtual-pipeline-stage": "4",
+        "--fp8-format": "hybrid",
+        "--global-batch-size": "256",
+        "--train-iters": str(math.ceil(1e12 / (256 * 4096))),
+        "--save-interval": str(plan(**RUN | pins).reliability.checkpoint_interval_steps),
+    }
+    assert {name: flags.get(name) for name in expected} == expected
+    assert environment["CUDA_DEVICE_MAX_CONNECTIONS"] == "1"
+
+
+def test_megatron_gets_latent_attention_experts_and_uneven_stages(tmp_path):
+    flags, _ = megatron_flags(
+        tmp_path, model="deepseek-v3", gpus=2048, global_batch=8192, pp=16, tp=2
+    )
+    assert flags["--moe-layer-freq"] == "([0]*3+[1]*58)"
+    assert (flags["--qk-head-dim"], flags["--qk-pos-emb-head-dim"]) == ("128", "64")
+    assert "--expert-tensor-parallel-size" in flags
+    assert flags["--pipeline-model-parallel-layout"].endswith("mL")
+
+
+def test_megatrons_fsdp_must_not_inherit_one_connection(tmp_path):
+    sandbox = Sandbox(tmp_path)
+    sandbox.run(text_of("megatron", zero=3, tp=2), "--lr", "a b", CUDA_DEVICE_MAX_CONNECTIONS="1")
+    ((words, environment),) = sandbox.calls("torchrun")
+    assert "CUDA_DEVICE_MAX_CONNECTIONS" not in environment
+    assert words[-2:] == ["--lr", "a b"]
+
+
+def test_torchtitan_counts_in_tokens():
+    found = keywords_in(
+        text_of("torchtitan", tp=2, cp=2, pp=1, micro_batch=2, zero=3, shard_size=32)
+    )
+    assert found["flavor"] == "'70B'"
+    assert (found["data_parallel_replicate_degree"], found["data_parallel_shard_degree"]) == (
+        "1",
+        "16",
+    )
+    assert found["num_tokens_per_microbatch_per_dp_rank"] == str(2 * 4096)
+    assert found["num_tokens_per_train_step"] == str(256 * 4096)
+
+
+def test_deepspeed_names_what_the_script_must_do():
+    result = export("deepspeed", **RUN, tp=2, zero=3, recompute="full")
+    config = json.loads(result.text)
+    per_replica = config["train_micro_batch_size_per_gpu"] * config["gradient_accumulation_steps"]
+    assert config["train_batch_size"] == per_replica * 32 == 256
+    assert config["_sixnd"]["steps"] == math.ceil(1e12 / (256 * 4096))
+    assert "full recomputation" in result.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("target", "inputs", "reason"),
+    [
+        ("megatron", {"model": "gemma-3-27b"}, "norms after"),
+        ("megatron", {"model": "bloom-176b", "gpus": 256}, "ALiBi"),
+        ("megatron", {"method": "lora"}, "--method lora"),
+        ("megatron", {"pipeline_schedule": "zero-bubble", "pp": 4}, "zero-bubble"),
+        ("megatron", {"precision": "fp8", "fp8_recipe": "rowwise"}, "rowwise"),
+        ("megatron", {"framework": "torchtitan"}, "--framework megatron"),
+        ("megatron", {"gpus": 60, "global_batch": 240}, "whole servers"),
+        ("torchtitan", {"model": "mistral-7b"}, "shapes are built in"),
+        ("torchtitan", {"precision": "fp8"}, "--precision fp8"),
+        ("torchtitan", {"recompute": "half"}, "every second layer"),
+        ("torchtitan", {"model": "qwen3-8b", "seq_len": 65536}, "stops at 40,960"),
+        ("deepspeed", {"precision": "fp8"}, "FP8"),
+        ("deepspeed", {"vp": 2}, "virtual pipeline"),
+        ("slurm", {"gpu": "tpu-v5p"}, "TPU"),
+        ("megatorn", {}, "Did you mean megatron"),
+    ],
+)
+def test_what_cannot_be_expressed_is_refused(target, inputs, reason):
+    with pytest.raises(InputError, match=reason):
+        export(target, **RUN | inputs)
+
+
+def test_a_given_speed_gets_a_searched_layout_on_the_same_cluster():
+    inputs = {"model": "llama-3.1-8b", "tokens": "1T", "gpu": "h100", "days": 20, "mfu": "40%"}
+    result = export("megatron", **inputs)
+    assert f"--nnodes {plan(**inputs).cluster.nodes} " in result.text
+    assert "--mfu implies no layout" in result.notes[0]
+
+
+def test_a_plan_exports_as_its_inputs_do():
+    assert export("megatron", plan(**RUN)).text == text_of("megatron")
+
+
+@pytest.mark.parametrize("target", ["megatron", "slurm"])
+def test_a_name_stays_text_in_a_shell(target, tmp_path):
+    script = text_of(target, name=NAME)
+    words, _ = torchrun_call(script, tmp_path)
+    assert not (tmp_path / "made").exists()
+    assert words == torchrun_call(text_of(target), tmp_path)[0]
+    assert [line for line in script.splitlines() if line.startswith("#SBATCH --nodes")] == [
+        "#SBATCH --nodes=8"
+    ] * (target == "slurm")
+
+
+def test_a_name_stays_text_in_python_and_json():
+    def code(source):
+        return ast.dump(ast.parse(source.encode()))
+
+    assert code(text_of("torchtitan", name=NAME)) == code(text_of("torchtitan"))
+    assert "$(touch made)" in json.loads(text_of("deepspeed", name=NAME))["_sixnd"]["plan"][0]
+
+
+def requeues(sandbox):
+    return [words for words, _ in sandbox.calls("scontrol") if words[0] == "requeue"]
+
+
+def test_slurm_meets_on_the_first_node_and_ends_with_the_run(tmp_path):
+    sandbox = Sandbox(tmp_path)
+    assert sandbox.run(text_of("slurm")).returncode == 0
+    ((words, _),) = sandbox.calls("torchrun")
+    assert flags_in(words)["--rdzv-endpoint"].startswith("gpu01:29500")
+    assert not requeues(sandbox)
+
+
+def test_slurm_lets_the_trainer_save_before_it_requeues(tmp_path):
+    sandbox = Sandbox(
+        tmp_path,
+        srun="kill -USR1 $PPID; until [[ -e told ]]; do sleep 0.02; done; sleep 0.1; touch saved",
+        scancel="touch told",
+        scontrol="if [[ $1 == show ]]; then echo gpu01; else [[ -e saved ]] && touch in_time; fi",
+    )
+    sandbox.run(text_of("slurm"))
+    assert sandbox.calls("scancel")[0][0] == ["--signal=TERM", "42"]
+    assert (tmp_path / "in_time").exists()
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [("0", []), ("5000", [["requeue", "42"]])])
+def test_slurm_requeues_a_late_failure_only(seconds, expected, tmp_path):
+    sandbox = Sandbox(tmp_path, torchrun="exit 7")
+    assert sandbox.run(text_of("slurm"), SECONDS=seconds).returncode == 7
+    assert requeues(sandbox) == expected
+
+
+def test_slurm_runs_the_users_script_for_a_model_that_megatron_lacks(tmp_path):
+    result = export("slurm", **RUN | {"model": "gemma-3-27b"})
+    assert "No training command is included" in result.notes[0]
+    assert Sandbox(tmp_path).run(result.text).returncode != 0
+    assert torchrun_call(result.text, tmp_path, "train.py", "-x")[0][-2:] == ["train.py", "-x"]
+
+
+def test_the_command_saves_a_phase_and_never_replaces_the_plan(cli, tmp_path):
+    path, saved = tmp_path / "plan.toml", tmp_path / "train.sh"
+    content = (
+        'model = "llama-3.1-8b"\ngpus = 64\n[[phases]]\nname = "main"\ntokens = "1T"\n'
+        '[[phases]]\nname = "long"\ntokens = "10B"\nseq_len = 32768\n'
+    )
+    path.write_text(content)
+    assert "--phase" in cli(["export", "megatron", path]).err
+    assert cli(["export", "megatron", path, "--phase", "long", "-o", saved]).out == ""
+    assert "--seq-length 32768" in saved.read_text()
+    result = cli(["export", "megatron", path, "--phase", "long", "--json"]).json
+    assert (result["text"], result["written_for"]) == (saved.read_text(), "megatron-core 0.21.0")
+    assert cli(["export", "slurm", path, "--phase", "long", "-o", path]).status == 2
+    assert path.read_text() == content
