@@ -106,6 +106,8 @@ def _choices(job: Job, factors: Ints, pins: Pins) -> Table:
     free |= {name: [1] for name in DEGREES if name not in can.degrees}
     pinned = {name: [value] for name in free if (value := getattr(pins, name)) is not None}
     pinned.pop("sequence_parallel", None)  # it follows TP: see `_sequence_parallel`
+    if not model.is_moe:  # Megatron's ETP follows TP by default, and without experts does nothing
+        pinned["etp"] = [1]
     return {name: np.asarray(values) for name, values in (free | pinned).items()}
 
 
@@ -138,7 +140,8 @@ def _cells(grid: Table, passing: Bools) -> Table:
 
 def _breach(rule: Rule, table: Table) -> Breach:
     # Cite the layout that came closest: few replicas ask least of the batch.
-    row = int(np.argmin(table["dp"])) if "dp" in table else 0
+    is_about_batch = "dp" in table and {"global_batch", "micro_batches"} & set(rule.needs)
+    row = int(np.argmin(table["dp"])) if is_about_batch else 0
     values = {name: column[row].item() for name, column in table.items()}
     return Breach(rule.breach.format(**values), rule.needs)
 

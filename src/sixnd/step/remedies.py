@@ -12,17 +12,18 @@ from sixnd.step.candidates import Batch, divisors
 from sixnd.step.constants import Constants
 from sixnd.step.job import Job, Layout
 from sixnd.step.predict import MEMORY_PARTS, describe
-from sixnd.step.ranking import Ranking, lower_first, name_layout
+from sixnd.step.ranking import lower_first, name_layout
 from sixnd.step.recipe import settle
 from sixnd.step.search import search
 from sixnd.units import COUNT, GPU_BYTES
 
 Changes = dict[str, Any]  # inputs and their new values; None leaves one out
 
-MAX_REMEDIES = 5
+MAX_REMEDIES = 6
 MIN_SEQ_LEN = 512
 _NEARBY = 8  # sizes or batches tried on each side
 _MAX_DOUBLINGS = 12
+_MUCH_FASTER = 1.25
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,20 @@ class Remedy:
     changes: Changes
     layout: Layout
     tokens_per_s_per_gpu: float
+    host_bytes: float  # for each GPU, where something is offloaded
+
+    def outruns(self, other: "Remedy") -> bool:
+        return self.tokens_per_s_per_gpu > _MUCH_FASTER * other.tokens_per_s_per_gpu
 
     def __str__(self) -> str:
         words = " ".join(_as_flag(name, value) for name, value in self.changes.items())
         speed = COUNT.show(self.tokens_per_s_per_gpu)
-        return f"{words}: {name_layout(self.layout)}; {speed} tokens/s per GPU"
+        host = (
+            f", with {GPU_BYTES.show(self.host_bytes)} of host memory each"
+            if self.host_bytes
+            else ""
+        )
+        return f"{words}: {speed} tokens/s per GPU{host} ({name_layout(self.layout)})"
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,8 @@ def shortfall(
     """`asked` is the recipe before it was settled, as a change can move its defaults."""
     problem = _Problem(job, gpus, batch, pins, constants, asked or job.recipe)
     ranking = search(job, gpus, batch, pins, constants)
-    remedies = tuple(islice(filter(None, _remedies(problem, ranking)), MAX_REMEDIES))
+    remedies = tuple(islice(filter(None, _remedies(problem, not ranking.breach)), MAX_REMEDIES))
+    remedies = remedies or _with_pins_released(problem, not ranking.breach)
     cluster = f"{gpus:,} x {job.machine.gpu.name}"
     if ranking.leanest is None:
         rule = ranking.breach.sentence if ranking.breach else ""
@@ -79,14 +90,15 @@ def shortfall(
         f"{lower_first(MEMORY_PARTS[part])} {GPU_BYTES.show(step.parts_bytes[part])}"
         for part in largest
     )
-    layout = name_layout(ranking.leanest)
-    subject = "The layout" if ranking.searched == 1 else "The leanest layout"
+    overflow_bytes = step.peak_bytes - usable
+    subject = "This layout" if ranking.searched == 1 else "The leanest layout"
     reason = (
-        f"nothing fits on {cluster}. {subject} ({layout}) needs "
-        f"{GPU_BYTES.show(step.peak_bytes)} on a GPU, {GPU_BYTES.show(step.peak_bytes - usable)} "
-        f"more than its {GPU_BYTES.show(usable)}. The largest parts: {parts}."
+        f"nothing fits on {cluster}: the fullest GPU needs at least "
+        f"{GPU_BYTES.show(step.peak_bytes)}, {GPU_BYTES.show(overflow_bytes)} more than its "
+        f"{GPU_BYTES.show(usable)}.\n{subject} is {name_layout(ranking.leanest)}.\n"
+        f"Its largest parts are {parts}."
     )
-    return Shortfall(reason, ranking.leanest, step.peak_bytes - usable, remedies)
+    return Shortfall(reason, ranking.leanest, overflow_bytes, remedies)
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,10 @@ class _Problem:
     pins: Pins
     constants: Constants
     asked: Recipe
+
+    @property
+    def pinned(self) -> list[str]:
+        return [name for name in Pins.model_fields if getattr(self.pins, name) is not None]
 
     def tried(self, changes: Changes) -> Remedy | None:
         def among(group: type[Pins] | type[Recipe]) -> Changes:
@@ -122,58 +138,64 @@ class _Problem:
         if best is None:
             return None
         # A released pin is reported as the value to use instead.
-        values = {name: getattr(best, name) for name, value in changes.items() if value is None}
-        return Remedy(changes | values, best, ranking.tokens_per_s_per_gpu)
+        released = {name: getattr(best, name) for name, value in changes.items() if value is None}
+        made = {
+            name: value
+            for name, value in (changes | released).items()
+            if name not in released or value != getattr(self.pins, name)
+        }
+        host_bytes = describe(job, best, self.constants).host_bytes
+        return Remedy(made, best, ranking.tokens_per_s_per_gpu, host_bytes)
 
     def first(self, options: Iterable[Changes]) -> Remedy | None:
         return next(filter(None, map(self.tried, options)), None)
 
+    def on_first(self, sizes: Iterable[int]) -> Remedy | None:
+        return self.first({"gpus": gpus} for gpus in sizes)
 
-def _remedies(problem: _Problem, ranking: Ranking) -> Iterator[Remedy | None]:
+
+def _remedies(problem: _Problem, overflows: bool) -> Iterator[Remedy | None]:
     """Free changes first, then those that cost speed or money, then those that change the run."""
     recipe = problem.job.recipe
     yield from _released_pins(problem)
-    if ranking.breach and problem.batch.exact:
+    if problem.batch.exact or not overflows:
         yield problem.first({"global_batch": size} for size in _nearby_batches(problem))
-    if ranking.breach:
-        node = problem.job.machine.gpus_per_node
-        step = node if problem.gpus > node else 1
-        below = range((problem.gpus - 1) // step * step, 0, -step)
-        yield problem.first({"gpus": gpus} for gpus in below[:_NEARBY])
-    if ranking.leanest and recipe.loss_kernel != "chunked" and recipe.framework != "megatron":
+    halved = (1 << shift for shift in reversed(range((problem.gpus - 1).bit_length())))
+    yield problem.on_first([*_sizes_from(problem, -1), *(() if overflows else halved)])
+    if overflows and recipe.loss_kernel != "chunked" and recipe.framework != "megatron":
         yield problem.tried({"loss_kernel": "chunked"})
-    yield _more_gpus(problem, nearby=bool(ranking.breach))
-    if recipe.framework != "megatron" and problem.job.machine.gpu.vendor != "Google":
+    yield _more_gpus(problem)
+    if recipe.framework not in ("megatron", "maxtext"):
         yield problem.tried({"framework": "megatron"})
-    if ranking.breach:
+    if not overflows:
         return
-    offloads = [
-        {name: True}
-        for name in ("optimizer_offload", "activation_offload")
-        if not getattr(recipe, name)
-    ]
-    yield problem.first([*offloads, {name: True for one in offloads for name in one}])
-    halved = (problem.job.seq_len >> shift for shift in range(1, _MAX_DOUBLINGS))
-    yield problem.first({"seq_len": length} for length in halved if length >= MIN_SEQ_LEN)
+    offloads = [{"optimizer_offload": True}, {"activation_offload": True}]
+    yield problem.first([*offloads, offloads[0] | offloads[1]])
+    shorter = (problem.job.seq_len >> shift for shift in range(1, _MAX_DOUBLINGS))
+    yield problem.first({"seq_len": length} for length in shorter if length >= MIN_SEQ_LEN)
     cheaper = {"full": ("lora", "qlora"), "lora": ("qlora",), "qlora": ()}[recipe.method]
     yield problem.first({"method": method} for method in cheaper)
 
 
-def _released_pins(problem: _Problem) -> list[Remedy]:
-    """The pins that are each enough to release, fastest first; failing that, all together."""
-    pinned = [name for name in Pins.model_fields if getattr(problem.pins, name) is not None]
-    singly = [remedy for name in pinned if (remedy := problem.tried({name: None}))]
-    if singly or len(pinned) < 2:
-        return sorted(singly, key=lambda remedy: -remedy.tokens_per_s_per_gpu)[:2]
-    together = problem.tried(dict.fromkeys(pinned))
-    if not together:
-        return []
-    moved = {
-        name: value
-        for name, value in together.changes.items()
-        if value != getattr(problem.pins, name)
-    }
-    return [replace(together, changes=moved)]
+def _released_pins(problem: _Problem) -> Iterator[Remedy]:
+    """The best pin to release alone; and all of them, if that is needed or much faster."""
+    pinned = problem.pinned
+    singly = filter(None, (problem.tried({name: None}) for name in pinned))
+    best = max(singly, key=lambda remedy: remedy.tokens_per_s_per_gpu, default=None)
+    if best:
+        yield best
+    together = problem.tried(dict.fromkeys(pinned)) if len(pinned) > 1 else None
+    if together and (not best or together.outruns(best)):
+        yield together
+
+
+def _with_pins_released(problem: _Problem, overflows: bool) -> tuple[Remedy, ...]:
+    """Where no one change is enough: a change that works once the pins give way too."""
+    if not problem.pinned:
+        return ()
+    found = islice(filter(None, _remedies(replace(problem, pins=Pins()), overflows)), 2)
+    moved = (problem.tried(remedy.changes | dict.fromkeys(problem.pinned)) for remedy in found)
+    return tuple(filter(None, moved))
 
 
 def _nearby_batches(problem: _Problem) -> list[int]:
@@ -188,29 +210,32 @@ def _nearby_batches(problem: _Problem) -> list[int]:
     return sorted(sizes - {sequences}, key=lambda size: (abs(size - sequences), size))
 
 
-def _more_gpus(problem: _Problem, nearby: bool) -> Remedy | None:
-    """The next sizes up if any is legal, else the first power of two that fits, less a little."""
-    gpus, node = problem.gpus, problem.job.machine.gpus_per_node
-    step = node if gpus >= node else 1
-    above = range((gpus // step + 1) * step, MAX_GPUS + 1, step)[: _NEARBY if nearby else 0]
-    if remedy := problem.first(
-        {"gpus": size} for size in above if size <= node or size % node == 0
-    ):
-        return remedy
-    pins = problem.pins
-    unit = math.lcm((pins.tp or 1) * (pins.cp or 1), (pins.ep or 1) * (pins.etp or 1)) * (
-        pins.pp or 1
-    )
-    doubled = [unit << shift for shift in range(MAX_GPUS.bit_length())]
-    larger = [size if size <= node else math.lcm(size, node) for size in doubled if size > gpus]
-    remedy = problem.first({"gpus": size} for size in larger[:_MAX_DOUBLINGS] if size <= MAX_GPUS)
-    if remedy is None:
-        return None
-    smaller = (remedy.layout.gpus * eighths // 8 for eighths in (5, 6, 7))
-    return (
-        problem.first({"gpus": size} for size in smaller if size > gpus and size % node == 0)
-        or remedy
-    )
+def _sizes_from(problem: _Problem, direction: int) -> Iterator[int]:
+    """The nearest sizes below or above: any count within a server, whole servers beyond it."""
+    node = problem.job.machine.gpus_per_node
+    counts = range(problem.gpus + direction, MAX_GPUS + 1 if direction > 0 else 0, direction)
+    return islice((gpus for gpus in counts if gpus < node or gpus % node == 0), _NEARBY)
+
+
+def _more_gpus(problem: _Problem) -> Remedy | None:
+    """The smallest cluster on which the job runs well, not one that it barely squeezes into."""
+    pins, node = problem.pins, problem.job.machine.gpus_per_node
+    unit = math.lcm((pins.tp or 1) * (pins.cp or 1), (pins.ep or 1) * (pins.etp or 1))
+    doubled = (unit * (pins.pp or 1) << shift for shift in range(MAX_GPUS.bit_length()))
+    whole = {gpus if gpus <= node else math.lcm(gpus, node) for gpus in doubled}
+    roomy = None
+    for gpus in sorted(gpus for gpus in whole if problem.gpus < gpus <= MAX_GPUS)[:_MAX_DOUBLINGS]:
+        larger = problem.tried({"gpus": gpus})
+        if roomy and not (larger and larger.outruns(roomy)):
+            break
+        roomy = larger
+    most = roomy.layout.gpus if roomy else MAX_GPUS
+    between = [most * eighths // 8 for eighths in (5, 6, 7)] if roomy else []
+    for gpus in sorted({*_sizes_from(problem, 1), *(gpus for gpus in between if gpus % node == 0)}):
+        remedy = problem.tried({"gpus": gpus}) if problem.gpus < gpus < most else None
+        if remedy and not (roomy and roomy.outruns(remedy)):
+            return remedy
+    return roomy
 
 
 def _as_flag(name: str, value: object) -> str:

@@ -44,6 +44,7 @@ class Abilities:
     recompute: tuple[str, ...] = ("none", "selective", "full")
     on_request: tuple[str, ...] = ()
     sequence_parallel: bool = True
+    shards_in_groups: bool = True
 
 
 ABILITIES = {
@@ -56,8 +57,16 @@ ABILITIES = {
         (1, 2, 3, 0),
         ("none", "full"),
         sequence_parallel=False,
+        shards_in_groups=False,
     ),
-    "nanotron": Abilities("Nanotron", ("tp", "pp", "cp", "ep"), (1, 0), ("none", "full"), ("etp",)),
+    "nanotron": Abilities(
+        "Nanotron",
+        ("tp", "pp", "cp", "ep"),
+        (1, 0),
+        ("none", "full"),
+        ("etp",),
+        shards_in_groups=False,
+    ),
     "maxtext": Abilities("MaxText", ("tp", "cp", "ep"), (3, 1, 0), on_request=("pp", "vp", "etp")),
     "other": Abilities("this framework", DEGREES, (1, 3, 2, 0), RECOMPUTE),
 }
@@ -110,10 +119,15 @@ def _offered(job: Job) -> Iterator[Rule]:
         "etp": Rule(lambda etp: etp == 1, "tensor parallelism inside experts (ETP {etp})"),
     }
     for name, rule in unused.items():
-        if name in ("ep", "etp") and not job.architecture.is_moe:
+        if name == "ep" and not job.architecture.is_moe:
             yield Rule(rule.holds, f"a model without experts has no use for {rule.breach}")
         elif name not in can.degrees + can.on_request:
             yield Rule(rule.holds, f"{can.title} has no {rule.breach}")
+    if not can.shards_in_groups:
+        yield Rule(
+            lambda shard_size, dp, cp: shard_size == dp * cp,
+            can.title + " shards across all of DP {dp:,} x CP {cp}, not groups of {shard_size:,}",
+        )
     stages = sum(1 << stage for stage in can.zero_stages)
     yield Rule(
         lambda zero: (stages >> zero) % 2 == 1,
@@ -255,10 +269,6 @@ def _deepspeed(job: Job) -> Iterator[Rule]:
     yield Rule(
         lambda pp, zero: (pp == 1) | (zero <= 1),
         "DeepSpeed's pipeline (PP {pp}) takes ZeRO 0 or 1, not {zero}",
-    )
-    yield Rule(
-        lambda shard_size, dp, cp, zero: (zero == 0) | (shard_size == dp * cp),
-        "DeepSpeed shards across all of DP {dp:,} x CP {cp}, not groups of {shard_size:,}",
     )
     yield Rule(
         lambda zero, ep, cp: (zero < 3) | (ep == 1) | (cp == 1),

@@ -57,10 +57,10 @@ def _micro_batch(job: Job, sequences: int, pins: Pins) -> Iterator[Rule]:
         return
     most = max(1, MAX_MICRO_BATCH_TOKENS // job.seq_len)
     yield Rule(lambda micro_batch, cp: micro_batch <= most * cp)
-    # An odd size is there to divide an odd batch, not to trim an even one.
+    # An odd size is there to divide an odd batch or, without a pipeline, to fill the memory.
     yield Rule(
-        lambda micro_batch, global_batch, micro_batches: (
-            _is_power_of_two(micro_batch) | (global_batch == sequences) | (micro_batches == 1)
+        lambda micro_batch, global_batch, pp: (
+            _is_power_of_two(micro_batch) | (global_batch == sequences) | (pp == 1)
         )
     )
     if pins.cp is None:  # half the sequences at half the CP: the same tokens, less traffic
@@ -76,15 +76,19 @@ def _sharding(job: Job, factors: Ints, pins: Pins) -> Iterator[Rule]:
         yield Rule(lambda zero, dp, cp: (zero == usual_stage) | (dp * cp > 1))
         yield Rule(lambda zero, tp, pp, ep: (zero > 0) | (tp * pp * ep == 1))
     if usual_stage < 2 and not (pins.zero and (pins.pp or pins.vp)):
-        # These frameworks would gather or reduce the shards again for every micro-batch.
+        # These frameworks shard gradients and weights with an FSDP that is not made for pipelines.
         yield Rule(lambda zero, pp: (zero < 2) | (pp == 1))
     if pins.shard_size is None:
         # Smaller groups than all replicas: one fast domain, then four, sixteen, ...
         ceilings = job.machine.domain_size * SHARD_GROUP_GROWTH ** np.arange(8)
         groups = np.unique(factors[np.searchsorted(factors, ceilings, side="right") - 1])
         yield Rule(
-            lambda shard_size, dp, cp, tp, zero: (
+            lambda shard_size, dp, cp, tp, pp, zero: (
                 (shard_size == dp * cp)
-                | ((zero >= 2) & (shard_size > 1) & np.isin(shard_size * tp, groups))
+                | (
+                    ((zero >= 2) | ((zero == 1) & (pp == 1)))
+                    & (shard_size > 1)
+                    & np.isin(shard_size * tp, groups)
+                )
             )
         )

@@ -53,7 +53,7 @@ def ranked_table(layouts: Sequence[RankedLayout]) -> Section:
         "Recompute": lambda each: each.recompute,
         "Batch": lambda each: f"{each.global_batch:,}",
     }
-    plain = {"Recompute": "none", "ZeRO": "", "Micro": "", "Batch": f"{best.global_batch:,}"}
+    plain = {"Recompute": "none", "ZeRO": "-", "Micro": "", "Batch": f"{best.global_batch:,}"}
     columns = {
         title: shown
         for title, shown in settings.items()
@@ -119,6 +119,8 @@ def memory_by_stage(step: Prediction, usable_bytes: float) -> Section:
 
 
 def _sharding(layout: RankedLayout) -> str:
+    if layout.dp * layout.cp == 1:
+        return "-"
     is_partial = layout.zero and layout.shard_size < layout.dp * layout.cp
     return f"{layout.zero}/{layout.shard_size}" if is_partial else str(layout.zero)
 
