@@ -89,6 +89,8 @@ def test_by_keyboard_another_question_keeps_the_run(quick, expect):
     expect(quick.locator("#answer .headline")).to_contain_text(re.compile("can train .* (1T|99.B)"))
     expect(quick.locator("#tokens")).to_be_disabled()
     expect(quick.locator("#days")).to_have_value(days_on(64))
+    quick.keyboard.press("ArrowLeft")
+    expect(quick.locator("#tokens")).to_have_value("1T")
     quick.keyboard.press("Tab")
     expect(quick.get_by_label("Model", exact=True)).to_be_focused()
 
@@ -105,6 +107,8 @@ def test_an_error_appears_beside_its_field_even_a_folded_one(quick, expect):
 
     quick.goto(f"{QUICK}&tokenz=1T")
     expect(quick.locator("#problem")).to_contain_text("Did you mean tokens?")
+    quick.goto(f"{QUICK}&model=gpt-2")
+    expect(quick.locator("#params-error")).to_contain_text("Give one of them")
 
 
 def test_two_scenarios_compare_and_a_link_holds_both(quick, expect):
@@ -161,7 +165,7 @@ def test_the_report_draws_offline_prints_and_keeps_text_as_text(page, expect, tm
     page.context.set_offline(True)
     page.emulate_media(color_scheme="dark")
     page.goto(report.as_uri())
-    expect(page.locator(".js-plotly-plot")).to_have_count(4)
+    expect(page.locator(".js-plotly-plot")).to_have_count(5)
     expect(page.locator("h1")).to_have_text(HOSTILE)
     expect(page.locator("[data-key=phases] .ytick")).to_have_text(link)
     assert page.locator("img, a[href=x], svg a").count() == 0

@@ -1,25 +1,30 @@
 """A plan in chapters, which the report prints in turn and the page opens one at a time."""
 
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from dataclasses import dataclass, replace
+from functools import cache
 
 import sixnd
+from sixnd.evidence.validation import Validation, validate
 from sixnd.planner.planning import with_detail
 from sixnd.planner.ranking import layouts_of
 from sixnd.planner.result import Plan
 from sixnd.views.charts import pictures
-from sixnd.views.charts_risk import swings
+from sixnd.views.charts_risk import accuracy, swings
 from sixnd.views.charts_style import Chart
 from sixnd.views.document import Document, Facts, Paragraph, Part, Section, Table
 from sixnd.views.layouts import ranked_table
 from sixnd.views.plan import key_facts
 from sixnd.views.subjects import explanation, sections_on
+from sixnd.views.validate import describe
 
 _ON_DATES = Paragraph(
     "A price has its date beside its source. The other defaults are those of sixnd "
     f"{sixnd.__version__}.",
     quiet=True,
 )
+_NOT_PREDICTED = Paragraph("This plan's speed is given, so the record below does not apply to it.")
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,21 @@ def _schedule(plan: Plan) -> Content:
     )
 
 
+def accuracy_record() -> Document:
+    """The headline and the tables by group, without single runs."""
+    return [section for section in describe(_validation()) if section.title != "Largest misses"]
+
+
+def _accuracy(plan: Plan) -> Content:
+    unused = [Section("", [_NOT_PREDICTED])] if plan.scenario.given_speed else []
+    return Content([*unused, *accuracy_record()], accuracy(_validation(), plan))
+
+
+@cache
+def _validation() -> Validation:
+    return Context().run(validate)  # the package's own files, which `names_only` would close too
+
+
 def _alone(subject: str, *before: Part) -> Callable[[Plan], Content]:
     """A chapter of one section, whose title would repeat the chapter's."""
     return lambda plan: Content(
@@ -107,4 +127,5 @@ CHAPTERS = {
         "Assumptions", "Every input, with its source", _alone("assumptions", _ON_DATES)
     ),
     "working": Chapter("Explanation", "Each formula, with its values", _working),
+    "accuracy": Chapter("Accuracy", "Predictions against published runs", _accuracy),
 }

@@ -138,11 +138,11 @@ def memory(plan: Plan) -> Chart:
     fullest = f"The fullest GPU, in stage {step.worst_stage}," if len(stages) > 1 else "Each GPU"
     return Chart(
         "memory",
-        "Memory by pipeline stage",
+        "Memory by pipeline stage" if len(stages) > 1 else "Memory on each GPU",
         f"{fullest} needs {GPU_BYTES.show(step.peak_bytes)} of {GPU_BYTES.show(usable)}.",
         figure(
             traces,
-            axis("Stage", type="category"),
+            axis("Stage", type="category", visible=len(stages) > 1),
             axis("GiB", range=[0, 1.05 * max(usable, step.peak_bytes) / GIB]),
             level(usable / GIB, "capacity"),
             barmode="stack",
@@ -230,7 +230,7 @@ def hours_by_phase(phased: PhasedPlan) -> Chart:
     return Chart(
         "phases",
         "GPU-hours by phase",
-        "All runs of each of the largest phases, before any margin.",
+        "All runs of a phase together, before any margin. At most ten phases are shown.",
         ranked_bars([row.phase[:_LABEL_LENGTH] for row in rows], hours, [*map(COUNT.show, hours)]),
     )
 

@@ -1,7 +1,9 @@
 """The pictures of how sure a plan is: what moves it, and how past predictions fared."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
+from sixnd.evidence.validation import ScoredRun, Validation
 from sixnd.planner.result import Plan
 from sixnd.units import DAYS, USD
 from sixnd.views.charts_style import (
@@ -9,11 +11,13 @@ from sixnd.views.charts_style import (
     DOLLARS,
     QUIET,
     SECOND,
+    TINT,
     Chart,
     Spec,
     axis,
     figure,
     hover,
+    line,
     time_unit,
     upright,
 )
@@ -30,6 +34,47 @@ def swings(plan: Plan) -> list[Chart]:
         ]
         charts.append(_tornado(plan, "rent", rent, rents, USD.show, axis(**DOLLARS)))
     return [chart for chart in charts if chart]
+
+
+def accuracy(record: Validation, plan: Plan) -> list[Chart]:
+    """Each published run as a dot, with those on the plan's accelerator picked out."""
+    own = [run for run in record.points if run.gpu == plan.cluster.gpu]
+    others = [run for run in record.points if run.gpu != plan.cluster.gpu]
+    groups = [("Other accelerators", TINT, others), (plan.cluster.gpu_name, ACCENT, own)]
+    legend = [(label, colour) for label, colour, runs in reversed(groups) if runs]
+
+    def dots(x: str, y: str) -> list[Spec]:
+        return [
+            line(list(map(attrgetter(x), runs)), list(map(attrgetter(y), runs)), colour)
+            | {"mode": "markers", "marker": {"color": colour, "size": 5, "opacity": 0.7}}
+            | hover(list(map(_about, runs)))
+            for _, colour, runs in groups
+        ]
+
+    speeds = [run.predicted.tokens_per_s_per_gpu for run in record.points]
+    ends = [min(speeds), max(speeds)]
+    exact = line(ends, ends, QUIET, line={"color": QUIET, "width": 1})
+    decades = {"type": "log", "dtick": 1, "tickformat": "~s"}
+    against = figure(
+        [*dots("measured.tokens_per_s_per_gpu", "predicted.tokens_per_s_per_gpu"), exact],
+        axis("Measured tokens/s per GPU", **decades),
+        axis("Predicted", **decades),
+    )
+    by_size = figure(
+        dots("gpus", "speed_error"),
+        axis("GPUs", **decades),
+        axis("Error", tickformat="+.0%", zeroline=True, zerolinecolor=QUIET),
+    )
+    on_line = "Each dot is a published run. One on the line was predicted exactly."
+    too_fast = "Above zero, the prediction was faster than the run."
+    return [
+        Chart("accuracy", "Predicted against measured speed", on_line, against, legend),
+        Chart("error", "Error against cluster size", too_fast, by_size, legend),
+    ]
+
+
+def _about(run: ScoredRun) -> str:
+    return f"{run.model}, {run.gpus:,} x {run.gpu}: {run.speed_error:+.1%}"
 
 
 def _tornado(

@@ -1,6 +1,7 @@
 """A plan to hand on: one HTML file that needs nothing else, or Markdown."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from hashlib import sha256
@@ -13,36 +14,27 @@ from sixnd.planner.result import Plan
 from sixnd.scenario.plan_file import PlanFile, as_toml
 from sixnd.units import COUNT
 from sixnd.views import phases
-from sixnd.views.chapters import CHAPTERS, Content, on_subjects, overview
-from sixnd.views.charts import finish_spread, hours_by_phase, memory, step_time
+from sixnd.views.chapters import CHAPTERS, Content, accuracy_record, on_subjects, overview
+from sixnd.views.charts import hours_by_phase, memory, step_time
 from sixnd.views.document import Code, Document, Headline, Paragraph, Section, Table, notes_section
 from sixnd.views.highlights import highlights, phased_highlights
 from sixnd.views.markdown import as_markdown
 from sixnd.views.plan import headline
 from sixnd.views.templating import STATIC, plotly_script, templates
 
-_FIRST_CHAPTERS = ("pictures", "cost", "schedule", "site")  # its readers sign before they launch
+# A report's readers sign before anyone launches, so money and risk lead.
+_FIRST_CHAPTERS = ("pictures", "cost", "schedule", "accuracy", "site")
 _MARKDOWN_SUBJECTS = ("finish", "sizes", "sensitivity", "speed", "cost", "site", "assumptions")
 _MAX_PHASES_DRAWN = 8
 
 
 def html_report(result: Plan | PhasedPlan) -> str:
     if isinstance(result, PhasedPlan):
-        figures, opening, notes = (
-            phased_highlights(result),
-            _tables_of(result),
-            phases.notes(result),
-        )
-        chapters = [
-            ("The phases", Content(charts=[hours_by_phase(result)])),
-            *((plan.name or "", _phase(plan, len(result.phases))) for plan in result.phases),
-        ]
+        figures, chapters = phased_highlights(result), _phased_chapters(result)
     else:
-        figures, opening, notes = highlights(result), overview(result), list(result.notes)
-        chapters = [
-            (CHAPTERS[key].title, CHAPTERS[key].write(result))
-            for key in dict.fromkeys([*_FIRST_CHAPTERS, *CHAPTERS])
-        ]
+        figures = highlights(result)
+        keys = dict.fromkeys([*_FIRST_CHAPTERS, *CHAPTERS])
+        chapters = [(CHAPTERS[key].title, CHAPTERS[key].write(result)) for key in keys]
     scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "charts.js")]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "report.css"))
     return (
@@ -53,8 +45,8 @@ def html_report(result: Plan | PhasedPlan) -> str:
             made_on=date.today().isoformat(),
             headline=_headline(result),
             highlights=figures,
-            opening=opening,
-            notes=notes,
+            opening=_opening(result),
+            notes=_notes(result),
             chapters=[*chapters, ("Inputs", Content([_inputs(result, "")]))],
             colophon=_colophon(),
             style=Markup(style),
@@ -66,14 +58,17 @@ def html_report(result: Plan | PhasedPlan) -> str:
 
 def markdown_report(result: Plan | PhasedPlan) -> str:
     if isinstance(result, PhasedPlan):
-        body = [*_tables_of(result), *notes_section(phases.notes(result))]
-        for plan in result.phases:
-            body += [_of_phase(plan, section) for section in _phase_document(plan)]
+        plans = result.phases
+        body = [Section(plan.name or "", overview(plan)[0].parts) for plan in plans]
+        body += _assumptions_by_phase(plans)
     else:
-        body = [*overview(result), *notes_section(result.notes)]
-        body += on_subjects(result, *_MARKDOWN_SUBJECTS)
+        plans, body = (result,), list(on_subjects(result, *_MARKDOWN_SUBJECTS))
+    if any(plan.layout for plan in plans):
+        body.append(replace(accuracy_record()[0], title="Accuracy"))
     document = [
         Section("", [Headline(_headline(result))]),
+        *_opening(result),
+        *notes_section(_notes(result)),
         *body,
         _inputs(result, "Inputs"),
         Section("", [Paragraph(_colophon())]),
@@ -93,25 +88,50 @@ def _headline(result: Plan | PhasedPlan) -> str:
     return phases.headline(result) if isinstance(result, PhasedPlan) else headline(result)
 
 
-def _tables_of(phased: PhasedPlan) -> Document:
-    return [section for section in phases.describe_phases(phased) if _has_table(section)]
+def _opening(result: Plan | PhasedPlan) -> Document:
+    if isinstance(result, Plan):
+        return overview(result)
+    return [
+        section
+        for section in phases.describe_phases(result)
+        if any(isinstance(part, Table) for part in section.parts)
+    ]
 
 
-def _has_table(section: Section) -> bool:
-    return any(isinstance(part, Table) for part in section.parts)
+def _notes(result: Plan | PhasedPlan) -> Sequence[str]:
+    return phases.notes(result) if isinstance(result, PhasedPlan) else result.notes
 
 
-def _phase(plan: Plan, phase_count: int) -> Content:
-    drawers = (step_time, memory, finish_spread) if phase_count <= _MAX_PHASES_DRAWN else ()
-    return Content(_phase_document(plan), [chart for draw in drawers if (chart := draw(plan))])
+def _phased_chapters(phased: PhasedPlan) -> list[tuple[str, Content]]:
+    plans = phased.phases
+    drawers = (step_time, memory) if len(plans) <= _MAX_PHASES_DRAWN else ()
+
+    def phase(plan: Plan) -> Content:
+        charts = [chart for draw in drawers if (chart := draw(plan))]
+        return Content([*overview(plan), *notes_section(plan.notes)], charts)
+
+    predicted = [plan for plan in plans if plan.layout]
+    return [
+        ("The phases", Content(charts=[hours_by_phase(phased)])),
+        *((f"Phase: {plan.name}", phase(plan)) for plan in plans),
+        *(("Accuracy", CHAPTERS["accuracy"].write(plan)) for plan in predicted[:1]),
+        ("Assumptions", Content(_assumptions_by_phase(plans))),
+    ]
 
 
-def _phase_document(plan: Plan) -> Document:
-    return [*overview(plan), *notes_section(plan.notes), *on_subjects(plan, "assumptions")]
-
-
-def _of_phase(plan: Plan, section: Section) -> Section:
-    return replace(section, title=": ".join(filter(None, (plan.name, section.title.lower()))))
+def _assumptions_by_phase(plans: Sequence[Plan]) -> Document:
+    """Those that all phases share are listed once."""
+    shared = [each for each in plans[0].assumptions if all(each in p.assumptions for p in plans)]
+    lists = {"Assumed in every phase": shared} | {
+        f"Assumed in {plan.name}": [each for each in plan.assumptions if each not in shared]
+        for plan in plans
+    }
+    return [
+        replace(section, title=title)
+        for title, listed in lists.items()
+        if listed
+        for section in on_subjects(replace(plans[0], assumptions=tuple(listed)), "assumptions")
+    ]
 
 
 def _inputs(result: Plan | PhasedPlan, title: str) -> Section:

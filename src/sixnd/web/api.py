@@ -6,8 +6,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
-from sixnd.architecture.load import load_preset
-from sixnd.architecture.summary import summarise
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import catalogue_accelerator
 from sixnd.hardware.summary import gpus
@@ -122,8 +120,6 @@ def post_model(body: Body) -> Response:
     inputs = checked_plan_file(read(body, Options).inputs).scenario.given()
     if other := next((name for name in inputs if name not in MODEL_INPUTS), None):
         raise InputError(f"{other} has no bearing on a model's size. Leave it out.", other)
-    if isinstance(inputs.get("model"), str):
-        return as_json(summarise(load_preset(inputs["model"]), inputs.get("seq_len")))
     return as_json(model(**inputs))
 
 

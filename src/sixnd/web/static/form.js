@@ -1,6 +1,6 @@
 // The form: a scenario in, a scenario out. A scenario maps the names of inputs to what was typed.
 
-export const form = document.getElementById("form");
+const form = document.getElementById("form");
 
 const SIZE = ["params", "active_params"];
 const more = document.getElementById("more");
@@ -10,15 +10,18 @@ const controls = new Map(
 const questions = [...form.querySelectorAll("[name=question]")];
 const model = controls.get("model");
 let used = {};
-let strangers = {}; // inputs of a link that the form has no field for; the server names the fault
+let setAside = {}; // what was typed in the fields that are now solved
+let strangers = {}; // inputs of a link that no field can hold; the server judges them
 
 model.options[0].text = "By size, with a usual shape";
 
 const fieldOf = (name) => controls.get(name).closest(".field");
 const question = () => questions.find((radio) => radio.checked)?.value.split(" ") ?? [];
+const tick = (leftOut) => (questions.find((radio) => radio.value === leftOut).checked = true);
 
 export const labelOf = (name) => controls.get(name)?.labels[0].textContent;
 
+// A menu's default is left out, except the GPU: a plan remarks on one that nobody chose.
 export function read() {
   const typed = [...controls.values()]
     .filter((control) => !control.disabled && control.value.trim())
@@ -29,13 +32,21 @@ export function read() {
 
 export function write(inputs) {
   for (const name of controls.keys()) set(name, inputs[name]);
-  strangers = Object.fromEntries(Object.entries(inputs).filter(([name]) => !controls.has(name)));
-  const leftOut = leftOutOf(inputs);
-  questions.find((radio) => radio.value === leftOut).checked = true;
+  const isStranger = ([name, value]) => value && !controls.get(name)?.value;
+  strangers = Object.fromEntries(Object.entries(inputs).filter(isStranger));
+  setAside = {};
+  tick(leftOutOf(inputs));
   arrange();
 }
 
-export function set(name, value) {
+export function useConfig(config) {
+  if (question().includes("model")) ask("gpus");
+  set("model", config);
+  followModel();
+  arrange();
+}
+
+function set(name, value) {
   const control = controls.get(name);
   control.querySelector(".added")?.remove();
   if (value && control.options && ![...control.options].some((each) => each.value === value)) {
@@ -45,10 +56,9 @@ export function set(name, value) {
   control.value = value || control.dataset.default || "";
 }
 
-export function useConfig(config) {
-  set("model", config);
-  if (question().includes("model")) ask("gpus");
-  arrange();
+function followModel() {
+  set("params", model.value ? "" : used.params);
+  set("active_params", "");
 }
 
 function leftOutOf(inputs) {
@@ -61,11 +71,11 @@ function leftOutOf(inputs) {
   return inputs.tokens || inputs.flops ? "" : "tokens";
 }
 
-// What was solved a moment ago becomes an input, so that the new question is about the same run.
+// What is no longer solved gets back what was typed in it, or else keeps its answer.
 function ask(leftOut) {
-  questions.find((radio) => radio.value === leftOut).checked = true;
-  for (const [name, control] of controls) {
-    if (control.closest(".solved") && control.type === "text") control.value = used[name] ?? "";
+  tick(leftOut);
+  for (const { dataset: { name } } of form.querySelectorAll(".solved")) {
+    if (name !== "params" || !model.value) set(name, setAside[name] || used[name]);
   }
 }
 
@@ -73,14 +83,16 @@ function arrange() {
   const solved = question();
   const isModelSolved = solved.includes("model");
   for (const name of ["model", "tokens", "gpus", "days", ...SIZE]) {
-    const isSolved = solved.includes(name === "params" ? "model" : name) && name !== "model";
+    const control = controls.get(name);
+    const isSolved = name === "params" ? isModelSolved : name !== "model" && solved.includes(name);
     const isHidden = isModelSolved
       ? ["model", "active_params"].includes(name)
-      : SIZE.includes(name) && Boolean(model.value);
-    if (isSolved) controls.get(name).value = "";
-    controls.get(name).disabled = isSolved || isHidden;
-    fieldOf(name).classList.toggle("solved", isSolved && !isHidden);
-    fieldOf(name).hidden = isHidden;
+      : SIZE.includes(name) && model.value && !control.value;
+    if (isSolved && !fieldOf(name).matches(".solved")) setAside[name] = control.value;
+    if (isSolved) control.value = "";
+    control.disabled = isSolved || isHidden;
+    fieldOf(name).classList.toggle("solved", isSolved);
+    fieldOf(name).hidden = Boolean(isHidden);
   }
   const inputs = read();
   for (const fold of form.querySelectorAll("details")) {
@@ -154,7 +166,7 @@ export function onChange(changed) {
     if (target.id === "find") return find(target.value);
     if (target.name === "question") ask(target.value);
     else if (!controls.has(target.name)) return;
-    if (target === model && !model.value) controls.get("params").value ||= used.params ?? "";
+    if (target === model) followModel();
     strangers = {};
     arrange();
     changed(target.type === "text" || target.type === "date");

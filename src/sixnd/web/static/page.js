@@ -88,8 +88,9 @@ function closeMenus(except) {
 
 function switchTheme() {
   const root = document.documentElement;
-  const isSystemDark = matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = root.dataset.theme ? "" : isSystemDark ? "light" : "dark";
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const other = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  root.dataset.theme = other === system ? "" : other;
   localStorage.setItem("theme", root.dataset.theme);
   Charts.refresh();
 }
@@ -131,7 +132,7 @@ new IntersectionObserver(([{ isIntersecting }]) => (byId("brief").hidden = isInt
   rootMargin: "-160px 0px 0px",
 }).observe(byId("result"));
 
-form.onChange((isTyping) => update({ isTyping }));
+form.onChange((isTyping) => update({ isTyping, isStep: !isTyping }));
 addEventListener("popstate", followAddress);
 followAddress();
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
