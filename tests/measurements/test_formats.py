@@ -192,6 +192,12 @@ def test_an_export_saved_with_decimal_commas(read):
     assert read(text).speed.step_time_s == pytest.approx(9.5982)
 
 
+def test_torchtitans_metrics_in_a_history(read):
+    rows = "".join(f"{n},{10 * n},{20 * n},5000.5,41.125\n" for n in (1, 2, 3))
+    run = read(",_step,_runtime,throughput(tps),mfu(%)\n" + rows)
+    assert run.rates == {"tokens_per_s_per_gpu": 5000.5, "mfu": 0.41125, "clock_step_time_s": 2}
+
+
 def test_a_panel_with_a_chosen_axis(read):
     header = '"train/global_step","a - _step","a - _step__MIN","a - iteration-time"\n'
     run = read(header + '"10","0","0","9"\n"20","1","1","2.5"\n"30","2","2","2.7"')
@@ -296,6 +302,22 @@ def test_several_tests_in_one_file(tmp_path):
     text = nccl(480) + nccl(300, kind="none") + text_of("p2p_4x_bridged_pairs.txt")
     first, second, peers = read_measurements(saved(tmp_path, text))
     assert (first.collective, second.collective, peers.gpus) == ("all_reduce", "alltoall", 4)
+
+
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "Mon Mar  2\n+----+\n| NVIDIA-SMI 550.54  Driver Version: 550.54 |\n",
+        "JOBID PARTITION NAME USER STATE TIME\n7001 gpu run ada RUNNING 0:01\n",
+        text_of("nvidia-smi_h100_units.csv"),
+        nccl(480),
+    ],
+    ids=["nvidia-smi", "squeue", "nvidia-smi as CSV", "nccl-tests"],
+)
+def test_what_a_job_script_prints_first(tmp_path, preamble):
+    run, *others = read_measurements(saved(tmp_path, preamble + dump() + iterations(10, 30)))
+    assert run.speed.step_time_s == 4
+    assert len(others) == ("," in preamble or "busbw" in preamble)
 
 
 def test_an_old_p2p_test(read):

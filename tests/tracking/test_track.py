@@ -152,6 +152,18 @@ def test_slurm_supplies_the_gpus_of_a_log():
     assert measured.tokens_per_s_per_gpu == pytest.approx(128 * 8192 / 12.7874 / 128)
 
 
+def test_waits_between_jobs_slow_the_forecast():
+    report = track(DENSE_70B, SACCT)
+    assert report.forecast.goodput == pytest.approx(18.7946 / 19.8333 * 0.919818, rel=1e-4)
+
+
+def test_a_phase_of_a_plan():
+    phases = [{"name": "base", "tokens": "90B"}, {"name": "long", "tokens": "10B"}]
+    assert track(RESTARTED, plan=PLAN | {"phases": phases}, phase="long").forecast.tokens == 10e9
+    with pytest.raises(InputError, match="--phase"):
+        track(RESTARTED, plan=PLAN | {"phases": phases})
+
+
 def test_the_prediction_is_the_planners_for_the_same_configuration():
     report = track(DENSE_70B, gpu="h100")
     predicted, layout = report.predicted, {"tp": 8, "pp": 4, "vp": 5, "cp": 1, "zero": 1}

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
 from sixnd.errors import InputError
+from sixnd.measurements import faults
 from sixnd.measurements.combine import run_logs
 from sixnd.measurements.formats import dashboards, deepspeed, megatron, nemo, torchtitan
 from sixnd.measurements.formats.megatron_progress import MegatronProgress
@@ -45,6 +47,8 @@ PROGRAMS: Sequence[type[Trace]] = (
 # Other output that may lie among any lines.
 SCANNERS: Sequence[Callable[[], Scanner[_Part]]] = (NcclTests, PeerTests)
 
+LOG_SHOWS_WITHIN = 2**20  # characters
+TABLE_ENDS_WITHIN = 2**14
 READABLE = (
     "logs of Megatron-LM, Megatron-Bridge, NeMo, TorchTitan and DeepSpeed, trainer_state.json, "
     "W&B and TensorBoard CSV, sacct -P, kernel logs with Xid errors, nvidia-smi CSV, nccl-tests, "
@@ -86,15 +90,7 @@ def read_measurements(
 def _parts_of(source: Source) -> list[_Part]:
     if not source.head.strip():
         raise UnknownFormatError(f"{source.name} is empty.")
-    parts = next((found for read in DOCUMENTS if (found := read(source)) is not None), None)
-    if parts is None:
-        scanners = [_Programs(), *(make() for make in SCANNERS)]
-        scan(source, scanners)
-        parts = [part for scanner in scanners for part in scanner.finish(source)]
-    else:
-        parts = [part for part in parts if not isinstance(part, Trace) or part.windows]
-        if not parts:
-            raise UnknownFormatError(f"{source.name} has no row with a step.")
+    parts = _of_a_log(source) if _starts_like_a_log(source) else _of_a_document(source)
     if not parts:
         what = "is not a text file" if "\0" in source.head else "holds no measurement"
         raise UnknownFormatError(f"{source.name} {what}. sixnd reads {READABLE}.")
@@ -105,6 +101,36 @@ def _parts_of(source: Source) -> list[_Part]:
         part if isinstance(part, Trace) else replace(part, notes=(*part.notes, *source.notes))
         for part in parts
     ]
+
+
+def _starts_like_a_log(source: Source) -> bool:
+    """Job scripts often print nvidia-smi's or Slurm's tables first; the file is a log still."""
+    start = source.start(LOG_SHOWS_WITHIN)
+    return any(
+        not isinstance(part, Trace) or part.windows or part.has_facts for part in _scanned(start)
+    )
+
+
+def _of_a_log(source: Source) -> list[_Part]:
+    nodes: Sequence[_Part] | None = None
+    with suppress(InputError):
+        nodes = nvidia_smi(source.start(TABLE_ENDS_WITHIN))
+    return [*(nodes or ()), *_scanned(source)]
+
+
+def _of_a_document(source: Source) -> list[_Part]:
+    parts = next((found for read in DOCUMENTS if (found := read(source)) is not None), None)
+    if parts is None:
+        return _scanned(source)
+    if all(isinstance(part, Trace) and not part.windows for part in parts):
+        raise UnknownFormatError(f"{source.name} has no row with a step.")
+    return [part for part in parts if not isinstance(part, Trace) or part.windows]
+
+
+def _scanned(source: Source) -> list[_Part]:
+    scanners = [_Programs(), *(make() for make in SCANNERS)]
+    scan(source, scanners)
+    return [part for scanner in scanners for part in scanner.finish(source)]
 
 
 class _Programs:
@@ -131,4 +157,6 @@ class _Programs:
             for trace in rivals
             if trace is not main
         ]
+        if any(mark in source.tail for mark in main.rules().keys() - set(faults.MARKS)):
+            source.notes.append(f"The last line of {source.name} has no end, and is left out.")
         return [main, *[trace for trace in described if trace.family == main.inside][:1]]

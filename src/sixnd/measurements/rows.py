@@ -8,8 +8,10 @@ from sixnd.errors import InputError
 from sixnd.measurements.source import Source
 from sixnd.measurements.text import positive
 from sixnd.tables import MAX_LINES_ABOVE_HEADER, Column, Row, parse_table
+from sixnd.units import Unit
 
 BATCH_CHARACTERS = 2**18
+_AS_WRITTEN = Unit("number", str, "1.25")  # no suffixes, so a header's unit does not scale it
 _PLAIN_NUMBER = re.compile(r"\d{1,18}(\.\d{1,2}|\.\d{4,30})?")  # no locale reads it another way
 
 
@@ -41,7 +43,7 @@ def number(row: Row, name: str) -> float | None:
     text = row.text(name)
     if not text or _PLAIN_NUMBER.fullmatch(text):
         return positive(text or None)
-    return None if "inf" in text.lower() else positive(row.optional_number(name))
+    return None if "inf" in text.lower() else positive(row.optional_number(name, _AS_WRITTEN))
 
 
 def _parsed(

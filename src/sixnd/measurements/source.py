@@ -51,6 +51,10 @@ class Source:
         self.head = next(pieces)
         self.pieces = chain([self.head], pieces)
 
+    def start(self, length: int) -> "Source":
+        """The first characters as a source of their own, to be read without using this one up."""
+        return Source(self.name, iter([self.head[:length].encode("utf-8-sig")]))
+
     def blocks(self) -> Iterator[str]:
         """Runs of whole lines, without colour codes. A line past the limit is left out."""
         overlong = False
@@ -127,5 +131,5 @@ def _decoded(data: Iterator[bytes], encoding: str) -> Iterator[str]:
     characters = codecs.getincrementaldecoder(encoding)(errors="replace")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     for chunk in data:
-        yield decoder.decode(chunk)
+        yield decoder.decode(chunk).replace("\u00a0", " ")  # as pasted from a web page
     yield decoder.decode(b"", final=True)

@@ -15,7 +15,7 @@ from sixnd.run.reliability import Reliability, reliability
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.tracking.measured import Measured
 from sixnd.tracking.subject import Subject
-from sixnd.units import COUNT, HOURS_PER_DAY, SECONDS, SECONDS_PER_DAY, SECONDS_PER_HOUR, SHARE
+from sixnd.units import COUNT, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
 _Z90 = NormalDist().inv_cdf(0.9)
 _SAME_WORK_WITHIN = 0.02
@@ -135,20 +135,21 @@ def _goodput(subject: Subject, step_days: float, notes: list[str]) -> tuple[floa
         return log.goodput, "measured"
     if not step_days:
         return 1.0, "unknown"
-    modelled = _modelled(subject)
-    is_long = (
-        modelled and (log.span_s or 0) > _MTBFS_TO_BELIEVE * modelled.mtbf_hours * SECONDS_PER_HOUR
-    )
+    modelled, seen = _modelled(subject), log.goodput
+    if seen and subject.account:  # the log of one launch does not show the waits between jobs
+        seen *= min(1, subject.account.allocated_fraction or 1)
+    span_hours = (log.span_s or 0) / SECONDS_PER_HOUR
     if modelled and log.speed_holds_stalls:
         return min(1, modelled.goodput + modelled.lost_shares.get("checkpoints", 0)), "modelled"
-    if log.goodput and (is_long or not modelled or log.goodput <= modelled.goodput):
-        if not is_long:
-            notes.append(
-                f"The forecast keeps the goodput of {SHARE.show(log.goodput)} that the log shows "
-                f"over {SECONDS.show(log.span_s or 0)} without a restart. Set another with "
-                "--goodput."
-            )
-        return log.goodput, "measured"
+    if seen and modelled:
+        if seen <= modelled.goodput or span_hours > _MTBFS_TO_BELIEVE * modelled.mtbf_hours:
+            return seen, "measured"
+    elif seen:
+        notes.append(
+            f"The log spans {HOURS.show(span_hours)} without a restart, so the forecast allows "
+            "nothing for failures. Give --goodput, or --gpus and --model."
+        )
+        return seen, "measured"
     if modelled:
         return modelled.goodput, "given" if modelled.goodput_is_given else "modelled"
     if intent.scenario.goodput:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sixnd.errors import InputError, flag
 from sixnd.hardware.accelerators import Accelerator, find_accelerator
@@ -18,6 +17,7 @@ from sixnd.units import COUNT
 
 SIZES = ("gpus", "seq_len", "global_batch")
 SAME_MODEL_WITHIN = 0.05
+_MODEL = ("model", "params", "active_params")
 # These ask a planner's question, or would tell the step model the answer.
 _NOT_OF_THE_RUN = {
     *SPEEDS,
@@ -73,7 +73,8 @@ def subject_of(log: RunLog | None, account: Accounting | None, intent: Intent) -
     gpu = None if "gpu" in typed else log.gpu
     if gpu is None and intent.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):
         gpu = find_accelerator(intent.scenario.gpu)
-    said = Setting.of(_of_the_run(planned)).given_size
+    model_inputs = {name: planned[name] for name in _MODEL if name in planned}
+    said = Setting.of(Scenario.of(model_inputs)).given_size
     size = said
     if (model := log.architecture) and not (intent.flags.model or intent.flags.params):
         size = Size(model, model.params, model.active_params, model.flop_params, "counted")
@@ -88,12 +89,8 @@ def subject_of(log: RunLog | None, account: Accounting | None, intent: Intent) -
     return Subject(log, account, intent, gpu, size, setting, tuple(notes))
 
 
-def _of_the_run(inputs: dict[str, Any]) -> Scenario:
-    return Scenario.of({name: inputs[name] for name in inputs.keys() - _NOT_OF_THE_RUN})
-
-
 def _setting(log: RunLog, intent: Intent, gpu: Accelerator | None, size: Size | None) -> Setting:
-    left_out = {*SETTINGS, "model", "params", "active_params"}
+    left_out = {*SETTINGS, *_MODEL, *_NOT_OF_THE_RUN}
     inputs = {name: v for name, v in intent.scenario.given().items() if name not in left_out}
     inputs |= log.settings
     if "year" in inputs:
@@ -104,7 +101,7 @@ def _setting(log: RunLog, intent: Intent, gpu: Accelerator | None, size: Size | 
         inputs["gpu"] = gpu.id
     if log.checkpoint_stall_s and "checkpoint_seconds" not in inputs:
         inputs["checkpoint_seconds"] = max(0.01, log.checkpoint_stall_s)
-    return replace(Setting.of(_of_the_run(inputs)), given_size=size)
+    return replace(Setting.of(Scenario.of(inputs)), given_size=size)
 
 
 def _differences(

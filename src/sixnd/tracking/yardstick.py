@@ -78,6 +78,9 @@ def predicted(measured: Measured, subject: Subject, notes: list[str]) -> Predict
             "the files do not give."
         )
     notes += expected.notes
+    # A typed size counts exactly, though its shape is only near it.
+    exact_share = workload.size.flop_params / job.architecture.flop_params
+    hardware_flops = step.hardware_flops_per_token * exact_share
     return Predicted(
         verdict="slow" if rate < low else "fast" if rate > high else "normal",
         measured_over_predicted=rate / central,
@@ -86,7 +89,7 @@ def predicted(measured: Measured, subject: Subject, notes: list[str]) -> Predict
         tokens_per_s_per_gpu_p90=high,
         step_s=step_s,
         parts_s=parts_s | {"unexplained": step_s * (central / rate - 1)},
-        hfu=step.hardware_flops_per_token * rate / (job.machine.gpu.bf16_tflops * 1e12),
+        hfu=hardware_flops * rate / (job.machine.gpu.bf16_tflops * 1e12),
         peak_memory_gib=step.peak_bytes_by_kind["reserved"] / GIB,
         layout=layout,
         assumed=assumed,

@@ -31,8 +31,12 @@ METRICS = {
 }
 _STEPS = ("train/global_step", "trainer/global_step", "global_step", "iteration", "step", "_step")
 _UNIX_TIMES = (1e9, 7e9)
+_ONLY_CALLS_ARE_COUNTED = (
+    "The export has only W&B's _step, which counts logging calls unless the program sets it. "
+    "Megatron-LM and TorchTitan set it to the optimizer step."
+)
 
-_TENSORBOARD_HEADER = re.compile(r"wall.?time\W{1,9}step\W{1,9}value", re.IGNORECASE)
+_TENSORBOARD_HEADER = re.compile(r"^(?:\W{0,9}(?:wall.?time|step|value)\b){3}", re.IGNORECASE)
 _HISTORY_HEADER = re.compile(r"(^|[,;\t])\W{0,3}_(runtime|timestamp)\W{0,3}([,;\t]|$)", re.I)
 _PANEL_HEADER = re.compile(r' - [^"\n]{1,200}__MIN|^"?Step"?[,;\t].{1,300} - ', re.IGNORECASE)
 
@@ -54,6 +58,8 @@ class _Export(Trace):
         }
         peaks = {name: figures.pop(name) for name in list(figures) if name.startswith("peak_")}
         tokens = whole(figures.pop("tokens", None))
+        if self.dated and clock_s and clock_s > 1000 * _UNIX_TIMES[0]:
+            clock_s /= 1000
         if self.dated and clock_s and not _UNIX_TIMES[0] < clock_s < _UNIX_TIMES[1]:
             return
         clock_s = clock_s if self.numbered else None
@@ -91,29 +97,25 @@ def tensorboard(source: Source) -> list[Trace] | None:
 def wandb_history(source: Source) -> list[Trace] | None:
     if not (header := header_in(source.head, _HISTORY_HEADER)):
         return None
-    columns = [
-        Column(name, required=False) for name in ("_timestamp", "_runtime", "train/loss", *METRICS)
-    ]
-    trace = None
-    for row in rows(source, header, columns):
-        if trace is None:
-            dated = "_timestamp" in row.table
-            trace = _Export("W&B", dated=dated)
-            steps = _step_column(source, row, _STEPS)
-            metrics = [metric for metric in METRICS if metric in row.table]
-            # An evaluation's row repeats the step, later. Rows that time training come first.
-            timed = [name for name in ("train/loss", *metrics) if name in row.table]
-            timed = [name for name in timed if name != "train/num_input_tokens_seen"]
+    dated = "_timestamp" in header.lower()
+    trace, columns = _Export("W&B", dated=dated), dict[str, str]()
+    clock = "_timestamp" if dated else "_runtime"
+    for row in rows(source, header, [Column(clock)]):
+        if not columns:
+            columns = {name.lower(): name for name in row.table.headers}
+            steps = next((columns[name] for name in _STEPS if name in columns), "")
+            metrics = {name: columns[name.lower()] for name in METRICS if name.lower() in columns}
+            # An evaluation's row repeats the step, later, and has none of these.
+            timed = [metrics[name] for name in metrics if METRICS[name][0] != "tokens"]
+            timed += [columns["train/loss"]] if "train/loss" in columns else []
+            if steps == "_step":
+                trace.numbered = not any(name.startswith("train/") for name in columns)
+                trace.notes.append(_ONLY_CALLS_ARE_COUNTED)
         step = _step(row, steps)
         if step is not None and (not timed or any(map(row.text, timed))):
-            clock_s = number(row, "_timestamp" if dated else "_runtime")
-            trace.point(step, clock_s, {metric: number(row, metric) for metric in metrics})
-    if trace and steps == "_step":
-        trace.notes.append(
-            "The export has only W&B's _step, which counts logging calls unless the program sets "
-            "it. Megatron-LM and TorchTitan set it to the optimizer step."
-        )
-    return [trace] if trace else []
+            values = {name: number(row, column) for name, column in metrics.items()}
+            trace.point(step, number(row, clock), values)
+    return [trace]
 
 
 def wandb_panel(source: Source) -> list[Trace] | None:
@@ -122,7 +124,8 @@ def wandb_panel(source: Source) -> list[Trace] | None:
         return None
     traces: dict[str, _Export] = {}
     curves: dict[str, dict[str, str]] = {}
-    axis_name = re.split(r"[,;\t]", header.lstrip(",;\t"), maxsplit=1)[0].strip('" ')
+    cells = (cell.strip('" ') for cell in re.findall(r' ?"[^"]*"|[^,;\t]+', header))
+    axis_name = next((cell for cell in cells if cell and " - " not in cell), "Step")
     for row in rows(source, header, [Column(axis_name)]):
         axis = axis_name.lower()
         is_clock = "time" in axis
@@ -159,13 +162,6 @@ def _curves(source: Source, row: Row) -> dict[str, dict[str, str]]:
     if len(curves) > MAX_RUNS:
         raise InputError(f"{source.name} has more than the limit of {MAX_RUNS} runs.")
     return curves
-
-
-def _step_column(source: Source, row: Row, names: tuple[str, ...]) -> str:
-    headers = {header.lower(): header for header in row.table.headers}
-    if name := next((name for name in names if name in headers), None):
-        return headers[name]
-    raise InputError(f"{source.name} has no column of steps, such as train/global_step or _step.")
 
 
 def _step(row: Row, name: str) -> int | None:

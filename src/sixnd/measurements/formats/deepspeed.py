@@ -17,7 +17,6 @@ _PIPELINE = re.compile(
 _SIZES = {
     "train_batch_size": "global_batch",
     "train_micro_batch_size_per_gpu": "micro_batch",
-    "gradient_accumulation_steps": "accumulation",
     "world_size": "gpus",
 }
 

@@ -102,10 +102,10 @@ def _mebibytes(cell: str) -> int | None:
 
 
 def _device(row: dict[str, str], position: int) -> Device | None:
-    index, name = row.get("index", ""), row.get("name")
+    index, name = row.get("index", "").removesuffix(".0"), row.get("name")
     total, free, used = (_mebibytes(row.get(column, "")) for column in _MEMORY)
     is_numbered = bool(re.fullmatch(r"[0-9]{1,4}", index))
-    if (index and not is_numbered) or not (total or (name and _NAME.fullmatch(name))):
+    if (index and not is_numbered) or not (total or is_numbered or _NAME.fullmatch(name or "")):
         return None
     if total and (free or 0) + (used or 0) > total + 1:  # a damaged row
         total = free = used = None

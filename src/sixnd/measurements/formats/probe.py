@@ -55,9 +55,11 @@ def probe_file(source: Source) -> list[Probe] | None:
     rates, memory = data.get("matmul_tflops"), data.get("memory_bytes")
     if not isinstance(rates, dict) or not rates:
         raise InputError(f"{source.name}: matmul_tflops must give a rate for each precision.")
+    if (device := data.get("device")) not in ("cuda", "cpu"):
+        raise InputError(f"{source.name}: device must be cuda or cpu, not {quoted(device)}.")
     probe = Probe(
         files=(source.name,),
-        device=str(data.get("device", "cuda")),
+        device=device,
         device_name=str(data.get("device_name", "")),
         memory_bytes=None if memory is None else figure("memory_bytes", memory),
         matmul_tflops={name: figure("matmul_tflops", rate) for name, rate in rates.items()},

@@ -140,13 +140,19 @@ def sacct(source: Source) -> list[Accounting] | None:
     if not {"elapsed", "elapsedraw", "end"} & set(names):
         raise InputError(f"{source.name} is sacct's output without times. Run: {COMMAND}")
     attempts: dict[tuple[str, str], Attempt] = {}
+    job_names = set()
     for row in _rows(source, names, separator):
         if attempt := _attempt(row):
+            job_names.add(row.get("jobname"))
             attempts[attempt.job, row.get("start") or row.get("elapsed", "")] = attempt
         if len(attempts) > MAX_JOBS:
             raise InputError(f"{source.name} has more than the limit of {MAX_JOBS:,} jobs.")
     if not attempts:
         raise InputError(f"{source.name} is sacct's output, but lists no job that has started.")
+    if len(job_names) > 1:
+        source.notes.append(
+            f"Jobs of {len(job_names)} names are counted together. Choose with sacct --name."
+        )
     unknown = sum(not attempt.gpus for attempt in attempts.values())
     if 0 < unknown < len(attempts):
         source.notes.append(f"{unknown} of the jobs record no GPUs, and add no GPU-hours.")

@@ -13,7 +13,7 @@ _FIELD = re.compile(rf" (memory|[tw]ps|tflops|mfu): {{1,9}}({_GROUPED})(?=GiB|%|
 _OLD_MESH = re.compile(r"-D device mesh with [\[(]([^\])]{1,200})[\])], [\[(]([\d, ]{1,100})[\])]")
 _MESH = re.compile(r"device mesh with parallelism: ((?:\w{1,30}=\d{1,7}(?:, )?){4,20})\s*$")
 _DEVICE = re.compile(r"capacity: (.{1,80}?) (?:\(\d{1,3}\) )?with [\d.]{1,9}GiB memory")
-_MODEL = re.compile(rf"Model (.{{1,80}}?) size: ({_GROUPED}) total parameters")
+_MODEL = re.compile(rf"Model .{{1,80}}? size: ({_GROUPED}) total parameters")
 _STARTS_AT = re.compile(rf"Training starts at step ({WHOLE})")
 _CHECKPOINT = re.compile(
     rf"Finished (saving|loading) the checkpoint.{{0,60}}?in ({NUMBER}) seconds"
@@ -100,7 +100,7 @@ class TorchTitan(Trace):
 
     def _model(self, line: str) -> None:
         if match := _MODEL.search(line):
-            self.learn(model_name=match[1], params=whole(match[2].replace(",", "")))
+            self.learn(params=whole(match[1].replace(",", "")))
 
     def _batch(self, line: str) -> None:
         found = {name: pattern.search(line) for name, pattern in _BATCH.items()}
