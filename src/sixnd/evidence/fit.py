@@ -20,12 +20,13 @@ from sixnd.evidence.replay import Forecasts, Replay
 from sixnd.evidence.runs import Run, shipped_runs
 from sixnd.evidence.scores import score
 from sixnd.files import write_atomically
-from sixnd.step.constants import CONSTANTS_FILE, Constants, constant_entries
+from sixnd.step.constants import CONSTANTS_FILE, Constants, constant_entries, measured_figures
 from sixnd.step.layouts import Floats
 
 NOISE = 0.05  # one configuration moves by about this much between software releases
 BOUNDS_IN_DEVIATIONS = 4  # of the prior, which is normal in the logarithm
 FIT_MARGIN = 0.03  # by which a run should be on the right side of its GPU's capacity
+OOM_WEIGHT = 10.0  # to call a failing layout safe costs more than to pass over one that fits
 FAMILY_DAMPING = 0.3  # a family of n configurations counts as n ** 0.7 of them
 DIGITS = 4
 _STEP = 1e-6
@@ -34,7 +35,8 @@ Errors = Callable[[Constants], Floats]
 
 
 def fit(runs: Sequence[Run]) -> Constants:
-    constants = Constants({name: entry["prior"] for name, entry in constant_entries().items()})
+    priors = {name: entry["prior"] for name, entry in constant_entries().items()}
+    constants = measured_figures().replace(**priors)
     constants = _fit("memory", constants, *_memory_errors([run for run in runs if run.outcome]))
     return _fit("time", constants, *_speed_errors([r for r in runs if r.tokens_per_s_per_gpu]))
 
@@ -78,16 +80,12 @@ def _memory_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
         wrong_side = np.maximum(side * np.log(fill) + FIT_MARGIN, 0)
         return np.where(np.isnan(measured), wrong_side, np.log(peak_gib / measured))
 
-    return errors, weights_of(runs)
+    return errors, weights_of(runs) * np.where(side < 0, OOM_WEIGHT, 1.0)
 
 
 def _fit(model: str, start: Constants, errors: Errors, weights: Floats) -> Constants:
     """The most probable constants, under Cauchy errors so that an odd run cannot pull far."""
-    entries = {
-        name: entry
-        for name, entry in constant_entries().items()
-        if entry["model"] == model and entry["bounds"][0] < entry["bounds"][1]
-    }
+    entries = {name: entry for name, entry in constant_entries().items() if entry["model"] == model}
     prior = np.log([entry["prior"] for entry in entries.values()])
     low, high = np.log([entry["bounds"] for entry in entries.values()]).T
 

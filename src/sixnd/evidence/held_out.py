@@ -12,7 +12,7 @@ import numpy as np
 from sixnd.evidence.folds import folds_of
 from sixnd.evidence.replay import Forecasts, Replay
 from sixnd.evidence.runs import DATA, shipped_runs
-from sixnd.step.constants import Constants
+from sixnd.step.constants import Constants, measured_figures
 
 FITS_FILE, FORECASTS_FILE = DATA / "fits.json", DATA / "held_out.csv"
 
@@ -22,7 +22,7 @@ def fold_constants(split: str) -> dict[str, Constants]:
     """By the name of the fold that was left out. `split` is a key of `folds.SPLITS`."""
     stored = json.loads(FITS_FILE.read_text(encoding="utf-8"))
     return {
-        fold: Constants(dict(zip(stored["names"], values, strict=True)))
+        fold: measured_figures().replace(**dict(zip(stored["names"], values, strict=True)))
         for fold, values in stored[split].items()
     }
 

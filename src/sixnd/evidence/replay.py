@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from sixnd.evidence.runs import Run
 from sixnd.step.case import Case, Workload
 from sixnd.step.constants import Constants
 from sixnd.step.layouts import Bools, Floats, Layouts
-from sixnd.step.memory import MEMORY_KINDS, Memory
-from sixnd.step.predict import evaluate, memories_of, worst
+from sixnd.step.memory import MEMORY_KINDS, Memories, memories_of, reported_bytes
+from sixnd.step.predict import evaluate
 from sixnd.step.stages import candidate_stages
 from sixnd.units import GIB
 
@@ -46,18 +47,20 @@ class Replay:
     def forecasts(self, constants: Constants) -> Forecasts:
         case = self.case
         timing, memories = evaluate(case, constants)
-        peak_gib, fill = self._peaks(memories)
+        peak_gib, fill = self._peaks(memories, constants)
         tokens_per_gpu = case.global_batch * case.shape.seq_len / case.gpus
         return Forecasts(tokens_per_gpu / timing.step_s, peak_gib, fill <= 1)
 
     def memory(self, constants: Constants) -> tuple[Floats, Floats]:
         """Each run's peak in GiB, and the share of its GPU that it fills."""
-        return self._peaks(memories_of(self.case, candidate_stages(self.case), constants))
+        return self._peaks(
+            memories_of(self.case, candidate_stages(self.case), constants), constants
+        )
 
-    def _peaks(self, memories: Sequence[Memory]) -> tuple[Floats, Floats]:
-        peaks = {kind: worst(memories, kind) for kind in MEMORY_KINDS}
-        peak_gib = np.choose(self._kinds, list(peaks.values())) / GIB
-        return peak_gib, peaks["device"] / self.case.device.usable_bytes
+    def _peaks(self, memories: Memories, constants: Constants) -> tuple[Floats, Floats]:
+        reports = (reported_bytes(self.case, memory, constants) for memory in memories.stages)
+        peaks = [np.choose(self._kinds, list(report.values())) for report in reports]
+        return reduce(np.maximum, peaks) / GIB, memories.peak / self.case.device.usable_bytes
 
 
 def predict_runs(runs: Sequence[Run], constants: Constants) -> Forecasts:

@@ -33,6 +33,9 @@ _OPTIONAL = (
     *("outcome", "tokens_per_s_per_gpu", "peak_memory_gib", "memory_kind"),
 )
 _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
+# Published Megatron runs follow NeMo's recipes, so this is what their empty cells mean. A table
+# without the column takes a plan's default.
+_BENCHMARK_HABITS = {"grad_bytes": HALF_BYTES, "routing": "balanced"}
 _Value = TypeVar("_Value")
 
 
@@ -77,7 +80,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
     model = _in_column(row, "model", lambda: architecture(row.text("model")))
     machine = _machine(row)
     given = {name: value for name in _SETTINGS if (value := _setting(row, name)) is not None}
-    recipe = _in_column(row, "precision", lambda: _recipe(given, machine, model))
+    recipe = _in_column(row, "precision", lambda: _recipe(row, given, machine, model))
     job = Job(model, machine, _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN), recipe)
     _in_column(row, "lora_targets", lambda: trainable_params(job))
     speed = row.optional_number("tokens_per_s_per_gpu", COUNT, 1e-3, 1e9)
@@ -92,7 +95,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
         notes=row.text("notes"),
         model=row.text("model"),
         job=job,
-        layout=_layout(row, given, recipe),
+        layout=_layout(row, given, job),
         outcome=outcome or ("ok" if speed or memory else None),
         tokens_per_s_per_gpu=speed,
         peak_memory_gib=memory,
@@ -100,22 +103,23 @@ def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
     )
 
 
-def _recipe(given: dict[str, Any], machine: Machine, model: Architecture) -> Recipe:
+def _recipe(row: Row, given: dict[str, Any], machine: Machine, model: Architecture) -> Recipe:
     typed = {name: value for name, value in given.items() if name in Recipe.model_fields}
     recipe = settle(Recipe.model_construct(**typed), machine.gpu, model)
-    if "grad_bytes" not in given and recipe.framework == "megatron":
-        # Published Megatron runs follow NVIDIA's recipes, which keep gradients in 16 bits.
-        return recipe.model_copy(update={"grad_bytes": HALF_BYTES})
-    return recipe
+    if given.get("framework") != "megatron":
+        return recipe
+    blank = {name for name in _BENCHMARK_HABITS if name in row.table and name not in given}
+    return recipe.model_copy(update={name: _BENCHMARK_HABITS[name] for name in blank})
 
 
-def _layout(row: Row, given: dict[str, Any], recipe: Recipe) -> Layout:
+def _layout(row: Row, given: dict[str, Any], job: Job) -> Layout:
+    recipe, is_moe = job.recipe, job.architecture.is_moe
     gpus = _whole(row, "gpus", WHOLE, MAX_GPUS)
     tp, pp, cp = (given.get(name, 1) for name in ("tp", "pp", "cp"))
     if tp * pp * cp > gpus:
         raise row.error("gpus", f"{gpus:,} GPUs are too few for TP {tp} x PP {pp} x CP {cp}.")
     habitual = {
-        "etp": 1 if given.get("ep", 1) > 1 else tp,
+        "etp": tp if is_moe and given.get("ep", 1) == 1 else 1,
         "zero": 3 if habits_of(recipe).fp32_weights else 1,
         "shard_size": gpus // (tp * pp),
         "sequence_parallel": tp > 1 and recipe.framework != "deepspeed",
@@ -160,6 +164,8 @@ def _setting(row: Row, name: str) -> Any:
         if name == "grad_bytes" and value not in (None, 2, 4):
             raise row.error(name, f"must be 2 or 4, not {quoted(row.text(name))}.")
         return None if value is None else _in_column(row, name, lambda: declared.read(value))
+    if name == "pipeline_schedule" and "interleaved" in row.text(name).lower():
+        return "1f1b"
     if isinstance(declared, Choice):
         return _word(row, name, declared.choices)
     return row.text(name) if name == "lora_targets" else row.switch(name)

@@ -1,8 +1,7 @@
 """What the forward pass keeps for the backward pass (after Korthikanti et al. 2022, section 4)."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
+from typing import Self
 
 from sixnd.step.arrays import Values, blend
 from sixnd.step.case import Case
@@ -10,68 +9,99 @@ from sixnd.step.constants import Constants
 from sixnd.step.recipe import FLOAT_BYTES, HALF_BYTES
 
 _SCORE_BYTES = 5  # the softmax's output, its dropout mask and the dropout's output
+_SCAN_COPIES = 2.5  # a recurrence's projections, their convolution, and its output at half width
+_IN_PLACE_LOGIT_BYTES = 2 * HALF_BYTES + FLOAT_BYTES  # logits, their gradient and one FP32 copy
+_LOSS_CHUNKS = 8  # TorchTitan's default
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Activations:
     """Bytes of one micro-batch on one GPU."""
 
     kept: Values  # by each block, until its backward pass
+    in_experts: Values  # the part of that which recomputing the experts would free
+    lingering: Values  # by each block, for the latest micro-batch only
     working: Values  # once, by the block that is in its backward pass
     logits: Values  # once, on the last stage
+
+    def without_experts(self, where: Values) -> Self:
+        freed = where * self.in_experts
+        return replace(self, kept=self.kept - freed, working=self.working + freed)
 
 
 def activations_of(case: Case, constants: Constants) -> Activations:
     shape, software = case.shape, case.software
-    whole, cheap, scores = _saved_per_token(case, constants)
+    stream = shape.sublayers * shape.hidden * case.sequence_share
+    # The other ranks' part of each sublayer's input, under sequence parallelism.
+    gathered = software.operand_bytes * (shape.sublayers * shape.hidden - stream)
+    fused = _fused_bytes(case, stream) + software.keeps_gathered_inputs * gathered
+    scores = (1 - software.flash) * _SCORE_BYTES * shape.heads * shape.seq_len * case.tp_share
+    everything = fused + scores + _unfused_bytes(case)
     block_input = HALF_BYTES * shape.hidden * case.sequence_share
     selective = blend(
         software.recomputes_matmuls,
-        constants.selective_kept_share * _matmul_outputs(case) + block_input,
-        whole - software.flash * cheap,
+        constants.selective_kept_share * _matmul_output_bytes(case) + block_input,
+        fused - software.flash * _cheap_bytes(case, stream),
     )
-    everything = whole + scores + _unfused_extras(case, constants)
-    kept = everything + case.selective * (selective - everything)
-    kept = kept + case.checkpointed * (block_input - kept)
-    rebuilt = np.where(case.checkpointed > 0, everything, everything - kept)
-    logit_bytes = blend(software.plain_loss, constants.plain_logit_bytes, constants.logit_bytes)
-    logit_bytes = blend(software.chunked_loss, constants.chunked_logit_bytes, logit_bytes)
+    kept = blend(case.checkpointed, block_input, blend(case.selective, selective, everything))
+    rebuilt = blend(case.checkpointed > 0, everything, everything - kept)
     return Activations(
         kept=case.tokens * kept,
+        in_experts=case.tokens * _expert_bytes(case) if case.has_experts else 0.0,
+        lingering=software.frees_gathers_late * case.tokens * gathered,
         working=case.tokens * (rebuilt + constants.backward_working_share * everything),
-        logits=case.tokens * case.tp_share * (logit_bytes * shape.vocab * (1 + shape.mtp_layers)),
+        logits=case.logits * _logit_bytes(case, constants) * (1 + shape.mtp_layers),
     )
 
 
-def _saved_per_token(case: Case, constants: Constants) -> tuple[Values, Values, Values]:
-    """All that fused kernels save; the part that is cheap to rebuild; and attention's scores."""
-    shape, software = case.shape, case.software
-    # A quantized matmul keeps its input in the narrow format, in place of the 16-bit one.
-    operand = HALF_BYTES - constants.quantized_saving * (HALF_BYTES - software.operand_bytes)
-    stream = shape.sublayers * shape.hidden * case.sequence_share
+def _fused_bytes(case: Case, stream: Values) -> Values:
+    """For each token, with fused kernels. A matmul keeps its input in its own format."""
+    shape, operand = case.shape, case.software.operand_bytes
     mlp, gate = shape.mlp_width + shape.expert_width, shape.gate_width + shape.expert_gate_width
-    inner = HALF_BYTES * (shape.query_width + mlp + gate) + operand * mlp
-    inner = inner + constants.scan_saved_bytes * shape.scan_width
     dispatched = shape.moe * shape.active_experts * shape.dispatch_width
-    inner = inner + constants.dispatch_saved_copies * operand * dispatched
-    whole = (HALF_BYTES + operand + shape.dropout) * stream + inner * case.tp_share
-    whole = whole + HALF_BYTES * shape.key_width * case.key_share
-    cheap = operand * stream + (operand * mlp + HALF_BYTES * shape.latent_width) * case.tp_share
-    scores = (1 - software.flash) * _SCORE_BYTES * shape.heads * shape.seq_len * case.tp_share
-    return whole, cheap, scores
+    inner = HALF_BYTES * (shape.query_width + mlp + gate + _SCAN_COPIES * shape.scan_width)
+    inner = inner + operand * (mlp + dispatched)
+    keys = HALF_BYTES * shape.key_width * case.key_share
+    return (HALF_BYTES + operand + shape.dropout) * stream + inner * case.tp_share + keys
 
 
-def _unfused_extras(case: Case, constants: Constants) -> Values:
+def _unfused_bytes(case: Case) -> Values:
     """Plain PyTorch also saves an FP32 copy in each RMSNorm, and the gate after its activation."""
     shape, software = case.shape, case.software
-    norms = FLOAT_BYTES * shape.rms_norms * shape.hidden * case.sequence_share
-    gates = HALF_BYTES * (shape.gate_width + shape.expert_gate_width) * case.tp_share
-    return (software.eager + constants.partly_fused_saved * software.partly_fused) * (norms + gates)
+    unfused = software.eager + software.partly_fused / 2
+    norms = unfused * FLOAT_BYTES * shape.rms_norms * shape.hidden
+    gates = unfused * HALF_BYTES * (shape.gate_width + shape.expert_gate_width)
+    return norms * case.sequence_share + gates * case.tp_share
 
 
-def _matmul_outputs(case: Case) -> Values:
+def _cheap_bytes(case: Case, stream: Values) -> Values:
+    """The outputs of Megatron's modules layernorm, moe_act and mla_up_proj."""
+    shape, operand = case.shape, case.software.operand_bytes
+    inner = operand * shape.expert_width + HALF_BYTES * shape.latent_width
+    return operand * stream + inner * case.tp_share
+
+
+def _expert_bytes(case: Case) -> Values:
+    """What those modules leave in the routed experts, and the module moe frees."""
+    shape, software = case.shape, case.software
+    dispatched = software.operand_bytes * shape.moe * shape.active_experts * shape.dispatch_width
+    inner = dispatched + HALF_BYTES * (shape.expert_width + shape.expert_gate_width)
+    return software.megatron * software.flash * inner * case.selective * case.tp_share
+
+
+def _matmul_output_bytes(case: Case) -> Values:
+    """What PyTorch's selective recomputation chooses from: dense products, and attention."""
     shape = case.shape
     split = shape.dense.split_width - shape.dense.split_inputs + shape.query_width / 2
-    split = split + shape.active_experts * (shape.expert.split_width + shape.expert.whole_inputs)
     whole = shape.dense.whole_width - shape.dense.whole_inputs
-    return HALF_BYTES * (split * case.tp_share + whole * case.sequence_share)
+    return HALF_BYTES * split * case.tp_share + HALF_BYTES * whole * case.sequence_share
+
+
+def _logit_bytes(case: Case, constants: Constants) -> Values:
+    software = case.software
+    in_pytorch = software.fp32_weights + software.gathers_logits
+    plain = blend(in_pytorch, constants.plain_logit_bytes, _IN_PLACE_LOGIT_BYTES)
+    each = blend(software.plain_loss, plain, constants.fused_logit_bytes)
+    each = blend(software.chunked_loss, constants.plain_logit_bytes / _LOSS_CHUNKS, each)
+    # Gathering makes a copy of the other ranks' logits, and of their gradients.
+    return each + software.gathers_logits * 2 * HALF_BYTES * (1 - case.tp_share)

@@ -10,6 +10,8 @@ import numpy as np
 # 0 or 1, so that a choice is a product and costs no more than one.
 Values = Any
 
+MICRO, MILLI = 1e-6, 1e-3
+
 _Record = TypeVar("_Record")
 
 

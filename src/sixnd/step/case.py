@@ -5,13 +5,13 @@ measured run, and so the same formulas price many jobs at once.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from sixnd.step.arrays import Values, stack
+from sixnd.step.arrays import Values, blend, stack
 from sixnd.step.device import Device, device_of
 from sixnd.step.job import Job
 from sixnd.step.layouts import RECOMPUTE, Layouts
@@ -29,7 +29,11 @@ class Workload:
     @classmethod
     def of(cls, job: Job) -> Self:
         recipe = settle(job.recipe, job.machine.gpu, job.architecture)
-        return cls(shape_of(job), device_of(job.machine, recipe.precision), software_of(recipe))
+        return cls(
+            shape_of(replace(job, recipe=recipe)),
+            device_of(job.machine, recipe.precision),
+            software_of(recipe),
+        )
 
     @classmethod
     def of_each(cls, jobs: Sequence[Job]) -> Self:
@@ -50,7 +54,8 @@ class Case:
         self.cp: Values = layouts.cp.astype(float)
         self.ep: Values = layouts.ep.astype(float)
         self.etp: Values = layouts.etp.astype(float)
-        self.zero = layouts.zero
+        self.shards_gradients: Values = (layouts.zero >= 2).astype(float)
+        self.shards_weights: Values = (layouts.zero == 3).astype(float)
         self.layouts = layouts
 
     @cached_property
@@ -64,7 +69,9 @@ class Case:
 
     @cached_property
     def shards(self) -> Values:
-        return np.where(self.zero > 0, np.minimum(self.layouts.shard_size, self.replicas), 1.0)
+        return np.where(
+            self.layouts.zero > 0, np.minimum(self.layouts.shard_size, self.replicas), 1.0
+        )
 
     @cached_property
     def expert_shards(self) -> Values:
@@ -86,6 +93,21 @@ class Case:
         return 1 / self.tp
 
     @cached_property
+    def split_tokens(self) -> Values:
+        """This GPU's part of them, for work that tensor parallelism divides."""
+        return self.tokens * self.tp_share
+
+    @cached_property
+    def expert_share(self) -> Values:
+        return 1 / (self.ep * self.etp)
+
+    @cached_property
+    def block_params(self) -> Values:
+        """Of one ordinary block, on one GPU."""
+        body = self.shape.body
+        return body.split * self.tp_share + body.whole + body.routed * self.expert_share
+
+    @cached_property
     def sequence_share(self) -> Values:
         """Of the tokens, in the norms and residual additions between tensor-parallel regions."""
         return np.where(self.layouts.sequence_parallel, self.tp_share, 1.0)
@@ -96,8 +118,18 @@ class Case:
         return np.maximum(self.tp_share, 1 / self.shape.kv_heads)
 
     @cached_property
+    def logits(self) -> Values:
+        """Of one micro-batch on one GPU."""
+        share = blend(self.software.gathers_logits, 1.0, self.tp_share)
+        return self.tokens * share * self.shape.vocab
+
+    @cached_property
     def pipelined(self) -> Values:
         return np.minimum(self.pp - 1, 1)
+
+    @cached_property
+    def interleaved(self) -> Values:
+        return np.minimum(self.vp - 1, 1)
 
     @cached_property
     def selective(self) -> Values:

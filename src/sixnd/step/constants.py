@@ -1,4 +1,4 @@
-"""The step model's fitted constants. constants.toml says what each means and where it is from."""
+"""The step model's constants: fitted ones in constants.toml, published ones in measured.toml."""
 
 import tomllib
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 CONSTANTS_FILE = Path(__file__).with_name("constants.toml")
+MEASURED_FILE = Path(__file__).with_name("measured.toml")
 
 
 class Constants:
@@ -40,5 +41,13 @@ def constant_entries() -> dict[str, dict[str, Any]]:
 
 
 @cache
+def measured_figures() -> Constants:
+    """The figures of kernels and links that are taken as published, and never fitted."""
+    entries = tomllib.loads(MEASURED_FILE.read_text(encoding="utf-8"))
+    return Constants({name: entry["value"] for name, entry in entries.items()})
+
+
+@cache
 def shipped_constants() -> Constants:
-    return Constants({name: entry["value"] for name, entry in constant_entries().items()})
+    fitted = {name: entry["value"] for name, entry in constant_entries().items()}
+    return measured_figures().replace(**fitted)

@@ -6,7 +6,7 @@ Years are decimals, approximate to a release or two, after each project's releas
 from dataclasses import dataclass
 from math import inf
 
-from sixnd.scenario.layout import Framework
+from sixnd.scenario.layout import Framework, LossKernel
 
 NEWEST_YEAR = 2026.6  # the newest software among the measured runs; later years count as this
 FLASH_ATTENTION_YEAR = 2022.9
@@ -21,12 +21,18 @@ class Habits:
     fp32_weights: bool = False  # it shards FP32 weights and casts them, with no second copy
     separate_accumulator: bool = False  # FP32 gradients come on top of 16-bit ones
     recomputes_matmuls: bool = False  # `selective` drops matmul outputs, not only cheap ones
+    frees_gathers_late: bool = False  # they linger for a micro-batch, on the collectives' stream
+    gathers_logits: bool = False  # its plain loss is not split by tensor parallelism
+    all_reduces: bool = False  # ZeRO-1 reduces whole gradients where a scatter would do
+    balances_head: bool = False  # embedding and head each count as a block in the split
+    bucket_params: float = 0  # gradients that are copied out at a time to be reduced
     grad_bytes: int = 4
+    losses: tuple[tuple[float, LossKernel], ...] = ((ALWAYS, "plain"),)  # each with its first year
     compile_from: float = NEVER
     tp_overlap_from: float = NEVER
     dp_overlap_from: float = ALWAYS
-    fused_loss_from: float = NEVER
-    chunked_loss_from: float = NEVER
+    regather_from: float = ALWAYS  # sequence parallelism keeps a part of an input, not all of it
+    compiled_loss_from: float = NEVER
     deepep_from: float = NEVER
     sync_free_experts_from: float = NEVER  # under CUDA graphs: one graph, all-to-all overlapped
     flash2_from: float = 2023.55
@@ -38,7 +44,7 @@ HABITS: dict[Framework, Habits] = {
         fused_layers=True,
         tp_overlap_from=2023.5,
         dp_overlap_from=2023.5,
-        fused_loss_from=2024.4,
+        losses=((ALWAYS, "plain"), (2024.4, "fused")),
         deepep_from=2026.45,
         sync_free_experts_from=2026.45,
         vendor_attention_from=2023.75,
@@ -46,8 +52,11 @@ HABITS: dict[Framework, Habits] = {
     "torchtitan": Habits(
         fp32_weights=True,
         recomputes_matmuls=True,
+        regather_from=NEVER,
+        balances_head=True,
         compile_from=2024.5,
-        chunked_loss_from=2026.3,
+        compiled_loss_from=2025.5,
+        losses=((ALWAYS, "plain"), (2026.3, "chunked")),
         deepep_from=2026.45,
         vendor_attention_from=2025.75,
     ),
@@ -55,23 +64,41 @@ HABITS: dict[Framework, Habits] = {
         fp32_weights=True,
         recomputes_matmuls=True,
         compile_from=2025.0,
-        chunked_loss_from=2026.3,
+        regather_from=NEVER,
+        compiled_loss_from=2025.5,
+        # The trainers of 2023 (LLM Foundry, Lit-GPT) took FlashAttention's fused loss.
+        losses=((ALWAYS, "fused"), (2024.0, "plain"), (2026.3, "chunked")),
         flash2_from=2024.05,
         vendor_attention_from=2025.75,
     ),
-    "deepspeed": Habits(separate_accumulator=True, grad_bytes=2, vendor_attention_from=2025.75),
-    "nanotron": Habits(separate_accumulator=True),
+    "deepspeed": Habits(
+        separate_accumulator=True,
+        all_reduces=True,
+        bucket_params=5e8,
+        grad_bytes=2,
+        vendor_attention_from=2025.75,
+    ),
+    "nanotron": Habits(
+        separate_accumulator=True, frees_gathers_late=True, all_reduces=True, balances_head=True
+    ),
     "maxtext": Habits(
         fp32_weights=True,
         recomputes_matmuls=True,
         grad_bytes=2,
         compile_from=ALWAYS,
         tp_overlap_from=ALWAYS,
-        fused_loss_from=ALWAYS,
+        losses=((ALWAYS, "fused"),),
         flash2_from=ALWAYS,
         vendor_attention_from=ALWAYS,
     ),
     "other": Habits(
-        grad_bytes=2, tp_overlap_from=2024.0, fused_loss_from=2024.0, vendor_attention_from=2024.25
+        gathers_logits=True,
+        balances_head=True,
+        grad_bytes=2,
+        losses=((ALWAYS, "plain"), (2024.0, "fused")),
+        tp_overlap_from=2024.0,
+        dp_overlap_from=2024.0,
+        regather_from=2024.0,
+        vendor_attention_from=2024.25,
     ),
 }

@@ -8,10 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixnd.step.arrays import Values, blend, clip
+from sixnd.step.arrays import MICRO, Values, blend, clip
 from sixnd.step.case import Case
 from sixnd.step.constants import Constants
-from sixnd.step.kernels import MICRO
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The time that no compute hides, and the bytes that a GPU sends through its NIC."""
+
+    exposed_s: Values = 0.0
+    scale_out_bytes: Values = 0.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,8 @@ class Links:
             steps = np.where(axes, axes * (local ** (1 / np.maximum(axes, 1)) - 1), steps)
         latency_s = steps * self.step_s + (domains - 1) * self.network_step_s
         latency_s = latency_s + (ranks > 1) * (MICRO * self.constants.collective_us)
-        s_per_byte = np.maximum(inside, scale_out_share / self.nic_bytes_s)
+        congestion = 1 + self.constants.congestion_per_doubling * np.log2(domains)
+        s_per_byte = np.maximum(inside, scale_out_share * congestion / self.nic_bytes_s)
         return Ring(latency_s, s_per_byte, scale_out_share)
 
     def hop(self, leaves_domain: Values) -> Values:

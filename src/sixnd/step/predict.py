@@ -1,21 +1,19 @@
 """The step model's front door: the speed and memory of many layouts, or all about one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from sixnd.architecture.flops import FLOPS_PER_WEIGHT, token_flops
-from sixnd.step.activations import activations_of
-from sixnd.step.adapters import trainable_params
-from sixnd.step.arrays import Values
+from sixnd.step.arrays import Values, blend
 from sixnd.step.case import Case, Workload
 from sixnd.step.constants import Constants
 from sixnd.step.job import Job, Layout
+from sixnd.step.kernels import FORWARD_SHARE, SELECTIVE_MATMUL_SHARE
 from sixnd.step.layouts import Bools, Floats, Layouts
-from sixnd.step.memory import MEMORY_KINDS, MEMORY_PARTS, Memory, in_flight, memory_of
-from sixnd.step.stages import Stage, candidate_stages, layers_per_chunk, split_of, stage_at
+from sixnd.step.memory import MEMORY_PARTS, Memories, memories_of, reported_bytes
+from sixnd.step.stages import candidate_stages, layers_per_chunk, split_of, stage_at
 from sixnd.step.timing import TIME_PARTS, Timing, timing_of
 
 __all__ = [
@@ -39,7 +37,7 @@ class Predictions:
     step_s: Floats
     tokens_per_s_per_gpu: Floats
     parts_s: dict[str, Floats]
-    peak_bytes: Floats  # of the fullest GPU, as its driver would report it
+    peak_bytes: Floats  # what the fullest GPU needs, with its context
     fits: Bools
 
 
@@ -68,6 +66,7 @@ class Prediction:
     peak_bytes_by_kind: dict[str, float]
     fits: bool
     host_bytes: float
+    recomputes_experts: bool  # selective recomputation has to take in the whole expert layer
     hardware_flops_per_token: float  # with recomputation: the numerator of HFU
     scale_out_bytes: float  # sent through the NIC in one step
 
@@ -78,7 +77,7 @@ def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
         timing, memories = evaluate(case, constants)
         steps.append(timing.step_s)
         parts.append({name: _column(timing.parts_s[name], case) for name in TIME_PARTS})
-        peaks.append(worst(memories, "device"))
+        peaks.append(memories.peak)
     step_s, peak = np.concatenate(steps), np.concatenate(peaks)
     return Predictions(
         step_s=step_s,
@@ -92,23 +91,22 @@ def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
 def peak_bytes(job: Job, layouts: Layouts, constants: Constants) -> Floats:
     """The memory of `predict` alone, at about half its cost."""
     peaks = [
-        worst(memories_of(case, candidate_stages(case), constants), "device")
-        for case in _cases(job, layouts)
+        memories_of(case, candidate_stages(case), constants).peak for case in _cases(job, layouts)
     ]
     return np.concatenate(peaks)
 
 
 def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
     case = Case(Workload.of(job), Layouts.of([layout]))
-    timing, _ = evaluate(case, constants)
+    timing, memories = evaluate(case, constants)
     ranks = stage_at(case, split_of(case), np.arange(layout.pp, dtype=float))
-    (memory,) = memories_of(case, [ranks], constants)
+    (memory,) = memories_of(case, [ranks], constants, memories.recomputes_experts).stages
 
     def by_rank(values: Values) -> list[float]:
         return [float(value) for value in np.broadcast_to(values, layout.pp)]
 
     layers = [round(count) for count in by_rank(ranks.layers)]
-    params, totals = by_rank(ranks.dense_params + ranks.routed_params), by_rank(memory.device)
+    params, totals = by_rank(ranks.dense_params + ranks.routed_params), by_rank(memory.peak)
     parts = {name: by_rank(memory.parts_bytes[name]) for name in MEMORY_PARTS}
     stages = tuple(
         StageMemory(
@@ -132,31 +130,23 @@ def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
         worst_stage=fullest.stage,
         parts_bytes=fullest.parts_bytes,
         peak_bytes=fullest.total_bytes,
-        peak_bytes_by_kind={kind: max(by_rank(getattr(memory, kind))) for kind in MEMORY_KINDS},
+        peak_bytes_by_kind={
+            kind: max(by_rank(size))
+            for kind, size in reported_bytes(case, memory, constants).items()
+        },
         fits=fullest.total_bytes <= job.machine.usable_bytes,
-        host_bytes=max(by_rank(memory.host_bytes)),
-        hardware_flops_per_token=_hardware_flops(job, case, constants),
+        host_bytes=max(by_rank(memory.host)),
+        recomputes_experts=bool(np.any(memories.recomputes_experts)),
+        hardware_flops_per_token=_hardware_flops(job, case, memories),
         scale_out_bytes=timing.scale_out_bytes.item(),
     )
 
 
-def evaluate(case: Case, constants: Constants) -> tuple[Timing, list[Memory]]:
+def evaluate(case: Case, constants: Constants) -> tuple[Timing, Memories]:
     """The one path that searches, descriptions and fits all take."""
     stages = candidate_stages(case)
     memories = memories_of(case, stages, constants)
-    offloaded_bytes = 0.0
-    if np.any(case.software.activation_offload):
-        offloaded_bytes = memories[0].offloaded_activations / in_flight(case, stages[0])
-    return timing_of(case, stages, offloaded_bytes, constants), memories
-
-
-def memories_of(case: Case, stages: Sequence[Stage], constants: Constants) -> list[Memory]:
-    saved = activations_of(case, constants)
-    return [memory_of(case, stage, saved, constants) for stage in stages]
-
-
-def worst(memories: Sequence[Memory], kind: str) -> Values:
-    return reduce(np.maximum, (getattr(memory, kind) for memory in memories))
+    return timing_of(case, stages, memories, constants), memories
 
 
 def _cases(job: Job, layouts: Layouts) -> Iterator[Case]:
@@ -169,19 +159,23 @@ def _column(values: Values, case: Case) -> Floats:
     return values if isinstance(values, np.ndarray) else np.full(len(case.layouts), values)
 
 
-def _hardware_flops(job: Job, case: Case, constants: Constants) -> float:
-    """Frozen weights need no gradient: that saves a third of their FLOPs, none of attention."""
+def _hardware_flops(job: Job, case: Case, memories: Memories) -> float:
+    """Frozen weights need no gradient: that saves a third of their FLOPs, none of attention's."""
     shape, software = case.shape, case.software
     flops = token_flops(job.architecture, job.seq_len)
-    block_params = job.architecture.flop_params - shape.head.params
-    mixing = flops.causal_attention + flops.recurrence
     useful = flops.training
     if software.adapters:
-        useful += FLOPS_PER_WEIGHT * trainable_params(job) - flops.weights / 3
-    selective = (1 - software.flash) * mixing / 3
-    if software.recomputes_matmuls:
-        selective += 2 * constants.selective_matmul_share * block_params
-    else:
-        selective += 2 * software.flash * shape.layers * shape.latent_params
-    again = case.checkpointed * (2 * block_params + mixing / 3) + case.selective * selective
-    return float(useful + again.item())
+        used = (
+            shape.body.adapters + shape.body.routed_adapters * shape.active_experts / shape.experts
+        )
+        useful += FLOPS_PER_WEIGHT * shape.layers * used - FORWARD_SHARE * flops.weights
+    mixing = FORWARD_SHARE * (flops.causal_attention + flops.recurrence)
+    experts = 2 * shape.layers * shape.active_experts * shape.expert.params
+    matmuls = 2 * shape.layers * shape.dense.params + experts
+    selective = (1 - software.flash) * mixing + blend(
+        software.recomputes_matmuls,
+        SELECTIVE_MATMUL_SHARE * matmuls,
+        software.flash * 2 * shape.layers * shape.latent_params,
+    )
+    again = case.checkpointed * (matmuls + mixing) + case.selective * selective
+    return float(useful + (again + memories.recomputes_experts * experts).item())

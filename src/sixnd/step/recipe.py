@@ -35,18 +35,19 @@ def settle(recipe: Recipe, gpu: Accelerator, architecture: Architecture | None =
     habits = HABITS[framework]
     is_moe = architecture is not None and architecture.is_moe
     has_deepep = is_moe and year >= habits.deepep_from and _runs_deepep(gpu)
+    compiled = year >= habits.compile_from if recipe.compile is None else recipe.compile
     habitual = {
         "framework": framework,
         "year": year,
         "fp8_recipe": "tensorwise",
         "attention": "flash" if year >= FLASH_ATTENTION_YEAR else "unfused",
-        "compile": year >= habits.compile_from,
+        "compile": compiled,
         "tp_overlap": year >= habits.tp_overlap_from and _overlaps_tp(gpu),
         "cuda_graphs": False,
         "routing": "real",
         "dispatcher": "deepep" if has_deepep else "alltoall",
         "grad_bytes": _habitual_grad_bytes(recipe, habits),
-        "loss_kernel": _habitual_loss(habits, year),
+        "loss_kernel": _habitual_loss(habits, year, compiled),
     }
     given = {name: getattr(recipe, name) for name in Recipe.model_fields}
     return Recipe.model_construct(
@@ -91,7 +92,7 @@ def _habitual_grad_bytes(recipe: Recipe, habits: Habits) -> int:
     return HALF_BYTES if recipe.precision == "fp16" else habits.grad_bytes
 
 
-def _habitual_loss(habits: Habits, year: float) -> LossKernel:
-    if year >= habits.chunked_loss_from:
-        return "chunked"
-    return "fused" if year >= habits.fused_loss_from else "plain"
+def _habitual_loss(habits: Habits, year: float, compiled: bool) -> LossKernel:
+    kernel = max(loss for loss in habits.losses if loss[0] <= year)[1]
+    is_compiled = compiled and year >= habits.compiled_loss_from
+    return "fused" if kernel == "plain" and is_compiled else kernel

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from sixnd.step.arrays import Values, blend, exposed
+from sixnd.step.arrays import MILLI, Values, blend, exposed
 from sixnd.step.case import Case
 from sixnd.step.constants import Constants
-from sixnd.step.kernels import FORWARD_SHARE, Rates
-from sixnd.step.links import Links
-from sixnd.step.memory import optimizer_params
+from sixnd.step.device import GIGA
+from sixnd.step.kernels import FORWARD_SHARE
+from sixnd.step.launches import graph_share
+from sixnd.step.links import Links, Traffic
+from sixnd.step.rates import Rates
 from sixnd.step.recipe import HALF_BYTES
 from sixnd.step.stages import Stage
-from sixnd.step.traffic import Traffic
-
-GIGA = 1e9
+from sixnd.step.states import updated_params
 
 
 def data_traffic(
@@ -23,9 +23,10 @@ def data_traffic(
     Gradients are scattered once, or after each micro-batch if they are sharded. Weights are
     gathered once, or for each pass if they are sharded. Replicas of a shard reduce it once.
     """
-    software, zero, micro_batches = case.software, case.zero, case.micro_batches
-    scatters_each = (zero == 3) | ((zero == 2) & (case.pp == 1))
-    gathers_each = 2.0 * (zero == 3)
+    software, micro_batches = case.software, case.micro_batches
+    scatters_each = np.maximum(case.shards_weights, case.shards_gradients * (1 - case.pipelined))
+    scatters_once = (1 - scatters_each) * (1 + software.all_reduces)
+    gathers_each = 2 * case.shards_weights
     # Sharded weights travel in the matmuls' format where one scale covers a tensor.
     narrow = software.quantized * (1 - software.fine_scaled) * (1 - software.block_scaled)
     weight_bytes = blend(narrow, software.operand_bytes, HALF_BYTES)
@@ -40,7 +41,7 @@ def data_traffic(
         within, across = links.ring(shards, stride), links.ring(replicas / shards, stride * shards)
         gradients = trained * software.reduced_bytes
         each = gathers_each * params * weight_bytes + scatters_each * gradients
-        once = ~scatters_each * gradients + (zero < 3) * trained * weight_bytes
+        once = scatters_once * gradients + (1 - case.shards_weights) * trained * weight_bytes
         reduced = 2 * gradients / shards
         each_s = each_s + within.seconds(each, (gathers_each + scatters_each) * stage.blocks)
         once_s = once_s + within.seconds(once, 2 * case.vp) + across.seconds(reduced, 2 * case.vp)
@@ -49,10 +50,11 @@ def data_traffic(
 
     drag = constants.dp_overlap_drag
     each_exposed_s = exposed(each_s, micro_batch_s, drag) + each_s / (stage.blocks + 1)
+    each_exposed_s = blend(software.deep_overlap, each_exposed_s, each_s)
     # Only the last backward and the first forward pass of each chunk can hide the rest.
     rounds = 1 + (np.minimum(case.pp, micro_batches) - 1) * (1 - 1 / case.vp)
-    overlaps = blend(case.pipelined, software.pp_dp_overlap, software.dp_overlap)
-    cover_s = constants.dp_cover_share * rounds * micro_batch_s
+    overlaps = blend(case.pipelined, software.deep_overlap, software.dp_overlap)
+    cover_s = rounds * (micro_batch_s + each_exposed_s)
     once_exposed_s = blend(overlaps, exposed(once_s, cover_s, drag), once_s)
     return Traffic(micro_batches * each_exposed_s + once_exposed_s, scale_out_bytes)
 
@@ -60,17 +62,19 @@ def data_traffic(
 def optimizer_s(case: Case, stage: Stage, rates: Rates, constants: Constants) -> Values:
     """Clearing, clipping and applying the gradients: bound by memory, the GPU's or the host's."""
     software, device = case.software, case.device
-    updated = optimizer_params(case, stage)
+    updated = updated_params(case, stage)
     seconds = updated * (constants.optimizer_traffic / rates.memory_bytes_s)
     if np.any(software.optimizer_offload):
         sharing = np.minimum(case.gpus, device.gpus_per_node)
         on_host = sharing / (GIGA * constants.host_adam_gparams_s)
         moved = (software.reduced_bytes + HALF_BYTES) / device.host_link_bytes_s
         seconds = blend(software.optimizer_offload, updated * (on_host + moved), seconds)
-    return seconds + constants.step_overhead_ms / 1e3
+    return seconds + MILLI * constants.step_overhead_ms * graph_share(case, constants)
 
 
-def offload_s(case: Case, offloaded_bytes: Values, busy_s: Values, constants: Constants) -> Values:
-    """For one micro-batch: activations leave during the forward pass and return in the backward."""
+def offload_s(case: Case, offloaded_bytes: Values, stage_s: Values, constants: Constants) -> Values:
+    """For one micro-batch, whose activations must leave within its forward pass."""
+    if not np.any(case.software.activation_offload):
+        return 0.0
     transfer_s = offloaded_bytes / case.device.host_link_bytes_s
-    return exposed(transfer_s, FORWARD_SHARE * busy_s, constants.dp_overlap_drag)
+    return exposed(transfer_s, FORWARD_SHARE * stage_s, constants.dp_overlap_drag)

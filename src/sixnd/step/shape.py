@@ -81,6 +81,7 @@ class Shape:
     active_experts: Values = 0.0
     expert_width: Values = 0.0  # over the active experts
     expert_gate_width: Values = 0.0
+    expert_bias_width: Values = 0.0
     dispatch_width: Values = 0.0  # of a token on its way to one expert
 
 
@@ -106,7 +107,7 @@ def shape_of(job: Job) -> Shape:
         mtp_layers=float(len(model.mtp_blocks)),
         tied=float(model.tied_embeddings),
         other_params=float(model.params - tables - sum(block.params for block in model.blocks)),
-        dropout=float(model.style.hidden_dropout > 0),
+        dropout=float(model.style.hidden_dropout > 0 and job.recipe.attention == "unfused"),
         leading_layers=float(len(leading)),
         leading=Weights(**_mean((_weights(b, job), share) for b, share in _distinct(leading))),
         body=Weights(**_mean((_weights(block, job), share) for block, share in body)),
@@ -188,6 +189,7 @@ def _block_sums(block: Block, job: Job) -> Sums:
             "active_experts": experts.active,
             "expert_width": width,
             "expert_gate_width": width * experts.expert.gated,
+            "expert_bias_width": experts.active * experts.expert.other_params,
             "dispatch_width": experts.latent_width or model.hidden,
         }
     return sums

@@ -20,7 +20,6 @@ class Software:
     quantized: Values
     block_scaled: Values  # in hardware: MXFP8 and NVFP4
     fine_scaled: Values  # FP8 with a scale for each row or block, applied in software
-    nvfp4: Values
 
     megatron: Values
     compiled: Values
@@ -31,12 +30,18 @@ class Software:
     vendor_attention: Values
     plain_loss: Values
     chunked_loss: Values
+    gathers_logits: Values
+    keeps_gathered_inputs: Values
     cuda_graphs: Values
     recomputes_matmuls: Values
 
     tp_overlap: Values
     dp_overlap: Values
-    pp_dp_overlap: Values  # gradients are reduced while the pipeline still runs
+    deep_overlap: Values  # also of gradients under a pipeline, of sends, and of sharded weights
+    all_reduces: Values
+    bucket_params: Values
+    balances_head: Values
+    frees_gathers_late: Values
     zero_bubble: Values
     dualpipe: Values
     real_routing: Values
@@ -67,7 +72,6 @@ def software_of(recipe: Recipe) -> Software:
         "quantized": _OPERAND_BYTES[recipe.precision] < HALF_BYTES,
         "block_scaled": recipe.precision in ("mxfp8", "nvfp4"),
         "fine_scaled": recipe.precision == "fp8" and recipe.fp8_recipe != "tensorwise",
-        "nvfp4": recipe.precision == "nvfp4",
         "megatron": habits.fused_layers,
         "compiled": recipe.compile,
         "eager": unfused and habits.fp32_weights,
@@ -77,11 +81,17 @@ def software_of(recipe: Recipe) -> Software:
         "vendor_attention": year >= habits.vendor_attention_from,
         "plain_loss": recipe.loss_kernel == "plain",
         "chunked_loss": recipe.loss_kernel == "chunked",
+        "gathers_logits": habits.gathers_logits and recipe.loss_kernel == "plain",
+        "keeps_gathered_inputs": year < habits.regather_from,
+        "all_reduces": habits.all_reduces or year < habits.dp_overlap_from,
+        "bucket_params": habits.bucket_params,
+        "balances_head": habits.balances_head,
+        "frees_gathers_late": habits.frees_gathers_late,
         "cuda_graphs": recipe.cuda_graphs or recipe.framework == "maxtext",
         "recomputes_matmuls": habits.recomputes_matmuls,
         "tp_overlap": recipe.tp_overlap,
         "dp_overlap": year >= habits.dp_overlap_from,
-        "pp_dp_overlap": year >= habits.dp_overlap_from and not habits.separate_accumulator,
+        "deep_overlap": year >= habits.dp_overlap_from and not habits.separate_accumulator,
         "zero_bubble": recipe.pipeline_schedule == "zero-bubble",
         "dualpipe": recipe.pipeline_schedule == "dualpipe",
         "real_routing": recipe.routing == "real",

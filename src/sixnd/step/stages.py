@@ -38,21 +38,33 @@ class Stage:
 
 
 def split_of(case: Case) -> Split:
-    layers, pp = case.shape.layers, case.pp
-    tail = 1 + _SLOTS_PER_MTP * case.shape.mtp_layers
-    last = np.where(pp > 1, np.maximum(np.ceil((layers + tail) / pp) - tail, 0), layers)
+    shape, layers, pp = case.shape, case.shape.layers, case.pp
+    tail = 1 + _SLOTS_PER_MTP * shape.mtp_layers
+    last = np.ceil((layers + tail) / pp) - tail
+    if np.any(balances := case.software.balances_head):
+        last = np.where(balances, np.minimum(last, np.floor((layers + 2) / pp) - 1), last)
+    last = np.where(pp > 1, np.maximum(last, 0), layers)
     others = np.maximum(pp - 1, 1)
     base = np.floor((layers - last) / others)
     extras = layers - last - base * others
     return Split(base, extras, np.floor((pp - extras) / 2), last)
 
 
-def candidate_stages(case: Case) -> tuple[Stage, Stage, Stage]:
-    """The first, a middle and the last rank: the fullest and the slowest are among them."""
-    split = split_of(case)
-    middle = np.where(split.extras > 0, split.first_extra, case.pipelined)
-    first = stage_at(case, split, 0.0)
-    return first, stage_at(case, split, middle), stage_at(case, split, case.pp - 1)
+def candidate_stages(case: Case) -> list[Stage]:
+    """The first rank, the last, the first with an extra block, and those where the experts begin.
+
+    Every other rank has the blocks of one of these and fewer micro-batches in flight.
+    """
+    split, last = split_of(case), case.pp - 1
+    ranks = [0.0, last, np.where(split.extras > 0, split.first_extra, 0.0)]
+    if np.any(leading := case.shape.leading_layers):
+        before_extras = np.floor(leading / np.maximum(split.base, 1))
+        among_extras = np.floor((leading + split.first_extra) / (split.base + 1))
+        mixed = np.minimum(
+            np.where(before_extras < split.first_extra, before_extras, among_extras), last
+        )
+        ranks += [mixed, np.minimum(mixed + 1, last)]
+    return [stage_at(case, split, rank) for rank in ranks]
 
 
 def stage_at(case: Case, split: Split, rank: Values) -> Stage:
@@ -77,12 +89,11 @@ def stage_at(case: Case, split: Split, rank: Values) -> Stage:
     mtp_params = shape.mtp_layers * shape.hidden * (2 * shape.hidden * case.tp_share + 3)
     dense = summed("split") * case.tp_share + summed("whole") + table_params
     dense = dense + is_last * (shape.other_params + mtp_params)
-    expert_share = 1 / (case.ep * case.etp) if case.has_experts else 0.0
-    routed = summed("routed") * expert_share if case.has_experts else 0.0
+    routed = summed("routed") * case.expert_share if case.has_experts else 0.0
     trained_dense, trained_routed = dense, routed
     if np.any(adapters := case.software.adapters):
         trained_dense = np.where(adapters, summed("adapters") * case.tp_share, dense)
-        trained_routed = np.where(adapters, summed("routed_adapters") * expert_share, routed)
+        trained_routed = np.where(adapters, summed("routed_adapters") * case.expert_share, routed)
     return Stage(
         rank=rank,
         layers=layers,

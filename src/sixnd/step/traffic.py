@@ -1,36 +1,32 @@
 """Tensor, context and expert parallelism: the traffic of one block for one micro-batch."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from sixnd.step.arrays import Values, blend, exposed
+from sixnd.step.arrays import MICRO, Values, blend, exposed, slower_of
 from sixnd.step.case import Case
 from sixnd.step.constants import Constants
-from sixnd.step.kernels import MICRO, Kernels
-from sixnd.step.links import Links
+from sixnd.step.kernels import SELECTIVE_MATMUL_SHARE, Kernels
+from sixnd.step.links import Links, Traffic
 from sixnd.step.recipe import HALF_BYTES
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """The time that no compute hides, and the bytes that a GPU sends through its NIC."""
-
-    exposed_s: Values = 0.0
-    scale_out_bytes: Values = 0.0
 
 
 def tensor_traffic(case: Case, links: Links, kernels: Kernels, constants: Constants) -> Traffic:
     """Each sublayer gathers and scatters the stream in each pass (Shoeybi et al. 2019)."""
     shape, software = case.shape, case.software
     ring = links.ring(case.tp, 1.0)
-    size_bytes = case.tokens * (HALF_BYTES * shape.hidden)
-    repeated = case.checkpointed + software.recomputes_matmuls * case.selective / 2
+    # Transformer Engine gathers a matmul's input after quantizing it; sums stay in 16 bits.
+    gathered = blend(
+        software.megatron * case.layouts.sequence_parallel, software.operand_bytes, HALF_BYTES
+    )
+    size_bytes = case.tokens * shape.hidden * (gathered + HALF_BYTES) / 2
+    repeated = (
+        case.checkpointed + software.recomputes_matmuls * SELECTIVE_MATMUL_SHARE * case.selective
+    )
     calls = shape.tp_exchanges * (4 + 2 * repeated)
     seconds = calls * ring.seconds(size_bytes)
     # Overlap needs sequence parallelism, and peers whose memory can be written.
     overlaps = software.tp_overlap * case.layouts.sequence_parallel * (ring.scale_out_share == 0)
-    hidden = exposed(seconds, kernels.matmuls - kernels.routed, constants.tp_overlap_drag)
+    hidden = exposed(seconds, kernels.matmuls - kernels.routed, constants.overlap_drag)
     plain = constants.tp_exposed_factor * seconds
     return Traffic(blend(overlaps, hidden, plain), calls * size_bytes * ring.scale_out_share)
 
@@ -46,10 +42,12 @@ def context_traffic(case: Case, links: Links, kernels: Kernels, constants: Const
     size_bytes = rounds * case.tokens * HALF_BYTES * width
     seconds = size_bytes * links.hop(leaves) + rounds * (MICRO * constants.collective_us)
     cover_s = kernels.attention * (1 - 1 / cp) + MICRO
-    return Traffic(exposed(seconds, cover_s, constants.cp_overlap_drag), leaves * size_bytes)
+    return Traffic(exposed(seconds, cover_s, constants.send_overlap_drag), leaves * size_bytes)
 
 
-def expert_traffic(case: Case, links: Links, kernels: Kernels, constants: Constants) -> Traffic:
+def expert_traffic(
+    case: Case, links: Links, kernels: Kernels, recomputes_experts: Values, constants: Constants
+) -> Traffic:
     """Tokens go to their experts and back in each pass: four all-to-alls."""
     if not case.has_experts:
         return Traffic()
@@ -59,14 +57,14 @@ def expert_traffic(case: Case, links: Links, kernels: Kernels, constants: Consta
     # DeepEP sends a token once to each domain that has any of its experts, and then to each GPU.
     to_domains = _copies(domains, shape.active_experts, software.deepep)
     to_gpus = _copies(ep, shape.active_experts, software.deepep)
-    calls = shape.moe * (4 + 2 * case.checkpointed)
-    token_bytes = calls * case.tokens * case.tp_share * (HALF_BYTES * shape.dispatch_width)
+    calls = shape.moe * (4 + 2 * (case.checkpointed + recomputes_experts))
+    token_bytes = calls * case.split_tokens * (HALF_BYTES * shape.dispatch_width)
     outside = token_bytes * to_domains * (1 - 1 / domains)
     inside = token_bytes * to_gpus * (1 - 1 / local) / blend(software.deepep, 1.0, domains)
     if np.any(axes := case.device.torus_axes):  # each byte crosses a quarter of each axis
         inside = inside * np.maximum(axes * local ** (1 / np.maximum(axes, 1)) / 4, 1)
-    share = blend(software.deepep, constants.deepep_share, constants.all_to_all_share)
-    seconds = (inside / links.domain_bytes_s(local) + outside / links.nic_bytes_s) / share
+    share = blend(software.deepep, 1.0, constants.all_to_all_share)
+    seconds = slower_of(inside / links.domain_bytes_s(local) / share, outside / links.nic_bytes_s)
     seconds = seconds + calls * (ep > 1) * (MICRO * constants.collective_us + ep * links.step_s)
 
     ring = links.ring(case.etp, 1.0)
@@ -75,7 +73,7 @@ def expert_traffic(case: Case, links: Links, kernels: Kernels, constants: Consta
     overlaps = np.maximum(software.dualpipe * case.pipelined, software.sync_free_experts)
     if np.any(overlaps):
         cover_s = kernels.matmuls + kernels.attention
-        seconds = blend(overlaps, exposed(seconds, cover_s, constants.ep_overlap_drag), seconds)
+        seconds = blend(overlaps, exposed(seconds, cover_s, constants.overlap_drag), seconds)
     return Traffic(seconds, outside + gathered * ring.scale_out_share)
 
 
