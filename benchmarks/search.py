@@ -19,6 +19,7 @@ from sixnd.step.predict import predict
 from sixnd.step.search import search
 
 ROUNDS = 5
+AT_ONCE = 100_000
 DENSE = {"model": "llama-2-70b", "gpus": 512, "global_batch": 1024}
 MIXTURE = {"model": "deepseek-v3", "gpus": 2048, "global_batch": 15360}
 RIVAL = ["llm-analysis==0.2.2", "fire==0.7.1", "termcolor==3.1.0"]
@@ -89,9 +90,13 @@ def main():
 def report(inputs, theirs):
     job, gpus, batch, pins, constants = problem(inputs)
     legal = candidates(job, gpus, batch, pins, wide=True)
+    repeated = legal.take(np.arange(AT_ONCE) % len(legal))
     searched = search(job, gpus, batch, pins, constants).searched
     rates = {
-        f"speed and memory of {len(legal):,} layouts (target 300)": per_second(
+        f"speed and memory of {AT_ONCE:,} layouts at once (target 300)": per_second(
+            AT_ONCE, lambda: predict(job, repeated, constants)
+        ),
+        f"speed and memory of one cluster's {len(legal):,}": per_second(
             len(legal), lambda: predict(job, legal, constants)
         ),
         f"a whole search of {searched:,}, with its pruning": per_second(

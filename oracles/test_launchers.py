@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import typing
+from fnmatch import fnmatch
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -284,6 +285,18 @@ def test_torchtitan_accepts_the_converters(precision, tmp_path, monkeypatch):
         planned("torchtitan", MOE | {"gpu": "b200", "precision": precision}), tmp_path, monkeypatch
     )
     assert [type(each).__qualname__[:5].lower() for each in converted] == [precision] * 2
+
+
+def test_torchtitan_recomputes_the_widest_matmul_of_a_dense_model(tmp_path, monkeypatch):
+    import torch
+
+    result = planned("torchtitan", {"model": "llama-3.1-8b", "gpus": 8, "recompute": "selective"})
+    config = check_with_torchtitan(result, tmp_path, monkeypatch)
+    with torch.device("meta"):
+        block = config.model.build().layers["0"]
+    (pattern,) = config.activation_remat.recompute_regions
+    matched = [name for name, _ in block.named_modules() if fnmatch(f"{name}.linear", pattern)]
+    assert matched == ["feed_forward.w13"]
 
 
 def test_torchtitan_trains_only_adapters(tmp_path, monkeypatch):

@@ -27,7 +27,8 @@ _HOMES = {
     "config.transform": "AsyncTensorParallelTransform ContextParallelTransform LoRATransform "
     "MXFP8GroupedLinearConverter MXFP8LinearConverter NVFP4GroupedLinearConverter "
     "NVFP4LinearConverter TokenDispatcherTransform apply_transforms",
-    "distributed.activation_remat": "DefaultActivationRematConfig FullActivationRematConfig",
+    "distributed.activation_remat": "ActivationRematConfig DefaultActivationRematConfig "
+    "FullActivationRematConfig",
     "distributed.context_parallel": "HeadTailCPLoadBalancer",
     "models.common.attention": "FlexInnerAttention SlidingWindowFlexInnerAttention",
     "models.common.attention.cp_attention": "AllGatherKVFlexInnerAttention "
@@ -50,6 +51,7 @@ def write(launch: Launch) -> Written:
         f"parallelism = {_parallelism(launch).source()}",
         f"model = {_model(launch, flavor).source()}",
         *([] if launch.job.recipe.compile else ["model.local_compile_regions = []"]),
+        *_remat(launch),
         f"config = {_trainer(launch).source()}",
     ]
     if launch.layout.cp > 1:  # the config refuses CP until its attention is transformed
@@ -93,7 +95,7 @@ def program(launch: Launch) -> Program:
 
 
 def _imports(body: str, flavor: Flavor) -> str:
-    used = set(re.findall(r"\w+", body)) | {"Trainer"}
+    used = set(re.findall(r"\w+", re.sub("#.*", "", body))) | {"Trainer"}
     homes = _HOMES | {f"models.{flavor.package}": "build_model_config"}
     lines = []
     for module, names in sorted(homes.items()):
@@ -166,6 +168,16 @@ def _model(launch: Launch, flavor: Flavor) -> Call:
     return call("build_model_config", **arguments)
 
 
+def _remat(launch: Launch) -> Iterator[str]:
+    recompute = launch.layout.recompute
+    if recompute != "selective" or launch.job.architecture.is_moe:
+        yield f"remat = {REMAT[recompute]}"
+        return
+    yield "# DefaultActivationRematConfig keeps every matmul of a dense model; the plan keeps half."
+    regions = {"save_regions": '["*"]', "recompute_regions": '["*feed_forward.w13.*"]'}
+    yield "remat = " + call("ActivationRematConfig", **regions).source()
+
+
 def _trainer(launch: Launch) -> Call:
     job, layout, recipe = launch.job, launch.layout, launch.job.recipe
     tokens = layout.micro_batch * job.seq_len
@@ -189,7 +201,7 @@ def _trainer(launch: Launch) -> Call:
             enable_cpu_offload=recipe.optimizer_offload,
             disable_cuda_graphs=not recipe.cuda_graphs,
         ),
-        activation_remat=REMAT[layout.recompute],
+        activation_remat="remat",
         loss=call("ChunkedLossWrapper.Config", loss_fn=loss)
         if recipe.loss_kernel == "chunked"
         else loss,

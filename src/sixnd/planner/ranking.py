@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from sixnd.errors import InputError, NoPlanError, flag
+from sixnd.evidence.ranges import Forecast, forecast
 from sixnd.planner.planning import run_of
 from sixnd.planner.result import Plan
 from sixnd.planner.setting import Setting
@@ -13,7 +14,7 @@ from sixnd.planner.workload import Workload
 from sixnd.records import Record
 from sixnd.scenario.plan_file import Source, load_plan_file
 from sixnd.step.predict import Prediction, describe
-from sixnd.step.ranking import NEAR_TIE, Ranked, Ranking, name_layout
+from sixnd.step.ranking import NEAR_TIE, Ranked, Ranking, name_layout, sped_up
 from sixnd.step.remedies import Shortfall, shortfall
 from sixnd.step.search import HEADROOM, search
 from sixnd.units import GIB, SHARE
@@ -40,6 +41,8 @@ class RankedLayout:
     sequence_parallel: bool
     step_s: float
     tokens_per_s_per_gpu: float
+    tokens_per_s_per_gpu_p10: float
+    tokens_per_s_per_gpu_p90: float
     mfu: float
     peak_memory_gib: float
     headroom: float  # the share of usable memory that stays free
@@ -97,7 +100,7 @@ def _ranked(setting: Setting, workload: Workload, gpus: int, top: int) -> Ranked
     if ranking.best is None:
         missing = shortfall(*problem, asked=setting.scenario)
         raise NoPlanError(str(missing), replace(result, shortfall=missing))
-    notes = list(_notes(ranking, search(*problem, headroom=0)))
+    notes = [*_notes(ranking, search(*problem, headroom=0)), *result.notes]
     if given := setting.scenario.given_speed:
         notes.append(f"The speeds here are predicted, whatever {flag(given)} says.")
     return replace(result, notes=tuple(notes))
@@ -108,6 +111,9 @@ def _record(
 ) -> RankedLayouts:
     job, gpu = workload.job, workload.job.machine.gpu
     explained = ranking.best or ranking.leanest
+    step = describe(job, explained, setting.constants) if explained else None
+    # The best layout's factor and range serve for all, so a calibration keeps the order.
+    expected = forecast(job, explained, setting.calibration) if explained else Forecast(1, 1, 1)
     mfu_per_token_per_s = workload.size.flops_per_token(job) / (gpu.bf16_tflops * 1e12)
     return RankedLayouts(
         model=job.architecture.name,
@@ -121,21 +127,25 @@ def _record(
         searched=ranking.searched,
         search_seconds=ranking.seconds,
         best=name_layout(ranking.best) if ranking.best else None,
-        layouts=tuple(_row(ranked, mfu_per_token_per_s) for ranked in ranking.top(top)),
-        step=describe(job, explained, setting.constants) if explained else None,
+        layouts=tuple(_row(ranked, expected, mfu_per_token_per_s) for ranked in ranking.top(top)),
+        step=sped_up(step, expected.factor) if step else None,
+        notes=(*setting.calibration.notes, *expected.notes),
     )
 
 
-def _row(ranked: Ranked, mfu_per_token_per_s: float) -> RankedLayout:
+def _row(ranked: Ranked, expected: Forecast, mfu_per_token_per_s: float) -> RankedLayout:
     settings = asdict(ranked.layout)
     del settings["gpus"]
+    speed = ranked.tokens_per_s_per_gpu * expected.factor
     return RankedLayout(
         **settings,
         dp=ranked.layout.dp,
         micro_batches=ranked.layout.micro_batches,
-        step_s=ranked.step_s,
-        tokens_per_s_per_gpu=ranked.tokens_per_s_per_gpu,
-        mfu=ranked.tokens_per_s_per_gpu * mfu_per_token_per_s,
+        step_s=ranked.step_s / expected.factor,
+        tokens_per_s_per_gpu=speed,
+        tokens_per_s_per_gpu_p10=speed * expected.p10,
+        tokens_per_s_per_gpu_p90=speed * expected.p90,
+        mfu=speed * mfu_per_token_per_s,
         peak_memory_gib=ranked.peak_bytes / GIB,
         headroom=ranked.headroom,
         lost_because=ranked.lost_because,

@@ -1,6 +1,6 @@
 """The result of a search: which layout to recommend, and why the others lost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from sixnd.step.candidates import Batch, Breach
 from sixnd.step.job import Job, Layout
 from sixnd.step.layouts import Floats, Ints, Layouts
-from sixnd.step.predict import TIME_PARTS, Predictions
+from sixnd.step.predict import TIME_PARTS, Prediction, Predictions
 from sixnd.step.rules import DEGREES, abilities_of
 
 NEAR_TIE = 0.01  # a gain in predicted speed that is not worth a more intricate layout
@@ -132,6 +132,16 @@ class Ranking:
             for name in worst
             if losses[name] >= _WORTH_NAMING * losses[worst[0]]
         )
+
+
+def sped_up(step: Prediction, factor: float) -> Prediction:
+    """The step under a calibration, which cannot tell its parts apart and scales them all."""
+    return replace(
+        step,
+        step_s=step.step_s / factor,
+        tokens_per_s_per_gpu=step.tokens_per_s_per_gpu * factor,
+        parts_s={name: seconds / factor for name, seconds in step.parts_s.items()},
+    )
 
 
 def lower_first(label: str) -> str:

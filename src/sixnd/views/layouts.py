@@ -21,14 +21,16 @@ def describe(result: RankedLayouts) -> Document:
     best = result.layouts[0]
     headline = (
         f"{result.best}: {COUNT.show(best.tokens_per_s_per_gpu)} tokens/s per GPU "
-        f"({SHARE.show(best.mfu)} MFU), with {SHARE.show(best.headroom)} of memory free."
+        f"(P10-P90: {COUNT.show(best.tokens_per_s_per_gpu_p10)}-"
+        f"{COUNT.show(best.tokens_per_s_per_gpu_p90)}), {SHARE.show(best.mfu)} MFU, "
+        f"with {SHARE.show(best.headroom)} of memory free."
     )
     job = (
         f"{result.model} on {result.gpus:,} x {result.gpu_name}, {result.framework}, "
         f"{result.precision.upper()}, {best.global_batch:,} sequences of {result.seq_len:,} tokens."
     )
     if result.searched > 1:
-        job += f" {result.searched:,} layouts searched in {SECONDS.show(result.search_seconds)}."
+        job += f" {result.searched:,} layouts searched."
     return [
         Section("", [Headline(headline), Paragraph(job, quiet=True)]),
         *([ranked_table(result.layouts)] if len(result.layouts) > 1 else []),
