@@ -21,6 +21,7 @@ test-oracles: .venv-oracles/.installed
 
 fit: .venv/.installed
 	$(BIN)/python -m sixnd.evidence.fit
+	$(BIN)/python benchmarks/accuracy.py
 
 docs: .venv/.installed
 	$(BIN)/python docs/refresh.py

@@ -101,7 +101,7 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace `path`, so that a failure leaves the earlier file as it was."""
-    data = content.encode() if isinstance(content, str) else content
+    data = content.encode(errors="replace") if isinstance(content, str) else content
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".sixnd-{uuid.uuid4().hex}.tmp")
     try:

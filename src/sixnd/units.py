@@ -32,6 +32,11 @@ def three_digits(value: float) -> str:
     return f"{Decimal(f'{value:.3g}'):,f}"
 
 
+def counted(number: float, noun: str) -> str:
+    """A whole number of things: "1 GPU", "2,048 GPUs"."""
+    return f"{round(number):,} {noun}{'' if round(number) == 1 else 's'}"
+
+
 def _scaled(value: float, steps: Mapping[str, float]) -> str:
     """The value in the largest of `steps` (listed smallest first) that it fills."""
     rounded = abs(float(f"{value:.3g}"))
@@ -84,7 +89,7 @@ class Unit:
 
     def split(self, typed: object) -> tuple[Decimal, str]:
         """The number and the suffix of what was typed."""
-        if isinstance(typed, bool) or not isinstance(typed, str | Real):
+        if isinstance(typed, bool) or not isinstance(typed, str | Real | Decimal):
             raise InputError(f"expected a number such as {self.example}, not {quoted(typed)}.")
         text = _DIGIT_SEPARATOR.sub("", str(typed).strip().lower())
         if self.symbol == "$":

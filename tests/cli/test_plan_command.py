@@ -46,6 +46,8 @@ def in_new_process(*arguments, **environment):
         ("plan --model lama-3.1-70b", ["llama-3.1-70b"]),
         ("plan absent.toml", ["absent.toml"]),
         ("plna", ["plan"]),
+        ("plan llama-3.1-70b", ["--model llama-3.1-70b"]),
+        (WORK + "--global-batch 4M", ["sequences", "tokens"]),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(cli, line, causes):
@@ -135,3 +137,8 @@ def test_shell_completion_knows_flags_and_their_values():
 
 def test_version(cli):
     assert cli("--version").out == f"sixnd {sixnd.__version__}\n"
+
+
+def test_a_terminal_without_a_character_gets_a_stand_in():
+    line = ("-m", "sixnd", *WORK.split(), "--mfu", "0.4", "--name", "模型", "--show", "memory")
+    assert in_new_process(*line, PYTHONIOENCODING="ascii").stdout.startswith("??")

@@ -63,3 +63,19 @@ def test_phases_survive_saving(tmp_path, ending):
     result = sixnd.plan(PHASES)
     sixnd.save(result, tmp_path / f"plan{ending}")
     assert sixnd.plan(tmp_path / f"plan{ending}").totals == result.totals
+
+
+def test_a_flag_overrides_the_phase_that_is_picked():
+    assert sixnd.plan(PHASES, phase="main", tokens="1T").work.tokens == 1e12
+    assert "keeps its own --tokens" in sixnd.plan(PHASES, tokens="1T").notes[0]
+
+
+def test_an_unreachable_deadline_gives_the_nearest_phases():
+    with pytest.raises(sixnd.NoPlanError, match="in 10 days") as refusal:
+        sixnd.plan(PHASES, gpus="auto", days=10, power_mw=0.1)
+    assert len(refusal.value.nearest.phases) == 2
+
+
+def test_a_small_run_on_a_large_shared_cluster_is_pointed_out():
+    phases = [{"name": "probe", "params": "100M", "tokens": "1B"}, {"params": "8B", "tokens": "5T"}]
+    assert sixnd.plan({"gpus": 512, "phases": phases}).notes[0].startswith("probe reaches only")

@@ -201,3 +201,55 @@ def test_sensitivity_is_what_planning_again_gives():
     again = sixnd.plan(**inputs, restart_seconds=1200)
     assert swings["restart_seconds"].days_at_high == pytest.approx(again.schedule.days)
     assert next(iter(swings)) == "price_per_gpu_hour"
+
+
+def test_tokens_cannot_be_solved_for_a_model_that_does_not_fit():
+    with pytest.raises(NoPlanError, match="nothing fits on 8"):
+        sixnd.plan(model="llama-3.1-70b", gpus=8, days=30)
+    with pytest.raises(NoPlanError, match="no progress"):
+        sixnd.plan(params="1T", gpus="1M", days=30, mfu=0.4, restart_seconds="2h")
+
+
+@pytest.mark.parametrize("known", [{"model": "llama-3.1-70b", "budget": 1e5}, {"budget": 1e4}])
+def test_a_small_budget_rents_enough_memory_for_less_time(known):
+    plan = sixnd.plan(**known)
+    assert plan.memory.fits
+    assert 0.9 * known["budget"] < plan.cost.rental_usd <= known["budget"]
+
+
+def test_time_that_memory_leaves_over_goes_to_tokens():
+    plan = sixnd.plan(gpu="rtx-4090", gpus=1, days=365)
+    assert plan.schedule.days == pytest.approx(365)
+    assert plan.notes[0].startswith("Memory, not time")
+
+
+def test_an_exact_solution_needs_no_further_gpu():
+    assert sixnd.plan(tokens="2T", gpus=1024, days=30, mfu=0.4).cluster.gpus_needed == 1024
+
+
+def test_a_tight_budget_takes_a_smaller_cluster():
+    usual = sixnd.plan(**JOB, mfu=0.4)
+    thrifty = sixnd.plan(**JOB, mfu=0.4, budget=0.98 * usual.cost.rental_usd)
+    assert thrifty.verdict.holds
+    assert thrifty.cluster.gpus < usual.cluster.gpus
+
+
+@pytest.mark.parametrize(
+    ("limits", "opening"),
+    [
+        ({"days": 30, "budget": "1M"}, "The budget of $1M is passed by"),
+        ({"days": 30, "gpus": 1024, "power_mw": 1}, "The cap of 1 MW is passed by"),
+        ({"days": 27, "gpus": 1024, "confidence": 0.95}, "At 95% confidence the deadline of 27"),
+    ],
+)
+def test_a_broken_limit_opens_the_answer(limits, opening):
+    assert str(sixnd.plan(**JOB, mfu=0.4, **limits)).startswith(opening)
+
+
+def test_offload_at_a_given_speed_needs_the_optimizer_s_bytes_on_the_host():
+    plan = sixnd.plan(params="8B", gpus=16, mfu=0.3, optimizer_offload=True)
+    assert plan.memory.host_bytes_per_node == 12 * 8e9 / 2
+
+
+def test_a_plan_is_a_starting_point_for_another():
+    assert sixnd.plan(sixnd.plan(**JOB, mfu=0.4, gpus=64), gpus=128).work.tokens == 2e12

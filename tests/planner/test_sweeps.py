@@ -1,5 +1,6 @@
 import csv
 import io
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,7 @@ def test_text_in_csv_is_never_a_formula(cli):
 def test_grouped_digits_need_another_separator(cli):
     assert len(cli(BASE + "--json --vary 'gpus=1,024;2,048'").json["plans"]) == 2
     assert "group digits" in cli(BASE + "--vary gpus=1,024,2,048").err
+    assert "group digits" in cli(BASE + "--vary gpus=1,280,2,560").err
 
 
 @pytest.mark.parametrize(
@@ -57,3 +59,17 @@ def test_bad_sweeps(cli, vary, cause):
     outcome = cli(BASE + vary)
     assert outcome.status == 2
     assert cause in outcome.err
+
+
+def test_a_varied_deadline_keeps_the_days_it_takes(cli):
+    assert "schedule.days," in cli(BASE + "--vary days=45,60 --csv").out
+
+
+def test_a_log_is_one_run_whatever_gpu_is_planned(cli):
+    examples = Path(__file__).parents[2] / "examples"
+    result = sixnd.sweep(
+        examples / "engineer.toml",
+        calibration=examples / "logs/qwen3-235b.log",
+        vary="gpu=h100,b200",
+    )
+    assert all("on 512 x H100" in " ".join(plan.notes) for plan in result.plans)

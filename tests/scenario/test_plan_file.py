@@ -103,3 +103,10 @@ def test_a_failed_save_leaves_the_old_file(monkeypatch):
     with pytest.raises(InputError, match="No space"):
         sixnd.save(plan, "plan.toml")
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("plan.toml", TEXT)]
+
+
+@pytest.mark.parametrize("model", ["config.json", "."])
+def test_an_output_never_replaces_an_input(cli, model):
+    Path("config.json").write_text(json.dumps(CONFIG))
+    assert cli(f"plan --model {model} --gpus 8 --mfu 0.4 -o config.json").status == 2
+    assert json.loads(Path("config.json").read_text()) == CONFIG

@@ -1,5 +1,6 @@
 """The `sixnd` command. Only the subcommand that is called gets imported."""
 
+import io
 import os
 import shutil
 import sys
@@ -34,6 +35,9 @@ _ERROR = "error: "
 def main() -> None:
     # One core does this work; BLAS threads would only add to the start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # not every terminal has every character
     sys.exit(run(sys.argv[1:]))
 
 
@@ -47,10 +51,14 @@ def run(arguments: Sequence[str]) -> int:
             prog_name="sixnd",
             standalone_mode=False,
         )
+        sys.stdout.flush()
     except SixndError as error:
         return _fail(str(error), error.exit_status)
     except typer.TyperException as error:
         return _fail(error.format_message(), error.exit_code)
+    except OSError as error:  # the results could not be written, so drop what is left of them
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1 if isinstance(error, BrokenPipeError) else _fail(str(error), 1)
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     return status or 0

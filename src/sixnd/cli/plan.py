@@ -5,10 +5,11 @@ import typer
 
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
 from sixnd.cli.output import answer, tell
-from sixnd.errors import InputError
+from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.planning import SUBJECTS, plan_of, subjects_in
+from sixnd.planner.result import Plan
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.outputs import check_ending, save
+from sixnd.views.outputs import check_ending, refuse_overwriting, save
 from sixnd.views.plan import describe
 
 
@@ -42,14 +43,15 @@ def command(
     subjects = subjects_in(show or ())
     for path in output or ():
         check_ending(path)
-        if phase and plan_file and path.resolve() == plan_file.resolve():
-            raise InputError(
-                f"one phase would replace all the phases in {path}. Save it elsewhere."
-            )
     loaded = load_plan_file(plan_file, typed(inputs))
-    result = answer(
-        lambda: plan_of(loaded, phase, subjects), lambda plan: describe(plan, explain), as_json
-    )
-    for path in output or ():
-        save(result, path)
-        tell(f"saved {path}")
+
+    def compute() -> Plan | PhasedPlan:
+        result = plan_of(loaded, phase, subjects)
+        for path in output or ():  # before printing, which a closed pipe may cut short
+            if phase:  # one phase must not replace the file of all
+                refuse_overwriting(path, [], plan_file)
+            save(result, path)
+            tell(f"saved {path}")
+        return result
+
+    answer(compute, lambda plan: describe(plan, explain), as_json)

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
-from sixnd.cli.output import emit, tell
+from sixnd.cli.output import answer, tell
 from sixnd.errors import InputError
 from sixnd.files import write_atomically
 from sixnd.planner.planning import run_of
-from sixnd.planner.sweeps import combinations, sweep_of
+from sixnd.planner.sweeps import Sweep, combinations, sweep_of
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import load_plan_file
+from sixnd.views.outputs import refuse_overwriting
 from sixnd.views.sweep import FORMS, as_csv, describe
 
 
@@ -47,14 +48,20 @@ def command(
     if output and output.suffix.lower() not in FORMS:
         raise InputError(f"cannot tell what to write to {output}. End it in {', '.join(FORMS)}.")
     changes = combinations(vary or (), paired)
-    result = sweep_of(run_of(load_plan_file(plan_file, typed(inputs)), phase), changes, _progress)
+
+    def compute() -> Sweep:
+        base = run_of(load_plan_file(plan_file, typed(inputs)), phase)
+        result = sweep_of(base, changes, _progress)
+        if output:
+            refuse_overwriting(output, [base], plan_file)
+            write_atomically(output, FORMS[output.suffix.lower()](result))
+            tell(f"saved {output}")
+        return result
+
     if csv:
-        print(as_csv(result), end="")
+        print(as_csv(compute()), end="")
     else:
-        emit(result, describe, as_json)
-    if output:
-        write_atomically(output, FORMS[output.suffix.lower()](result))
-        tell(f"saved {output}")
+        answer(compute, describe, as_json)
 
 
 def _progress(scenarios: Sequence[Scenario]) -> Iterable[Scenario]:

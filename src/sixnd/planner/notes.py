@@ -20,8 +20,10 @@ def notes_on(plan: Plan, enough: Trial | None) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(
             (
-                *_limits(plan, enough),
+                *_broken_limits(plan, enough),
                 *_memory(plan),
+                *_unused(plan),
+                *_chance(plan),
                 *_speed(plan),
                 *trial.setting.calibration.notes,
                 *(trial.forecast.notes if trial.forecast else ()),
@@ -38,21 +40,21 @@ def notes_on(plan: Plan, enough: Trial | None) -> tuple[str, ...]:
     )
 
 
-def _limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
-    verdict = plan.verdict
+def _broken_limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
+    verdict, job = plan.verdict, plan.job
     if verdict is None:
         return
-    deadline, chance = verdict.deadline_days, plan.finish.chance_of_deadline
-    if deadline and not verdict.meets_deadline and verdict.mfu_needed:
-        speed = f"{SHARE.show(verdict.mfu_needed)} MFU on this cluster"
-        if enough and enough.meets(deadline):
-            yield f"To finish in {DAYS.show(deadline)} takes {enough.gpus:,} GPUs, or {speed}."
-        else:
-            yield f"To finish in {DAYS.show(deadline)} takes {speed}; no other size does it."
-    elif deadline and chance is not None and chance < _SAFE_CHANCE and not plan.scenario.confidence:
+    if verdict.deadline_days and not verdict.meets_deadline and plan.solved_for == "verdict":
+        ways = [f"{enough.gpus:,} GPUs"] if enough and enough.meets(verdict.deadline_days) else []
+        if (verdict.effective_tflops_needed or 0) <= job.machine.gpu.peak_tflops(
+            job.recipe.precision
+        ):
+            ways.append(f"{SHARE.show(verdict.mfu_needed or 0)} MFU on this cluster")
+        deadline = DAYS.show(verdict.deadline_days)
         yield (
-            f"The chance of finishing within {DAYS.show(deadline)} is {chance:.0%}. "
-            "--confidence 90% plans for a safer one."
+            f"To finish in {deadline} takes {', or '.join(ways)}."
+            if ways
+            else f"No cluster finishes in {deadline}."
         )
     if verdict.budget_usd and verdict.margin_usd is None:
         yield "The budget is not checked, since there is no price: give --price-per-gpu-hour."
@@ -66,6 +68,31 @@ def _limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
             f"The cluster draws {KW.show(-verdict.margin_kw)} more than the cap of "
             f"{KW.show(verdict.power_cap_kw)}."
         )
+
+
+def _chance(plan: Plan) -> Iterator[str]:
+    finish = plan.finish
+    is_on_time = plan.verdict and plan.verdict.meets_deadline and not finish.confidence
+    chance = finish.chance_of_deadline or 0
+    if is_on_time and chance < _SAFE_CHANCE:
+        yield (
+            f"The chance of finishing within {DAYS.show(finish.deadline_days or 0)} is "
+            f"{chance:.0%}. --confidence 90% plans for a safer one."
+        )
+
+
+def _unused(plan: Plan) -> Iterator[str]:
+    scenario = plan.scenario
+    reasons = {
+        "a given speed is taken at its word": (scenario.given_speed, Pins.model_fields),
+        "a given goodput covers it": (scenario.goodput, ("planned_pauses", "campaign_factor")),
+        "--method is full": (scenario.method == "full", ("lora_rank", "lora_targets")),
+    }
+    for reason, (applies, names) in reasons.items():
+        if applies and (
+            given := [flag(name) for name in names if name in scenario.model_fields_set]
+        ):
+            yield f"Not used, since {reason}: {', '.join(given)}."
 
 
 def _memory(plan: Plan) -> Iterator[str]:
@@ -97,10 +124,6 @@ def _speed(plan: Plan) -> Iterator[str]:
             f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. With "
             "it, "
             f"your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
-        )
-    if unused := [flag(name) for name in Pins.model_fields if getattr(scenario, name) is not None]:
-        yield (
-            f"A given speed is taken at its word, so the layout ({', '.join(unused)}) is not used."
         )
 
 

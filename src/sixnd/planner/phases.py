@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any
 
-from sixnd.errors import InputError, NoPlanError, quoted
+from sixnd.errors import InputError, NoPlanError, flag, quoted
 from sixnd.planner.result import Plan
 from sixnd.planner.setting import Setting
 from sixnd.planner.solver import solve
 from sixnd.records import NOT_IN_JSON, Record
+from sixnd.run.finish import date_after
 from sixnd.scenario.plan_file import Phase, PlanFile, stored_form
 from sixnd.units import DAYS, HOURS_PER_DAY, USD
 
 _MAX_ROUNDS = 6
+_WASTEFUL = 0.5  # of the best phase's utilisation
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Totals:
     days: float
     days_p10: float
     days_p90: float
+    finish_date: date | None
     node_hours: float
     gpu_hours: float
     storage_bytes: float
@@ -66,11 +70,18 @@ def plan_phases(plan_file: PlanFile) -> PhasedPlan:
     placed = on_shared_cluster(plan_file)
     plans = tuple(map(_solve, placed.phases))
     rows = tuple(map(_grant_row, placed.phases, plans))
-    totals = _totals(plans, rows, plan_file.margin)
-    notes = tuple(_notes(plan_file, totals))
-    return PhasedPlan(
-        plan_file.scenario.name, plans, rows, totals, notes, stored_form(plan_file), plan_file
-    )
+    totals = _totals(plans, rows, plan_file.margin, plan_file.scenario.start)
+    notes = (*_passed_limits(plan_file, totals), *_doubts(plan_file, plans))
+    name, inputs = plan_file.scenario.name, stored_form(plan_file)
+    phased = PhasedPlan(name, plans, rows, totals, notes, inputs, plan_file)
+    deadline_days = plan_file.scenario.days
+    if placed is not plan_file and deadline_days and totals.days > deadline_days:
+        raise NoPlanError(
+            f"no shared cluster finishes the phases in {DAYS.show(deadline_days)}. The nearest "
+            f"plan takes {DAYS.show(totals.days)} on {totals.gpus:,} GPUs.",
+            phased,
+        )
+    return phased
 
 
 def on_shared_cluster(plan_file: PlanFile) -> PlanFile:
@@ -84,7 +95,12 @@ def on_shared_cluster(plan_file: PlanFile) -> PlanFile:
 
     def placed_for(days_of_largest: float | None) -> PlanFile:
         sized = replace(largest, scenario=largest.scenario.overridden(days=days_of_largest))
-        gpus = _solve(sized).cluster.gpus
+        try:
+            gpus = _solve(sized).cluster.gpus
+        except NoPlanError as error:  # out of reach: the fastest cluster is the nearest
+            if error.nearest is None:
+                raise
+            gpus = error.nearest.cluster.gpus
         phases = (
             replace(phase, scenario=phase.scenario.overridden(gpus=gpus))
             if phase in sharing
@@ -143,7 +159,9 @@ def _grant_row(phase: Phase, plan: Plan) -> GrantRow:
     )
 
 
-def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float) -> Totals:
+def _totals(
+    plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float, start: date | None
+) -> Totals:
     def summed(of: Callable[[Plan], float]) -> float:
         return sum(row.runs * of(plan) for row, plan in zip(rows, plans, strict=True))
 
@@ -152,6 +170,7 @@ def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float) -> T
             return None
         return summed(lambda plan: of(plan) or 0) * (1 + margin)
 
+    days = summed(lambda plan: plan.schedule.days) * (1 + margin)
     # One team's phases are fast or slow together, so their percentiles add.
     return Totals(
         runs=sum(row.runs for row in rows),
@@ -159,7 +178,8 @@ def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float) -> T
         tokens=summed(lambda plan: plan.work.tokens),
         flops=summed(lambda plan: plan.work.flops),
         margin=margin,
-        days=summed(lambda plan: plan.schedule.days) * (1 + margin),
+        days=days,
+        finish_date=date_after(start, days),
         days_p10=summed(lambda plan: plan.schedule.days_p10) * (1 + margin),
         days_p90=summed(lambda plan: plan.schedule.days_p90) * (1 + margin),
         node_hours=sum(row.node_hours for row in rows) * (1 + margin),
@@ -170,7 +190,7 @@ def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float) -> T
     )
 
 
-def _notes(plan_file: PlanFile, totals: Totals) -> Iterator[str]:
+def _passed_limits(plan_file: PlanFile, totals: Totals) -> Iterator[str]:
     limits = plan_file.scenario
     if limits.days and totals.days > limits.days:
         yield (
@@ -180,3 +200,16 @@ def _notes(plan_file: PlanFile, totals: Totals) -> Iterator[str]:
     if limits.budget and (totals.rental_usd or 0) > limits.budget:
         over_usd = (totals.rental_usd or 0) - limits.budget
         yield f"The phases pass the budget of {USD.show(limits.budget)} by {USD.show(over_usd)}."
+
+
+def _doubts(plan_file: PlanFile, plans: Sequence[Plan]) -> Iterator[str]:
+    best = max(plan.speed.mfu_causal_attention for plan in plans)
+    for phase, plan in zip(plan_file.phases, plans, strict=True):
+        if kept := [flag(name) for name in plan_file.overrides if name in phase.overrides]:
+            yield f"{phase.name} keeps its own {', '.join(kept)}; add --phase to override that."
+        is_slow = plan.layout and plan.speed.mfu_causal_attention < _WASTEFUL * best
+        if is_slow and "gpus" not in phase.overrides:
+            yield (
+                f"{phase.name} reaches only {plan.speed.mfu:.0%} MFU on the shared "
+                f"{plan.cluster.gpus:,} GPUs. It may cost far less with fewer `gpus` of its own."
+            )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal, get_args, overload
 
-from sixnd.errors import blaming
+from sixnd.errors import InputError, blaming
 from sixnd.planner.phases import PhasedPlan, on_shared_cluster, plan_phases
 from sixnd.planner.result import Plan
 from sixnd.planner.solver import solve
@@ -65,6 +65,8 @@ def plan_of(
     plan_file: PlanFile, phase: str | None = None, subjects: Iterable[str] = ()
 ) -> Plan | PhasedPlan:
     if plan_file.phases and phase is None:
+        if tuple(subjects):
+            raise InputError("--show opens one run: choose it with --phase.", "show")
         return plan_phases(plan_file)
     return with_detail(solve(run_of(plan_file, phase)), subjects)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from sixnd.evidence.neighbours import PublishedRun
+from sixnd.evidence.published import PublishedRun
 from sixnd.formula import Figure, Origin
 from sixnd.planner.speed import Speed
 from sixnd.planner.state import Memory
@@ -19,6 +19,7 @@ from sixnd.site.fabric import Fabric
 from sixnd.site.power import Power
 from sixnd.step.job import Job, Layout
 from sixnd.step.predict import Prediction
+from sixnd.units import DAYS
 
 TOPICS = ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory", "Site", "Fabric", "Cost")
 
@@ -175,7 +176,7 @@ class Swing:
     rental_usd_at_high: float | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Plan(Record):
     name: str | None
     solved_for: Question
@@ -207,6 +208,10 @@ class Plan(Record):
     explanation: tuple[Working, ...]
 
     _trial: Trial = field(metadata=NOT_IN_JSON, repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        cluster = f"{self.cluster.gpus:,} x {self.cluster.gpu_name}"
+        return f"<Plan: {self.work.model} on {cluster}, {DAYS.show(self.schedule.days)}>"
 
     @property
     def scenario(self) -> Scenario:

@@ -25,7 +25,7 @@ from sixnd.step.recipe import settle
 from sixnd.step.search import Batch, search
 from sixnd.units import COUNT, FLOPS
 
-_ROUNDING = 0.01  # inputs that repeat each other may differ by this much
+_AGREEING = 0.01  # inputs that repeat each other may differ by this much
 
 
 @dataclass(frozen=True)
@@ -46,28 +46,17 @@ class Setting:
     _searches: dict[tuple[Job, int, Batch], Fastest | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, scenario: Scenario) -> Self:
-        with blaming("gpu"):
-            gpu = (find_accelerator if may_open_files() else catalogue_accelerator)(scenario.gpu)
-        with blaming("precision"):
-            gpu.peak_tflops(scenario.precision)
-        machine = machine_for(
-            gpu,
-            gpus_per_node=scenario.gpus_per_node,
-            domain_size=scenario.domain_size,
-            nic_gbps=scenario.nic_gbps,
-            memory_bytes=scenario.gpu_memory,
-            usable_memory=scenario.usable_memory,
-            oversubscription=scenario.oversubscription,
-        )
-        with blaming("model"):
-            size = given_size(scenario)
+    def of(cls, scenario: Scenario, logged: Scenario | None = None) -> Self:
+        """`logged` supplies what a calibration log leaves out; by default the scenario does."""
+        machine, size = _machine(scenario), given_size(scenario)
         with blaming("law"):
             law = (find_law if may_open_files() else named_law)(scenario.law)
+        logged = logged if logged and scenario.calibration else scenario
+        logged_size = size if logged is scenario else given_size(logged)
+        job = _job(logged, _machine(logged), logged_size.architecture) if logged_size else None
         with blaming("calibration"):
-            job = _job(scenario, machine, size.architecture) if size else None
             calibration = load_calibration(
-                scenario.calibration, scenario.models, machine, job, scenario
+                scenario.calibration, scenario.models, machine, job, logged
             )
         return cls(scenario, calibration, law, size)
 
@@ -171,17 +160,33 @@ class Setting:
 
     def _refuse_disagreement(self, workload: Workload) -> None:
         flops, ratio = self.scenario.flops, self.scenario.tokens_per_param
-        if flops and abs(workload.flops / flops - 1) > _ROUNDING:
+        if flops and abs(workload.flops / flops - 1) > _AGREEING:
             raise InputError(
                 f"the model and tokens come to {FLOPS.show(workload.flops)} FLOPs, not --flops "
                 f"{FLOPS.show(flops)}. Leave one of the three out.",
                 "flops",
             )
-        if ratio and abs(workload.tokens / workload.size.active_params / ratio - 1) > _ROUNDING:
+        if ratio and abs(workload.tokens / workload.size.active_params / ratio - 1) > _AGREEING:
             raise InputError(
                 "--tokens and --tokens-per-param disagree for this model. Give one of them.",
                 "tokens_per_param",
             )
+
+
+def _machine(scenario: Scenario) -> Machine:
+    with blaming("gpu"):
+        gpu = (find_accelerator if may_open_files() else catalogue_accelerator)(scenario.gpu)
+    with blaming("precision"):
+        gpu.peak_tflops(scenario.precision)
+    return machine_for(
+        gpu,
+        gpus_per_node=scenario.gpus_per_node,
+        domain_size=scenario.domain_size,
+        nic_gbps=scenario.nic_gbps,
+        memory_bytes=scenario.gpu_memory,
+        usable_memory=scenario.usable_memory,
+        oversubscription=scenario.oversubscription,
+    )
 
 
 def _job(scenario: Scenario, machine: Machine, architecture: Architecture) -> Job:

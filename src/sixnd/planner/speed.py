@@ -121,7 +121,7 @@ def _refuse_impossible(name: str, tflops: float, job: Job) -> None:
         advice = f"Is it the speed of the whole cluster? {advice}"
     elif tflops <= 2.02 * peak:
         advice = (
-            f"Datasheets print {2 * peak:,.0f} or so, the figure with sparsity, which training "
+            f"Datasheets print twice that, the figure with sparsity, which training "
             f"does not use.\n{advice}"
         )
     raise InputError(

@@ -27,7 +27,7 @@ class Memory:
     usable_bytes: float
     cluster_bytes: float
     peak_bytes: float | None
-    host_bytes_per_node: float | None
+    host_bytes_per_node: float
     fits: bool
 
 
@@ -62,6 +62,7 @@ def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memor
         ).value
         for stage, held in enumerate(by_stage)
     )
+    offloaded = sheet["optimizer_bytes"].value - optimizer.value
     gpus_per_node = min(gpus.whole, job.machine.gpus_per_node)
     return Memory(
         state_bytes=sheet["state_bytes"].value,
@@ -74,7 +75,7 @@ def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memor
         usable_bytes=job.machine.usable_bytes,
         cluster_bytes=sheet["cluster_bytes"].value,
         peak_bytes=step.peak_bytes if step else None,
-        host_bytes_per_node=step.host_bytes * gpus_per_node if step else None,
+        host_bytes_per_node=gpus_per_node * (step.host_bytes if step else offloaded / gpus.value),
         fits=step.fits if step else gpus.whole >= fewest,
     )
 

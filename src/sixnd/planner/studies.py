@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sixnd.formula import recalculate
 from sixnd.planner.assembly import assemble
+from sixnd.planner.clusters import Sizes
 from sixnd.planner.result import NetworkOption, OwnershipOption, Plan, SizeOption, Swing
-from sixnd.planner.sizes import Sizes
 from sixnd.planner.trial import try_cluster
 from sixnd.scenario.layout import MAX_GPUS
 
@@ -108,7 +108,7 @@ def ownership(plan: Plan) -> tuple[OwnershipOption, ...]:
 def sensitivity(plan: Plan) -> tuple[Swing, ...]:
     """What each uncertain input does to days and rent on this cluster, the largest first."""
     figures = {figure.name: figure for figure in plan.figures}
-    speed = plan.scenario.given_speed or "tokens_per_s_per_gpu"
+    speed = plan.scenario.speed_name
     factors = {speed: plan._trial.speed_range if plan.layout else _GIVEN_SPEED_SWING} | _SWINGS
     if figures["goodput"].origin != "derived":
         factors["goodput"] = (1 / _GOODPUT_SWING, min(_GOODPUT_SWING, 1 / figures["goodput"].value))

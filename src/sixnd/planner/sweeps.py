@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, TypeAlias
 
-from sixnd.errors import InputError, NoPlanError, did_you_mean, flag, quoted
+from sixnd.errors import InputError, NoPlanError, did_you_mean, quoted
 from sixnd.planner.planning import run_of
 from sixnd.planner.result import Plan
 from sixnd.planner.solver import solve
 from sixnd.records import Record
 from sixnd.scenario.fields import Number, Reference
-from sixnd.scenario.inputs import INPUTS, Scenario
+from sixnd.scenario.inputs import INPUTS, Scenario, override
 from sixnd.scenario.plan_file import Source, load_plan_file
 
 MAX_POINTS = 1000
@@ -72,11 +72,13 @@ def sweep_of(
 ) -> Sweep:
     varied = tuple(changes[0])
     scenarios = [base.overridden(**change) for change in changes]  # all checked before any is run
+    # A log that does not name its GPU or model is one run, not a different run at each point.
+    logged = Scenario.of(override(changes[0], base.given()))
     points, plans, errors = [], list[Plan](), []
     for scenario in progress(scenarios):
         values = {name: getattr(scenario, name) for name in varied}
         try:
-            plans.append(solve(scenario))
+            plans.append(solve(scenario, logged))
             points.append(Point(values, len(plans) - 1, None))
         except (InputError, NoPlanError) as error:
             if isinstance(INPUTS.get(getattr(error, "field", None) or ""), Reference):
@@ -105,7 +107,8 @@ def _axes(vary: Vary) -> dict[str, list[Any]]:
             )
         if name in axes:
             raise InputError(f"--vary names {name} twice. List its values once.", "vary")
-        axes[name] = _split(name, values) if isinstance(values, str) else list(values)
+        listed = values if isinstance(values, Iterable) else [values]
+        axes[name] = _split(name, values) if isinstance(values, str) else list(listed)
         if not axes[name]:
             raise InputError(f"--vary {name} has no values. Write it like {name}=A,B,C.", "vary")
     if not axes:
@@ -114,12 +117,17 @@ def _axes(vary: Vary) -> dict[str, list[Any]]:
 
 
 def _split(name: str, text: str) -> list[str]:
-    """Values are parted by commas; by semicolons or ", " where they hold commas themselves."""
-    separator = next((each for each in (";", ", ") if each in text), ",")
-    if separator == "," and isinstance(INPUTS[name], Number) and re.search(r"\d,0\d\d\b", text):
+    """Values are parted by commas, or by semicolons where they hold commas themselves."""
+    values = [value.strip() for value in text.split(";" if ";" in text else ",") if value.strip()]
+    groups = re.findall(r"(?<![\d.])\d{1,3},(\d{3})(?![\d.])", text)
+    if ";" in text or not groups or not isinstance(INPUTS[name], Number):
+        return values
+    numbers = [int(value) for value in values if value.isdecimal() and len(value) < 20]
+    is_ordered = numbers in (sorted(numbers), sorted(numbers, reverse=True))
+    if not is_ordered or any(group.startswith("0") for group in groups):
         raise InputError(
             f"--vary {name}: the commas in {quoted(text)} could part values or group digits. "
-            f"Write 1024,2048 or '1,024;2,048' for {flag(name)}.",
+            "Part the values with semicolons, as in '1,024;2,048', or write 1024,2048 in order.",
             "vary",
         )
-    return [value.strip() for value in text.split(separator) if value.strip()]
+    return values

@@ -16,7 +16,7 @@ from sixnd.site.cost import hourly_rent
 from sixnd.site.power import peak_power
 from sixnd.units import COUNT, DAYS, HOURS_PER_DAY, SECONDS, SECONDS_PER_DAY, SHARE, WHOLE, unit_of
 
-_ROUNDING = 1 + 1e-9
+FLOAT_NOISE = 1e-13  # relative; so that a result that is fed back still meets its limit
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Trial:
         return at_confidence or self.sheet["days"].value
 
     def meets(self, days: float) -> bool:
-        return self.planned_days <= days * _ROUNDING
+        return self.planned_days <= days * (1 + FLOAT_NOISE)
 
 
 def cluster_sheet(setting: Setting, gpus: int) -> Worksheet:
@@ -102,7 +102,7 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
     tflops = enter_speed(sheet, scenario, job, rate)
     sheet.derive("step_seconds", batch_tokens / sheet["tokens_per_s"], SECONDS, "Step time")
     sheet.topic = "Failures"
-    if (measured := setting.calibration.goodput) and scenario.goodput is None:
+    if (measured := setting.calibration.goodput_on(gpus)) and scenario.goodput is None:
         sheet.enter("goodput", measured, SHARE, "Goodput", "measured", "the calibration log")
     failures = reliability(sheet, scenario)
 

@@ -2,10 +2,8 @@
 
 from sixnd.formula import Expr, ceil
 from sixnd.planner.result import Verdict
-from sixnd.planner.trial import Trial
+from sixnd.planner.trial import FLOAT_NOISE, Trial
 from sixnd.units import HOURS_PER_DAY, WHOLE
-
-_ROUNDING = 1e-9
 
 
 def gpus_needed(trial: Trial, enough: Trial | None) -> int | None:
@@ -53,4 +51,4 @@ def verdict_on(trial: Trial) -> Verdict | None:
 def _margin(limit: float | None, used: float | None) -> float | None:
     if limit is None or used is None:
         return None
-    return 0.0 if abs(limit - used) <= 2 * _ROUNDING * limit else limit - used
+    return 0.0 if abs(limit - used) <= 2 * FLOAT_NOISE * limit else limit - used

@@ -6,6 +6,7 @@ from typing import Literal
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
 from sixnd.architecture.load import architecture_from_config, load_architecture, load_preset
+from sixnd.errors import blaming
 from sixnd.files import may_open_files
 from sixnd.formula import Origin, Worksheet
 from sixnd.scenario.inputs import Scenario
@@ -52,10 +53,11 @@ def given_size(scenario: Scenario) -> Size | None:
         return Size(shape, scenario.params, active, active, "given")
     if scenario.model is None:
         return None
-    if isinstance(scenario.model, dict):
-        model = architecture_from_config(scenario.model, "your model")
-    else:
-        model = (load_architecture if may_open_files() else load_preset)(scenario.model)
+    with blaming("model"):
+        if isinstance(scenario.model, dict):
+            model = architecture_from_config(scenario.model, "your model")
+        else:
+            model = (load_architecture if may_open_files() else load_preset)(scenario.model)
     return Size(model, model.params, model.active_params, model.flop_params, "counted")
 
 

@@ -107,7 +107,7 @@ def simulate_days(
         return expected_days
     runs = expected_days * _luck(expected_days * reliability.goodput, reliability, random)
     if reliability.campaign_factor_is_default:
-        return runs * random.permutation(_campaign_times(reliability.campaign_factor))
+        return np.asarray(runs * random.permutation(_campaign_times(reliability.campaign_factor)))
     return runs
 
 

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, get_args
 
@@ -155,7 +155,7 @@ class Reference(Input):
 class Day(Input):
     def read(self, typed: Any) -> date:
         try:
-            day = date.today() if typed == "today" else date.fromisoformat(str(typed)[:10])
+            day = date.today() if typed == "today" else datetime.fromisoformat(str(typed)).date()
         except ValueError:
             raise InputError(f"cannot read {quoted(typed)}. Write it like 2027-03-01.") from None
         if not 2000 <= day.year <= 2200:

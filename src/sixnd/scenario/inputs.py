@@ -8,7 +8,7 @@ from pydantic import ValidationError, model_validator
 from sixnd.errors import InputError, did_you_mean, flag, quoted
 from sixnd.formula import Figure
 from sixnd.scenario.failures import FailureInputs
-from sixnd.scenario.fields import UNSOURCED, Inputs, Number, declarations
+from sixnd.scenario.fields import UNSOURCED, Inputs, Number, Reference, declarations
 from sixnd.scenario.layout import Pins, Recipe
 from sixnd.scenario.scaling import ScalingInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
@@ -31,6 +31,7 @@ GROUPS: dict[str, type[Inputs]] = {
 INPUTS = {name: input_ for group in GROUPS.values() for name, input_ in declarations(group).items()}
 
 SPEEDS = ("mfu", "effective_tflops", "tokens_per_s_per_gpu")
+_BATCH_IN_TOKENS = 500_000  # no run has had this many sequences in a step
 UNSET = "auto"  # as a value, takes back what a plan file says
 
 # On a worksheet these names belong to the results.
@@ -83,6 +84,14 @@ class Scenario(
     def overridden(self, **changes: Any) -> Self:
         return self.of(override(self.given(), changes))
 
+    def references(self) -> list[str]:
+        """The names among the inputs that may be files."""
+        values = (
+            getattr(self, name) for name, input_ in INPUTS.items() if isinstance(input_, Reference)
+        )
+        listed = (value if isinstance(value, tuple) else (value,) for value in values)
+        return [name for names in listed for name in names if isinstance(name, str)]
+
     def figures(self) -> dict[str, Figure]:
         """The numeric inputs that have a value, for a worksheet."""
         return {
@@ -103,6 +112,11 @@ class Scenario(
         """The name of the input that gives the speed, if one does."""
         return next((name for name in SPEEDS if getattr(self, name) is not None), None)
 
+    @property
+    def speed_name(self) -> str:
+        """The speed from which a worksheet derives the other forms."""
+        return self.given_speed or "tokens_per_s_per_gpu"
+
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         for rivals in _RIVALS:
@@ -117,6 +131,13 @@ class Scenario(
                 f"--active-params {COUNT.show(self.active_params)} is more than the total, "
                 f"--params {COUNT.show(self.params)}. Are the two swapped?",
                 "active_params",
+            )
+        if (self.global_batch or 0) >= _BATCH_IN_TOKENS:
+            raise InputError(
+                f"--global-batch {self.global_batch:,} could mean that many sequences, or that "
+                "many "
+                "tokens. It counts sequences: divide tokens by --seq-len.",
+                "global_batch",
             )
         return self
 

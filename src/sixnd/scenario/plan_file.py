@@ -4,12 +4,13 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import tomli_w
 
+from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, quoted
 from sixnd.files import may_open_files, read_mapping
 from sixnd.scenario.fields import Number, Reference
@@ -19,7 +20,13 @@ from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
 FORMAT_VERSION = 1
 MAX_PHASES = 100
 
-Source: TypeAlias = "str | os.PathLike[str] | Scenario | Mapping[str, Any] | None"
+
+class Planned(Protocol):
+    @property
+    def inputs(self) -> Mapping[str, Any]: ...
+
+
+Source: TypeAlias = "str | os.PathLike[str] | Scenario | Planned | Mapping[str, Any] | None"
 
 _LIMITS_OF_THE_WHOLE = {"days": None, "budget": None, "start": None}
 _RUNS = Number("Runs", "Times that a phase is run", unit=WHOLE, low=1, high=100_000)
@@ -39,6 +46,7 @@ class PlanFile:
     scenario: Scenario
     phases: tuple[Phase, ...] = ()
     margin: float = 0.0
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # laid over the shared inputs
 
     def single(self, phase: str | None = None) -> Scenario:
         """The scenario of the one run, or of the phase with this name or number."""
@@ -51,16 +59,27 @@ class PlanFile:
         if chosen is None:
             names = ", ".join(quoted(each.name) for each in self.phases)
             raise InputError(f"this plan has phases. Choose one with --phase: {names}.", "phase")
-        return chosen.scenario
+        own = {name: value for name, value in self.overrides.items() if name in chosen.overrides}
+        return chosen.scenario.overridden(**own)
 
 
 def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
-    """Read `source` and lay `overrides` over it. What a phase sets for itself stands."""
+    """Read `source` and lay `overrides` over it. A phase's own inputs yield when picked."""
     changes = {name: value for name, value in overrides.items() if value is not None}
     if not isinstance(source, str | os.PathLike):
-        inputs = source.given() if isinstance(source, Scenario) else source or {}
+        inputs = (
+            source.given()
+            if isinstance(source, Scenario)
+            else getattr(source, "inputs", source or {})
+        )
+        if not isinstance(inputs, Mapping):
+            raise InputError(
+                f"a {type(source).__name__} is no plan file, mapping, Scenario or plan."
+            )
         return _parse(inputs, changes, Path())
     path = Path(source).expanduser()
+    if not os.path.lexists(path) and find_preset(str(source)):
+        raise InputError(f"{source} is a model, not a plan file. Give it as --model {source}.")
     content = read_mapping(path)
     if "model_type" in content:
         raise InputError(f"{path} is a model's config, not a plan. Give it as --model {path}.")
@@ -141,7 +160,7 @@ def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path)
     names = [phase.name for phase in phases]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"two phases are named {quoted(twice)}. Rename one.")
-    return PlanFile(shared, phases, _read(_MARGIN, "margin", margin or 0))
+    return PlanFile(shared, phases, _read(_MARGIN, "margin", margin or 0), changes)
 
 
 def _phase(number: int, inputs: dict[str, Any], shared: Scenario) -> Phase:

@@ -96,7 +96,7 @@ class WorkInputs(Inputs):
             "Sequences in a step; by default from the token count",
             unit=WHOLE,
             low=1,
-            high=2**22,
+            high=1e12,
         ),
     ] = None
 

@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sixnd.errors import InputError
 from sixnd.files import write_atomically
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
+from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import PlanFile, as_toml, stored_form
 
 
@@ -54,9 +55,21 @@ def check_ending(path: Path) -> str:
     return path.suffix.lower()
 
 
+def refuse_overwriting(path: Path, scenarios: Iterable[Scenario], *others: Path | None) -> None:
+    """An output must not replace a config, a log or any other file that the plan was made from."""
+    inputs = [Path(name).expanduser() for scenario in scenarios for name in scenario.references()]
+    inputs += [folder / "config.json" for folder in inputs] + [each for each in others if each]
+    if any(os.path.realpath(each) == os.path.realpath(path) for each in inputs):
+        raise InputError(
+            f"{path} is an input of this plan, and would be lost. Save under another name."
+        )
+
+
 def save(result: Plan | PhasedPlan, path: str | os.PathLike[str]) -> None:
     """Write a plan as .toml (its inputs), .json, .md, .html or .xlsx."""
     path = Path(path).expanduser()
+    plans = result.phases if isinstance(result, PhasedPlan) else (result,)
+    refuse_overwriting(path, [plan.scenario for plan in plans])
     write_atomically(path, FORMS[check_ending(path)](result, path.parent))
 
 

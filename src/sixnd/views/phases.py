@@ -34,11 +34,12 @@ def headline(phased: PhasedPlan) -> str:
     totals = phased.totals
     margin = f", with a margin of {SHARE.show(totals.margin)}," if totals.margin else ""
     rent = "" if totals.rental_usd is None else f", for {USD.show(totals.rental_usd)} in rent"
+    finish = f" The last ends on {totals.finish_date}." if totals.finish_date else ""
     return (
         f"{totals.runs:,} {'run takes' if totals.runs == 1 else 'runs take'}{margin} "
         f"{COUNT.show(totals.gpu_hours)} GPU-hours and {DAYS.show(totals.days)} (P10-P90: "
         f"{DAYS.show(totals.days_p10)} to {DAYS.show(totals.days_p90)}) on up to {totals.gpus:,} "
-        f"GPUs{rent}."
+        f"GPUs{rent}.{finish}"
     )
 
 
@@ -80,6 +81,7 @@ def notes(phased: PhasedPlan) -> list[str]:
     gravest = dict.fromkeys(
         note for plan in phased.phases for note in plan.notes[:_NOTES_PER_PHASE]
     )
+    gravest |= dict.fromkeys(note for plan in phased.phases for note in plan.cost.notes)
     labelled = []
     for note in gravest:
         names = [str(plan.name) for plan in phased.phases if note in plan.notes]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import ceil
 
 from sixnd.planner.phases import PhasedPlan
-from sixnd.planner.result import Plan
+from sixnd.planner.result import Plan, Verdict
 from sixnd.run.reliability import NO_PROGRESS_GOODPUT
 from sixnd.step.ranking import name_layout
 from sixnd.units import (
@@ -19,6 +19,7 @@ from sixnd.units import (
     SECONDS,
     SHARE,
     USD,
+    counted,
     three_digits,
 )
 from sixnd.views.document import Document, Fact, Facts, Headline, Paragraph, Section, notes_section
@@ -57,39 +58,65 @@ def summary(plan: Plan) -> Section:
 
 
 def headline(plan: Plan) -> str:
+    sentence = ": ".join(filter(None, (_verdict(plan), _answer(plan))))
+    starts_with_name = plan.scenario.model and sentence.startswith(_model(plan))
+    return sentence if starts_with_name else sentence[0].upper() + sentence[1:]
+
+
+def _answer(plan: Plan) -> str:
     cluster = f"{plan.cluster.gpus:,} x {plan.cluster.gpu_name}"
     model, tokens = _model(plan), f"{COUNT.show(plan.work.tokens)} tokens"
     time = DAYS.show(plan.schedule.days) + _days_range(plan)
     rent = "" if plan.cost.rental_usd is None else f", for {USD.show(plan.cost.rental_usd)} in rent"
-    verdict = plan.verdict
     if plan.reliability.goodput < NO_PROGRESS_GOODPUT and not plan.reliability.goodput_is_given:
         return (
-            f"On {cluster}, {model} makes almost no progress: failures come faster than recovery."
+            f"on {cluster}, {model} makes almost no progress: failures come faster than recovery."
         )
     match plan.solved_for:
-        case "gpus" if verdict and verdict.meets_deadline:
-            return f"It takes {cluster} to train {model} on {tokens} in {time}{rent}."
+        case "gpus" if plan.verdict and plan.verdict.meets_deadline:
+            return f"it takes {cluster} to train {model} on {tokens} in {time}{rent}."
         case "gpus":
-            return f"At the fastest, {cluster} train {model} on {tokens} in {time}{rent}."
+            return f"at the fastest, {cluster} train {model} on {tokens} in {time}{rent}."
         case "tokens":
             return f"{cluster} can train {model} on {tokens} in {time}{rent}."
         case "params":
             size = COUNT.show(plan.work.params)
             return (
-                f"The largest model that {cluster} train on {tokens} in {time} has {size} "
+                f"the largest model that {cluster} train on {tokens} in {time} has {size} "
                 f"parameters{rent}."
             )
         case "params and tokens":
-            return f"The best use of {cluster} for {time} is {model} on {tokens}{rent}."
-    sentence = f"{model} on {tokens} takes {time} on {cluster}{rent}."
-    if verdict and verdict.deadline_days and verdict.margin_days is not None:
-        outcome = "holds, with {} to spare" if verdict.meets_deadline else "is missed by {}"
-        margin = DAYS.show(abs(verdict.margin_days))
-        return (
-            f"The deadline of {DAYS.show(verdict.deadline_days)} {outcome.format(margin)}: "
-            f"{sentence}"
-        )
-    return sentence if plan.scenario.model else sentence[0].upper() + sentence[1:]
+            return f"the best use of {cluster} for {time} is {model} on {tokens}{rent}."
+    return f"{model} on {tokens} takes {time} on {cluster}{rent}."
+
+
+def _verdict(plan: Plan) -> str:
+    """The limits that the plan breaks or, if that was the question, the deadline that it meets."""
+    verdict, confidence = plan.verdict, plan.scenario.confidence
+    if verdict is None:
+        return ""
+    was_asked = plan.solved_for == "verdict"
+    clauses = broken_limits(verdict)[0 if was_asked or verdict.meets_deadline is not False else 1 :]
+    if was_asked and not clauses:
+        clauses = [
+            f"the deadline of {DAYS.show(verdict.deadline_days or 0)} holds, with "
+            f"{DAYS.show(verdict.margin_days or 0)} to spare"
+        ]
+    opening = f"at {SHARE.show(confidence)} confidence " if confidence and clauses else ""
+    return opening + " and ".join(clauses)
+
+
+def broken_limits(verdict: Verdict) -> list[str]:
+    limits = (
+        ("the deadline of {} is missed by {}", DAYS, verdict.deadline_days, verdict.margin_days),
+        ("the budget of {} is passed by {}", USD, verdict.budget_usd, verdict.margin_usd),
+        ("the cap of {} is passed by {}", KW, verdict.power_cap_kw, verdict.margin_kw),
+    )
+    return [
+        clause.format(unit.show(limit), unit.show(-margin))
+        for clause, unit, limit, margin in limits
+        if limit and margin and margin < 0
+    ]
 
 
 def key_facts(plan: Plan) -> Iterator[Fact]:
@@ -136,16 +163,14 @@ def _work(plan: Plan) -> Iterator[Fact]:
 
 def _cluster(plan: Plan) -> Iterator[Fact]:
     cluster, speed, memory = plan.cluster, plan.speed, plan.memory
-    nodes = f"{cluster.nodes:,} {'node' if cluster.nodes == 1 else 'nodes'}"
+    nodes = counted(cluster.nodes, "node")
     nodes += f" and {cluster.spare_nodes:,} spare" if cluster.spare_nodes else ""
-    needed = (
-        f"; the deadline needs {cluster.gpus_needed:,} GPUs"
-        if plan.solved_for in ("gpus", "verdict")
-        else ""
-    )
-    yield Fact(
-        "Cluster", f"{cluster.gpus:,} {'GPU' if cluster.gpus == 1 else 'GPUs'}", nodes + needed
-    )
+    if plan.solved_for in ("gpus", "verdict") and plan.verdict and plan.verdict.meets_deadline:
+        needed = f"at this speed the deadline needs {counted(cluster.gpus_needed or 0, 'GPU')}"
+        if plan.layout:  # another size has another layout, and so another speed
+            needed = "the smallest usual size that is on time" if plan.solved_for == "gpus" else ""
+        nodes += f"; {needed}" if needed else ""
+    yield Fact("Cluster", counted(cluster.gpus, "GPU"), nodes)
 
     spread = f" ({speed.mfu_p10:.0%} to {speed.mfu_p90:.0%})" if plan.layout else ""
     rates = (
@@ -163,10 +188,9 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
         capacity = f"predicted peak, of {GPU_BYTES.show(memory.usable_bytes)}; {state} in all"
         yield Fact("Memory", f"{GPU_BYTES.show(memory.peak_bytes)} per GPU", capacity)
     else:
-        room = (
-            f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills "
-            f"{memory.min_gpus_for_state:,} GPUs"
-        )
+        room = f"the cluster has {BYTES.show(memory.cluster_bytes)}"
+        held = "the part on GPUs" if memory.host_bytes_per_node else "it"
+        room += f"; {held} fills {counted(memory.min_gpus_for_state, 'GPU')}"
         yield Fact("Memory", state, room)
 
 
@@ -204,7 +228,7 @@ def _time(plan: Plan) -> Iterator[Fact]:
 def _money(plan: Plan) -> Iterator[Fact]:
     power, cost = plan.power, plan.cost
     if power.facility_kw is not None and power.energy_mwh is not None:
-        homes = f"to provision, as for {COUNT.show(power.homes or 0)} homes"
+        homes = f"to provision, as for {counted(float(f'{power.homes or 0:.3g}'), 'home')}"
         yield Fact(
             "Power", KW.show(power.facility_kw), f"{homes}; {MWH.show(power.energy_mwh)} used"
         )

@@ -16,6 +16,7 @@ from sixnd.units import (
     SHARE,
     USD,
     WHOLE,
+    counted,
     three_digits,
 )
 from sixnd.views import layouts, site
@@ -104,7 +105,7 @@ def memory(plan: Plan) -> Document:
             "In all",
             BYTES.show(memory.state_bytes),
             f"of {BYTES.show(memory.cluster_bytes)} in the cluster; fills "
-            f"{memory.min_gpus_for_state:,} GPUs",
+            f"{counted(memory.min_gpus_for_state, 'GPU')}",
         ),
         Fact("Checkpoint", BYTES.show(plan.reliability.checkpoint_bytes)),
     ]

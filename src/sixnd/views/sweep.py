@@ -14,6 +14,7 @@ from sixnd.scenario.inputs import INPUTS
 from sixnd.units import COUNT, KW, SHARE, USD, WHOLE, three_digits
 from sixnd.views.document import Document, Paragraph, Section, Table, notes_section
 from sixnd.views.markdown import as_markdown
+from sixnd.views.plan import broken_limits
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,14 @@ _COLUMNS = (
     _Column("Days", "schedule.days", three_digits, always=True),
     _Column("P90", "schedule.days_p90", three_digits),
     _Column("Power", "power.facility_kw", KW.show),
-    _Column("Rent", "cost.rental_usd", USD.show, always=True),
+    _Column("Total rent", "cost.rental_usd", USD.show, always=True),
     _Column("Capital", "cost.capex_usd", USD.show),
 )
 _CSV_PATHS = (
     *("cluster.gpu", "work.model", "work.flops", "cluster.nodes", "cluster.spare_nodes"),
     *(column.path for column in _COLUMNS),
     *("speed.tokens_per_s_per_gpu", "schedule.days_p10", "schedule.gpu_hours", "power.energy_mwh"),
-    *("cost.servers_usd", "cost.electricity_usd", "memory.fits"),
+    *("power.carbon_tonnes", "cost.servers_usd", "cost.electricity_usd", "memory.fits"),
 )
 
 
@@ -51,9 +52,11 @@ def describe(sweep: Sweep) -> Document:
     columns = [
         column
         for column in _COLUMNS
-        if column.path.partition(".")[2] not in sweep.varied
+        if not _repeats(column.path, sweep)
         and (column.always or len({column.of(plan) for plan in sweep.plans}) > 1)
     ]
+    if {"region", "carbon_intensity"}.intersection(sweep.varied):
+        columns.append(_Column("t CO2e", "power.carbon_tonnes", COUNT.show))
     rows = [[*_labels(point), *_cells(sweep, point, columns)] for point in sweep.points]
     headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
     parts: list[Table | Paragraph] = [Table(headings, rows, "l" * len(sweep.varied))]
@@ -75,7 +78,7 @@ def describe(sweep: Sweep) -> Document:
 
 def as_csv(sweep: Sweep) -> str:
     """A row for each point, with every digit. Headings are the JSON keys."""
-    paths = [path for path in _CSV_PATHS if path.partition(".")[2] not in sweep.varied]
+    paths = [path for path in _CSV_PATHS if not _repeats(path, sweep)]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*sweep.varied, *paths, "error"])
@@ -94,6 +97,11 @@ FORMS: dict[str, Callable[[Sweep], str]] = {
     ".json": lambda sweep: sweep.to_json() + "\n",
     ".md": lambda sweep: as_markdown(describe(sweep)),
 }
+
+
+def _repeats(path: str, sweep: Sweep) -> bool:
+    """Whether a result is a varied input again. The input `days` is only a deadline."""
+    return path != "schedule.days" and path.partition(".")[2] in sweep.varied
 
 
 def _labels(point: Point) -> list[str]:
@@ -117,7 +125,8 @@ def _cells(sweep: Sweep, point: Point, columns: list[_Column]) -> list[str]:
 def _warning(plan: Plan) -> str | None:
     if not plan.memory.fits:
         return "the model's state does not fit this cluster."
-    return "misses a limit that was given." if plan.verdict and not plan.verdict.holds else None
+    broken = broken_limits(plan.verdict) if plan.verdict else []
+    return " and ".join(broken) + "." if broken else None
 
 
 def _inert(value: Any) -> Any:

@@ -21,6 +21,7 @@ from sixnd.views.document import (
 )
 
 MAX_COLUMNS = 100
+_NARROW_COLUMNS = 64
 _SHORT_VALUE = 30
 _INDENT = (0, 0, 0, 2)
 
@@ -48,6 +49,13 @@ def as_text(document: Document) -> str:
 
 
 def _print_part(console: Console, part: Part, indented: bool) -> None:
+    if isinstance(part, Facts) and console.width < _NARROW_COLUMNS:
+        part = Bullets(
+            [
+                f"{each.label}: {'; '.join(filter(None, (each.value, each.remark)))}"
+                for each in part.rows
+            ]
+        )
     if isinstance(part, Code):
         for line in part.text.splitlines():
             console.print(_text("  " * indented + line), soft_wrap=True)

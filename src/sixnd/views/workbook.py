@@ -43,7 +43,7 @@ def _own_name(figure: Figure) -> str:
 
 def _single(book: Workbook, plan: Plan) -> None:
     figures = {figure.name: figure for figure in plan.figures}
-    speed = plan.scenario.given_speed or "tokens_per_s_per_gpu"
+    speed = plan.scenario.speed_name
     levers = ("tokens", "gpus", speed, "goodput", "price_per_gpu_hour", "electricity_price")
     main = [figures[name] for name in levers if name in figures]
     others = [figure for figure in plan.figures if figure not in main]
@@ -85,7 +85,7 @@ def _by_topic(
 def _trade_off(book: Workbook, plan: Plan, figures: dict[str, Figure]) -> None:
     """A column for each cluster size, with its own copy of every formula that the size touches."""
     sizes = cluster_sizes(plan)
-    speed = figures[plan.scenario.given_speed or "tokens_per_s_per_gpu"]
+    speed = figures[plan.scenario.speed_name]
     answers = [figures[name] for name in (*_ANSWERS, "goodput") if name in figures]
     moved = depending_on(plan.figures, {"gpus", speed.name})
     working = [each for each in feeding(answers) if each in moved and each not in answers]
