@@ -167,7 +167,10 @@ def test_serve_listens_on_this_machine_and_stops_quietly():
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+/", process.stderr.readline())[0]
-            assert "<form" in httpx.get(address, timeout=30, trust_env=False).text
+            with httpx.Client(base_url=address, timeout=30, trust_env=False) as http:
+                assert "<form" in http.get("").text
+                # Nothing is cached yet, so the package's own data must load inside a request.
+                assert "published runs" in http.post("api/download/md", json=RUN).text
             process.send_signal(signal.SIGINT)
             assert process.wait(30) == 0
             assert process.stderr.read() == ""

@@ -23,7 +23,7 @@ from sixnd.views.highlights import highlights
 from sixnd.views.plan import headline
 from sixnd.views.templating import STATIC, plotly_script, templates
 from sixnd.web import form
-from sixnd.web.guard import checked_plan_file
+from sixnd.web.guard import MAX_BODY_BYTES, checked_plan_file
 from sixnd.web.protocol import Body, Options, as_json, read
 
 router = APIRouter()
@@ -48,6 +48,7 @@ def get_page() -> Response:
             in_view=form.fields_in_view(),
             groups=form.folded_groups(),
             chapters=CHAPTERS,
+            max_bytes=MAX_BODY_BYTES,
         )
     )
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, HTTPException, Request, Response
 from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.requests import ClientDisconnect
 
 from sixnd.errors import InputError, NoPlanError, quoted
 from sixnd.files import mapping_of
@@ -38,10 +39,13 @@ async def _bytes_of(request: Request) -> bytes:
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise refusal
     data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > MAX_BODY_BYTES:
-            raise refusal
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > MAX_BODY_BYTES:
+                raise refusal
+    except ClientDisconnect:  # the page calls off each request that a newer one replaces
+        raise InputError("the request was cut short.") from None
     return bytes(data)
 
 

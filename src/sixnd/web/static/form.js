@@ -110,14 +110,14 @@ function isSame(preset, inputs) {
   return names.every((name) => valueIn(preset, name) === valueIn(inputs, name));
 }
 
-// Where nothing is typed, show what the plan took.
-export function showUsed(values) {
-  used = values;
+// Where nothing is typed, show what the plan took; with no plan, only the defaults.
+export function showUsed(values = {}) {
+  used = { ...used, ...values };
   for (const [name, control] of controls) {
-    const isOpen = !control.value && name in used;
-    if (!control.options) control.placeholder = used[name] ?? control.dataset.placeholder;
+    const isOpen = !control.value && name in values;
+    if (!control.options) control.placeholder = values[name] ?? control.dataset.placeholder;
     else if (control !== model && !control.options[0].value) {
-      control.options[0].text = isOpen ? `auto (${used[name]})` : "auto";
+      control.options[0].text = isOpen ? `auto (${values[name]})` : "auto";
     }
   }
 }
@@ -126,11 +126,11 @@ export function showUsed(values) {
 export function blame(name) {
   for (const [each, control] of controls) {
     control.ariaInvalid = each === name && !control.disabled ? "true" : null;
-    fieldOf(each).querySelector(".error").replaceChildren();
+    fieldOf(each).nextElementSibling.replaceChildren();
   }
   if (!controls.get(name)?.ariaInvalid) return null;
   unfold(name);
-  return fieldOf(name).querySelector(".error");
+  return fieldOf(name).nextElementSibling;
 }
 
 export function goTo(name) {

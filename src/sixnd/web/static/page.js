@@ -44,7 +44,8 @@ function followAddress() {
 
 async function upload(file) {
   try {
-    const { model, inputs } = await ask(`page/upload?name=${encodeURIComponent(file.name)}`, file);
+    const enough = file.slice(0, Number(byId("file").dataset.maxBytes) + 1); // to be refused
+    const { model, inputs } = await ask(`page/upload?name=${encodeURIComponent(file.name)}`, enough);
     if (model) form.useConfig(model);
     startFrom(inputs ?? form.read());
   } catch (error) {

@@ -20,7 +20,7 @@ export function markStale() {
   requests.abort();
   requests = new AbortController();
   shown = null;
-  for (const part of [answer, comparison, ...chapters.map(contentOf)]) part.ariaBusy = "true";
+  for (const part of [answer, comparison, byId("brief"), ...chapters.map(contentOf)]) part.ariaBusy = "true";
 }
 
 export async function show(scenarios, side) {
@@ -35,6 +35,7 @@ export async function show(scenarios, side) {
     const both = await ask("page/comparison", { a, b }, signal).catch(asReply);
     if (signal.aborted) return;
     if (both.html) fill(comparison, both.html);
+    say(problem, both.error ?? ""); // each side shows its own
   }
   answer.hidden = isComparing;
   comparison.hidden = byId("detail-of").hidden = !isComparing;
@@ -47,14 +48,15 @@ const asReply = (error) => ({ error: error.message });
 
 function showAnswer({ html, headline, brief, used, error, field, command: line }) {
   const beside = blame(field);
-  say(problem, beside ? `Check --${field.replaceAll("_", "-")} to go on.` : (error ?? ""));
+  say(problem, error ?? "");
   if (beside) say(beside, error.replace(/^--[\w-]+: /, ""));
   document.body.classList.toggle("unanswered", !html);
   byId("brief").replaceChildren(...(brief ?? ["No answer: see why"]).map(asSpan));
+  byId("brief").ariaBusy = "false";
   command = line ?? "";
+  showUsed(used);
   if (!html) return;
   fill(answer, html);
-  showUsed(used);
   byId("spoken").textContent = headline;
 }
 
