@@ -31,3 +31,4 @@ if __name__ == "__main__":
             capture(re.search(r"http://\S+", server.stderr.readline())[0])
         finally:
             server.terminate()
+            sys.stderr.write(server.stderr.read())
