@@ -65,7 +65,7 @@ def test_megatron_layouts_meet_its_checks_and_fit(model, nodes, sequences, exact
         assert (block.experts.count if block.experts else 1) % layout.ep == 0
         assert (sequences if exact else 0.75 * sequences) <= layout.global_batch <= sequences
         assert describe(job, layout, shipped_constants()).peak_bytes == pytest.approx(
-            ranked.peak_bytes, rel=0.02
+            ranked.peak_bytes
         )
         assert ranked.headroom >= 0
 
