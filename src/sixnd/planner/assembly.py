@@ -17,13 +17,18 @@ from sixnd.site.cost import cost
 from sixnd.site.fabric import fabric
 from sixnd.site.power import power
 from sixnd.step.predict import Prediction, describe
+from sixnd.step.ranking import sped_up
 
 
 def assemble(trial: Trial, solved_for: Question, enough: Trial | None = None) -> Plan:
     """`enough` is the smallest cluster that meets the deadline, if one was sought."""
     setting, sheet, job = trial.setting, trial.sheet, trial.workload.job
     scenario, machine = setting.scenario, job.machine
-    step = describe(job, trial.fastest.layout, setting.constants) if trial.fastest else None
+    step = None
+    if trial.fastest and trial.forecast:
+        step = sped_up(
+            describe(job, trial.fastest.layout, setting.constants), trial.forecast.factor
+        )
     finish = trial.finish
     cluster = _cluster(trial, gpus_needed(trial, enough))
     sheet.topic = "Memory"

@@ -147,7 +147,10 @@ def fabric_sections(plan: Plan) -> list[Section]:
     ]
     rows.append(("In all", "", "", _usd(fabric.fabric_usd), KW.show(fabric.fabric_kw)))
     bill = Table(("Bill of materials", "Count", "Each", "Price", "Power"), rows, "l", len(rows) - 1)
-    caveat = "Network prices are rough: --show cost gives their dates. NICs come with the servers."
+    caveat = (
+        "Network prices are rough: the table of prices (--show cost) dates them. NICs come with "
+        "the servers."
+    )
     return [Section("Fabric", [Facts(facts), bill, Paragraph(caveat, quiet=True)])]
 
 
