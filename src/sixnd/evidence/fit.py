@@ -78,7 +78,7 @@ def _memory_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
     def errors(constants: Constants) -> Floats:
         peak_gib, fill = replay.memory(constants)
         wrong_side = np.maximum(side * np.log(fill) + FIT_MARGIN, 0)
-        return np.where(np.isnan(measured), wrong_side, np.log(peak_gib / measured))
+        return np.asarray(np.where(np.isnan(measured), wrong_side, np.log(peak_gib / measured)))
 
     return errors, weights_of(runs) * np.where(side < 0, OOM_WEIGHT, 1.0)
 

@@ -58,12 +58,12 @@ def score(runs: Sequence[Run], forecasts: Forecasts) -> Scores:
 def speed_errors(runs: Sequence[Run], forecasts: Forecasts) -> Floats:
     """Signed, and NaN for a run that was not timed."""
     measured = np.array([run.tokens_per_s_per_gpu for run in runs], dtype=float)
-    return forecasts.tokens_per_s_per_gpu / measured - 1
+    return np.asarray(forecasts.tokens_per_s_per_gpu / measured - 1)
 
 
 def memory_errors(runs: Sequence[Run], forecasts: Forecasts) -> Floats:
     measured = np.array([run.peak_memory_gib for run in runs], dtype=float)
-    return forecasts.peak_memory_gib / measured - 1
+    return np.asarray(forecasts.peak_memory_gib / measured - 1)
 
 
 def first_ranked_losses(runs: Sequence[Run], forecasts: Forecasts) -> dict[str, float]:

@@ -89,7 +89,7 @@ def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
 
 
 def peak_bytes(job: Job, layouts: Layouts, constants: Constants) -> Floats:
-    """The memory of `predict` alone, at about half its cost."""
+    """The memory of `predict` alone, at about a third of its cost."""
     peaks = [
         memories_of(case, candidate_stages(case), constants).peak for case in _cases(job, layouts)
     ]

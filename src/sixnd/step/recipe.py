@@ -1,6 +1,7 @@
 """Fills in what a recipe leaves open, and says what a parameter costs under it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.hardware.accelerators import Accelerator
@@ -36,7 +37,7 @@ def settle(recipe: Recipe, gpu: Accelerator, architecture: Architecture | None =
     is_moe = architecture is not None and architecture.is_moe
     has_deepep = is_moe and year >= habits.deepep_from and _runs_deepep(gpu)
     compiled = year >= habits.compile_from if recipe.compile is None else recipe.compile
-    habitual = {
+    habitual: dict[str, Any] = {
         "framework": framework,
         "year": year,
         "fp8_recipe": "tensorwise",

@@ -43,8 +43,10 @@ def data_traffic(
         each = gathers_each * params * weight_bytes + scatters_each * gradients
         once = scatters_once * gradients + (1 - case.shards_weights) * trained * weight_bytes
         reduced = 2 * gradients / shards
-        each_s = each_s + within.seconds(each, (gathers_each + scatters_each) * stage.blocks)
-        once_s = once_s + within.seconds(once, 2 * case.vp) + across.seconds(reduced, 2 * case.vp)
+        block_calls = (gathers_each + scatters_each) * stage.blocks * (params > 0)
+        step_calls = 2 * case.vp * (params > 0)
+        each_s = each_s + within.seconds(each, block_calls)
+        once_s = once_s + within.seconds(once, step_calls) + across.seconds(reduced, step_calls)
         sent = (micro_batches * each + once) * within.scale_out_share
         scale_out_bytes = scale_out_bytes + sent + reduced * across.scale_out_share
 

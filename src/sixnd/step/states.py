@@ -1,4 +1,4 @@
-"""Weights, gradients and optimizer state on one GPU (Rajbhandari et al. 2020), and their buffers."""
+"""Weights, gradients and optimizer on one GPU (Rajbhandari et al. 2020), and their buffers."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+
+from sixnd.errors import InputError
+from sixnd.evidence.replay import predict_runs
+from sixnd.evidence.runs import read_runs, shipped_runs
+from sixnd.step.constants import shipped_constants
+
+LEAST = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 8, "seq_len": 8192, "global_batch": 128}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def one_row(models=None, **cells):
+        row = LEAST | cells
+        (tmp_path / "runs.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
+        return read_runs(tmp_path / "runs.csv", models)[0]
+
+    return one_row
+
+
+def test_the_shipped_table_is_read_whole():
+    runs = shipped_runs()
+    assert len({run.id for run in runs}) == len(runs) == 836
+    assert all(run.source and run.outcome for run in runs)
+
+
+def test_missing_columns_take_a_plans_defaults(read):
+    run = read(tp=2)
+    assert (run.id, run.outcome, run.memory_kind) == ("line 2", None, "device")
+    assert (run.layout.zero, run.layout.shard_size, run.layout.sequence_parallel) == (1, 4, True)
+    assert (run.job.recipe.framework, run.job.recipe.grad_bytes) == ("megatron", 4)
+    assert read(framework="torchtitan").layout.zero == 3
+
+
+def test_empty_cells_of_a_megatron_run_mean_its_benchmark_recipes(read):
+    recipe = read(framework="megatron", grad_bytes="", routing="").job.recipe
+    assert (recipe.grad_bytes, recipe.routing) == (2, "balanced")
+    recipe = read(framework="Megatron", grad_bytes=4, routing="REAL").job.recipe
+    assert (recipe.grad_bytes, recipe.routing) == (4, "real")
+
+
+def test_a_users_shape_comes_before_a_shipped_one(read, tmp_path):
+    config = {"model_type": "gpt2", "n_embd": 256, "n_layer": 3, "n_head": 4, "vocab_size": 1000}
+    (tmp_path / "shapes").mkdir()
+    (tmp_path / "shapes" / "mpt-7b.json").write_text(json.dumps(config))
+    assert read(model="mpt-7b").job.architecture.hidden == 4096
+    assert read(tmp_path / "shapes", model="mpt-7b").job.architecture.hidden == 256
+    with pytest.raises(InputError, match="is not a folder"):
+        read(tmp_path / "elsewhere")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"global_batch": 3, "micro_batch": 5},
+        {"gpus": 64, "pp": 64, "vp": 7},
+        {"tp": 3, "ep": 16, "shard_size": 100},
+        {"model": "deepseek-v3", "ep": 512, "etp": 4, "pipeline_schedule": "dualpipe"},
+    ],
+)
+def test_an_illegal_layout_still_gets_a_prediction(read, cells):
+    forecasts = predict_runs([read(**cells)], shipped_constants())
+    assert 0 < forecasts.tokens_per_s_per_gpu[0] < np.inf
+    assert 0 < forecasts.peak_memory_gib[0] < np.inf
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"gpu": "h1000"}, "'gpu': unknown GPU"),
+        ({"model": "lama3-8b"}, "'model'.*Did you mean llama3-8b"),
+        ({"gpus": ""}, "'gpus': has no value"),
+        ({"tp": 2.5}, "'tp': must be a whole number"),
+        ({"tp": 16}, "'gpus': 8 GPUs are too few"),
+        ({"recompute": "most"}, "'recompute': 'most' is not one of"),
+        ({"grad_bytes": 3}, "'grad_bytes': must be 2 or 4"),
+        ({"precision": "nvfp4"}, "'precision'.*does not support nvfp4"),
+        ({"tokens_per_s_per_gpu": -5}, "'tokens_per_s_per_gpu'.*below the limit"),
+        ({"outcome": "oom", "tokens_per_s_per_gpu": 5}, "'outcome'.*has no speed"),
+    ],
+)
+def test_an_error_names_the_line_and_the_column(read, cells, message):
+    with pytest.raises(InputError, match=f"line 2, column {message}"):
+        read(**cells)
