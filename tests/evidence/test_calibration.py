@@ -86,6 +86,11 @@ def test_runs_that_contradict_each_other_settle_less(tmp_path):
     assert width(differing) > 2 * width(agreeing)
 
 
+def test_a_log_at_half_speed_may_be_another_gpu_s(tmp_path):
+    assert "another kind of GPU" in calibrated(log_at(tmp_path, 0.45)).notes[0]
+    assert "another kind of GPU" not in calibrated(log_at(tmp_path, 0.8)).notes[0]
+
+
 def test_a_log_that_grows_is_read_again(tmp_path):
     before = speed(calibrated(log_at(tmp_path, 0.9)))
     assert speed(calibrated(log_at(tmp_path, 0.3))) < before / 2

@@ -39,6 +39,7 @@ MAX_RUNS = 2000
 GOODPUT_DAYS, GOODPUT_RESTARTS, QUIET_GOODPUT_DAYS = 1, 3, 7
 # Measured over predicted. Outside these, what the plan supplied is not what the run had.
 PLAUSIBLE, PLAUSIBLE_BUT_FOR_THE_GPU = (0.4, 2.0), (0.1, 2.5)
+SAME_GPU = (0.6, 1.5)  # generations of GPU are about twice as fast as each other
 
 
 @dataclass
@@ -196,7 +197,7 @@ def _log_note(log: RunLog, logged: LoggedRun, ratio: float) -> str:
                 "calibration",
             )
         note += f" It does not give {borrowed}, so the plan's is taken."
-        if not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1]:
+        if "gpu" in logged.borrowed and not SAME_GPU[0] <= ratio <= SAME_GPU[1]:
             note += " A run on another kind of GPU would look like this: check that it was not."
     if logged.assumed:
         note += f" It is taken to have run {' in '.join(logged.assumed)}."

@@ -8,12 +8,12 @@ from sixnd.evidence.calibration import Calibration
 from sixnd.evidence.published import published
 from sixnd.evidence.spread import ALLOWANCES, bands, risks_of
 from sixnd.evidence.traits import Traits, run_traits
-from sixnd.evidence.transfer import Transfer
+from sixnd.evidence.transfer import Transfer, correlation
 from sixnd.step.job import Job, Layout
 from sixnd.step.layouts import Floats
 
 UNFAMILIAR = 0.5  # the risk of a job with the equal of three like runs
-FAR = 0.9  # calibration that leaves this share of the range has said little
+FAR = 0.6  # a plan that correlates less than this with every measured run
 _METHODS = {"lora": "LoRA", "qlora": "QLoRA"}
 
 
@@ -72,4 +72,5 @@ def _moved(factor: float, left: float, traits: Traits, transfer: Transfer) -> st
     ]
     if differences:
         return f"{note} The nearest run differs in {' and '.join(differences)}, so it counts less."
-    return f"{note} The plan is far from what was measured." if left > FAR else note
+    is_far = correlation(traits, transfer.runs).max() < FAR
+    return f"{note} The plan is far from what was measured." if is_far else note

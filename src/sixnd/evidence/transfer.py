@@ -16,6 +16,7 @@ from sixnd.step.layouts import Floats
 STACK_SHARE = 0.5  # of the error: from the cluster and the software, whatever the layout
 STACK_REACH, LAYOUT_REACH = 6.0, 3.0  # the distances at which the two shares fall to 1/e
 REPEAT_SHARE = 0.01  # of its variance: what a repeat of the same run would not show again
+CAUTION = 1.5  # at 1, the plain process, narrowed ranges hold too few runs
 USUAL_ERROR = 0.15
 PRIOR_RUNS = 4  # the weight of USUAL_ERROR against the errors that the user's runs show
 
@@ -41,7 +42,7 @@ class Transfer:
         """For each: the expected log(measured / predicted), and the share of its range left."""
         alike = correlation(others, self.runs)
         weights = alike @ self._precision
-        explained = np.clip((weights * alike).sum(axis=1), 0, 1)
+        explained = np.clip((weights * alike).sum(axis=1), 0, 1) ** CAUTION
         # Runs that surprise, or contradict each other, settle less.
         surprise = self.errors @ self._precision @ self.errors / USUAL_ERROR**2
         left = (1 - explained) * max(1, (PRIOR_RUNS + surprise) / (PRIOR_RUNS + len(self.runs)))
