@@ -126,15 +126,15 @@ def test_the_first_stage_holds_every_layers_worth():
 def test_against_torchs_tracker_of_fsdp2(
     model, gpus, micro_batch, seq_len, recompute, shard_bytes, total_bytes
 ):
-    """FSDPMemTracker of torch 2.13 on eager transformers models. It sees one micro-batch at the
-    start of its backward pass. Gradients, and a block at work, come later: the model has room
+    """FSDPMemTracker of torch 2.13 on eager transformers models. It sees a single micro-batch
+    at the start of its backward pass, before any gradient or block at work. The model has room
     for all of them at once, so it may be above the tracker but never below."""
     job = job_of(model, seq_len, framework="fsdp", compile=False, loss_kernel="plain")
     prediction = described(job, gpus, micro_batch=micro_batch, zero=3, recompute=recompute)
     parts = prediction.parts_bytes
     assert (parts["weights"], parts["optimizer"]) == (shard_bytes, 2 * shard_bytes)
     allocated = prediction.peak_bytes_by_kind["allocated"]
-    assert 1 <= (allocated - parts["gradients"]) / total_bytes <= 1.3
+    assert 1 <= (allocated - parts["gradients"]) / total_bytes <= 1.22
 
 
 def test_kinds_of_memory_are_in_order():

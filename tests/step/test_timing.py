@@ -100,6 +100,14 @@ def test_a_pair_in_a_mesh_has_one_link():
     assert tp_s("h100-pcie", 8) > 8 * tp_s("h100", 8)
 
 
+def test_groups_that_do_not_tile_a_server_cross_the_network():
+    job = job_of("llama-3.1-8b")
+    assert described(job, 6, tp=6).scale_out_bytes == 0
+    assert (
+        described(job, 24, tp=6).parts_s["tp"] / 6 > 2 * described(job, 24, tp=8).parts_s["tp"] / 8
+    )
+
+
 @pytest.mark.parametrize(
     ("gpus", "degrees", "part"),
     [

@@ -106,7 +106,7 @@ def _fit(model: str, start: Constants, errors: Errors, weights: Floats) -> Const
         jacobian,
         bounds=(low, high),
         x_scale=high - low,
-        ftol=1e-4,
+        ftol=1e-5,
     )
     values = (float(f"{value:.{DIGITS}g}") for value in np.exp(best.x))
     return start.replace(**dict(zip(entries, values, strict=True)))

@@ -39,7 +39,7 @@ class Device:
     pcie: Values
     torus_axes: Values
 
-    # Which sustained rate applies.
+    # Whose sustained rate applies. A vendor without measured kernels counts as AMD.
     hopper: Values
     blackwell: Values
     amd: Values

@@ -1,6 +1,7 @@
 """What each training framework does unless told otherwise, and since when.
 
-Years are decimals, approximate to a release or two, after each project's release notes.
+Years are decimals. They are unsourced estimates, good to a release or two, and were checked only
+against the measured runs.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,8 @@
 """How the blocks are dealt to pipeline ranks, and the parameters that each rank then holds."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import reduce
 
 import numpy as np
 
@@ -65,6 +67,12 @@ def candidate_stages(case: Case) -> list[Stage]:
         )
         ranks += [mixed, np.minimum(mixed + 1, last)]
     return [stage_at(case, split, rank) for rank in ranks]
+
+
+def heaviest(stages: Sequence[Stage]) -> Stage:
+    """The most that any of them has of each thing."""
+    names = (field.name for field in fields(Stage))
+    return Stage(**{name: reduce(np.maximum, (getattr(s, name) for s in stages)) for name in names})
 
 
 def stage_at(case: Case, split: Split, rank: Values) -> Stage:

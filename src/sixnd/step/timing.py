@@ -15,7 +15,7 @@ from sixnd.step.memory import Memories
 from sixnd.step.pipeline import bubble_s, pipeline_traffic
 from sixnd.step.rates import rates_of
 from sixnd.step.replicas import data_traffic, offload_s, optimizer_s
-from sixnd.step.stages import Stage
+from sixnd.step.stages import Stage, heaviest
 from sixnd.step.traffic import context_traffic, expert_traffic, tensor_traffic
 
 TIME_PARTS = {
@@ -49,7 +49,7 @@ def timing_of(
 ) -> Timing:
     """`stages` are those of `candidate_stages`. A block is priced once and multiplied."""
     shape, micro_batches = case.shape, case.micro_batches
-    first, last, middle, *_ = stages
+    fullest, last = heaviest(stages), stages[1]
     rates, links = rates_of(case, constants), Links(case, constants)
     kernels = kernels_of(case, rates, memories.recomputes_experts, constants)
     block, block_bytes = _block(case, kernels, links, memories.recomputes_experts, constants)
@@ -59,17 +59,14 @@ def timing_of(
     projections = shape.mtp_layers * 2 * shape.hidden / shape.vocab
     head_s = (1 + shape.mtp_layers + projections) * kernels.head_matmul
     loss_s = (1 + shape.mtp_layers) * kernels.loss
-    blocks, most_blocks = (
-        (shape.layers + shape.mtp_layers) / case.pp,
-        np.maximum(first.blocks, middle.blocks),
-    )
+    blocks = (shape.layers + shape.mtp_layers) / case.pp
     stage_s = blocks * block_s + (head_s + loss_s) / case.pp
-    slowest_s = np.maximum(most_blocks * block_s, last.blocks * block_s + head_s + loss_s)
+    slowest_s = np.maximum(fullest.blocks * block_s, last.blocks * block_s + head_s + loss_s)
     # Each transfer hides behind all that comes before it, so that no second is saved twice.
     sends = pipeline_traffic(case, links, slowest_s, constants)
     pace_s = slowest_s + sends.exposed_s
     offloads_s = offload_s(case, memories.stages[0].offloaded, pace_s, constants)
-    data = data_traffic(case, first, links, pace_s + offloads_s, constants)
+    data = data_traffic(case, fullest, links, pace_s + offloads_s, constants)
 
     block_runs, head_runs = micro_batches * blocks, micro_batches / case.pp
     parts = {name: block_runs * seconds for name, seconds in block.items()}
@@ -78,8 +75,8 @@ def timing_of(
         "memory_bound": parts["memory_bound"] + head_runs * loss_s,
         "pp": micro_batches * sends.exposed_s,
         "dp": data.exposed_s,
-        "bubble": bubble_s(case, most_blocks, stage_s + sends.exposed_s, slowest_s - stage_s),
-        "optimizer": optimizer_s(case, first, rates, constants),
+        "bubble": bubble_s(case, fullest.blocks, stage_s + sends.exposed_s, slowest_s - stage_s),
+        "optimizer": optimizer_s(case, fullest, rates, constants),
         "offload": micro_batches * offloads_s,
     }
     steady_s = sum(parts.values())

@@ -13,7 +13,7 @@ from sixnd.step.recipe import HALF_BYTES
 def tensor_traffic(case: Case, links: Links, kernels: Kernels, constants: Constants) -> Traffic:
     """Each sublayer gathers and scatters the stream in each pass (Shoeybi et al. 2019)."""
     shape, software = case.shape, case.software
-    ring = links.ring(case.tp, 1.0)
+    ring = links.ring(case.tp, _straddling_stride(case))
     # Transformer Engine gathers a matmul's input after quantizing it; sums stay in 16 bits.
     gathered = blend(
         software.megatron * case.layouts.sequence_parallel, software.operand_bytes, HALF_BYTES
@@ -75,6 +75,14 @@ def expert_traffic(
         cover_s = kernels.matmuls + kernels.attention
         seconds = blend(overlaps, exposed(seconds, cover_s, constants.overlap_drag), seconds)
     return Traffic(seconds, outside + gathered * ring.scale_out_share)
+
+
+def _straddling_stride(case: Case) -> Values:
+    """Groups that do not tile a server leave it, as if half of their ranks were in the next."""
+    domain_size = case.device.domain_size
+    groups = domain_size / case.tp
+    in_servers = (domain_size <= case.device.gpus_per_node) & (case.gpus > domain_size)
+    return np.where(in_servers & (groups > 1) & (groups > np.floor(groups)), 2 * groups, 1.0)
 
 
 def _copies(places: Values, experts: Values, merged: Values) -> Values:
