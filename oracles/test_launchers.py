@@ -22,8 +22,8 @@ from sixnd.architecture.presets import preset_names
 from sixnd.errors import InputError
 from sixnd.launchers.exporting import export
 from sixnd.launchers.torchtitan_limits import FLAVORS
+from sixnd.planner.layouts import layouts
 from sixnd.planner.planning import plan
-from sixnd.planner.ranking import layouts
 from sixnd.scenario.layout import Pins
 
 FRAMEWORKS = Path(__file__).with_name("frameworks.txt")

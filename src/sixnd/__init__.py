@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from sixnd.evidence.validation import validate as validate
     from sixnd.hardware.summary import gpus as gpus
     from sixnd.launchers.exporting import export as export
-    from sixnd.planner.counting import model as model
+    from sixnd.planner.layouts import layouts as layouts
+    from sixnd.planner.model import model as model
     from sixnd.planner.phases import PhasedPlan as PhasedPlan
     from sixnd.planner.planning import plan as plan
-    from sixnd.planner.ranking import layouts as layouts
     from sixnd.planner.result import Plan as Plan
-    from sixnd.planner.sizing import scale as scale
+    from sixnd.planner.scale import scale as scale
     from sixnd.planner.sweeps import sweep as sweep
     from sixnd.scaling.fitting import fit_law as fit_law
     from sixnd.scenario.inputs import Scenario as Scenario
@@ -38,11 +38,11 @@ _HOMES = {
     "export": "launchers.exporting",
     "fit_law": "scaling.fitting",
     "gpus": "hardware.summary",
-    "layouts": "planner.ranking",
-    "model": "planner.counting",
+    "layouts": "planner.layouts",
+    "model": "planner.model",
     "plan": "planner.planning",
     "save": "views.outputs",
-    "scale": "planner.sizing",
+    "scale": "planner.scale",
     "serve": "web.server",
     "sweep": "planner.sweeps",
     "track": "tracking.tracker",

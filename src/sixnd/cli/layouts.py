@@ -4,7 +4,7 @@ import typer
 
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
 from sixnd.cli.output import answer
-from sixnd.planner.ranking import DEFAULT_TOP, layouts
+from sixnd.planner.layouts import DEFAULT_TOP, layouts
 from sixnd.views.layouts import describe
 
 

@@ -8,7 +8,7 @@ from sixnd.architecture.presets import preset_names
 from sixnd.cli.options import AsJson, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.errors import InputError
-from sixnd.planner.counting import model
+from sixnd.planner.model import model
 from sixnd.views.model import describe
 
 

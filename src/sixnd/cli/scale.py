@@ -51,7 +51,7 @@ def command(
         case _ if output:
             raise InputError("--output saves a fitted law: sixnd scale fit RUNS.csv -o law.toml.")
         case files:
-            from sixnd.planner.sizing import scale
+            from sixnd.planner.scale import scale
 
             source, compared = files[0] if files else None, compare_tokens or ()
             answer(

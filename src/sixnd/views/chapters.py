@@ -7,8 +7,8 @@ from functools import cache
 
 import sixnd
 from sixnd.evidence.validation import Validation, validate
+from sixnd.planner.layouts import layouts_of
 from sixnd.planner.planning import with_detail
-from sixnd.planner.ranking import layouts_of
 from sixnd.planner.result import Plan
 from sixnd.views.charts import pictures
 from sixnd.views.charts_risk import accuracy, swings

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from sixnd.planner.ranking import RankedLayout, RankedLayouts
+from sixnd.planner.layouts import RankedLayout, RankedLayouts
 from sixnd.step.predict import MEMORY_PARTS, TIME_PARTS, Prediction
 from sixnd.units import COUNT, GIB, GPU_BYTES, SECONDS, SHARE, three_digits
 from sixnd.views.document import Document, Headline, Paragraph, Section, Table, notes_section

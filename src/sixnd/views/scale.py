@@ -18,7 +18,7 @@ from sixnd.views.document import (
 )
 
 if TYPE_CHECKING:  # fitting imports SciPy, and each command needs only one of the two
-    from sixnd.planner.sizing import Comparison, Sizing
+    from sixnd.planner.scale import Comparison, Sizing
     from sixnd.scaling.assessment import Scaling
     from sixnd.scaling.fitting import LawFit
 

@@ -10,10 +10,10 @@ from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import catalogue_accelerator
 from sixnd.hardware.summary import gpus
 from sixnd.launchers.exporting import export
-from sixnd.planner.counting import model
+from sixnd.planner.layouts import DEFAULT_TOP, layouts
+from sixnd.planner.model import model
 from sixnd.planner.planning import SUBJECTS, plan_of, run_of, subjects_in
-from sixnd.planner.ranking import DEFAULT_TOP, layouts
-from sixnd.planner.sizing import scale
+from sixnd.planner.scale import scale
 from sixnd.planner.sweeps import combinations, sweep_of
 from sixnd.views.outputs import FORMS
 from sixnd.web.guard import MAX_LAYOUTS, MAX_SWEEP_POINTS, check_references, checked_plan_file

@@ -1,4 +1,4 @@
-"""What to train: the best size and tokens for a budget, and what the alternatives cost."""
+"""`scale`: the best size and tokens for a budget, and what the alternatives cost."""
 
 import math
 from collections.abc import Iterable
