@@ -14,6 +14,7 @@ from sixnd.evidence.published import DIGEST_FILE, published
 from sixnd.evidence.runs import shipped_runs
 from sixnd.evidence.scores import (
     first_ranked_losses,
+    is_megatron_moe,
     is_tuned_dense_recipe,
     memory_errors,
     score,
@@ -44,11 +45,11 @@ def aleph_losses():
     return np.array([loss for job, loss in losses.items() if job.startswith("aleph")])
 
 
-def search_ratios():
+def search_ratios(is_wanted):
     """Each recipe is searched with the constants of the fold that left it out."""
     by_fold = defaultdict(list)
     for run, fold in zip(RUNS, folds_of(RUNS, "five_fold"), strict=True):
-        if is_tuned_dense_recipe(run):
+        if is_wanted(run):
             by_fold[fold].append(run)
     constants = fold_constants("five_fold")
     return np.concatenate([searched_over_measured(r, constants[f]) for f, r in by_fold.items()])
@@ -56,8 +57,12 @@ def search_ratios():
 
 def targets():
     five, family = (score(RUNS, stored_held_out(split)) for split in ("five_fold", "family_out"))
-    losses, ratios, trial = aleph_losses(), search_ratios(), calibration_trial()
-    searched = np.median(ratios)
+    losses, ratios, trial = (
+        aleph_losses(),
+        search_ratios(is_tuned_dense_recipe),
+        calibration_trial(),
+    )
+    searched, with_experts = np.median(ratios), search_ratios(is_megatron_moe)
 
     def row(name, value, low, high):
         target = f"{low:.0%} to {high:.0%}"
@@ -89,10 +94,18 @@ def targets():
             "0.95 to 1.15",
             "met" if 0.95 <= searched <= 1.15 else "**missed**",
         ],
+        [
+            f"The same for {len(with_experts)} Megatron runs of mixtures of experts, "
+            "median and 90th percentile",
+            " and ".join(f"{ratio:.2f}" for ratio in np.quantile(with_experts, [0.5, 0.9])),
+            "none",
+            "",
+        ],
         row("Speed after calibration on one run, median error", np.median(trial.errors), 0, 0.04),
     ]
     missed = sum("missed" in each[-1] for each in rows)
-    verdict = f"**{missed} of these {len(rows)} targets are missed.**" if missed else "All are met."
+    count = sum(bool(each[-1]) for each in rows)
+    verdict = f"**{missed} of these {count} targets are missed.**" if missed else "All are met."
     return f"{table(['Figure', 'Measured', 'Target', ''], rows, 'lrrl')}\n\n{verdict}"
 
 

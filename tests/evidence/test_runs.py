@@ -6,6 +6,7 @@ import pytest
 from sixnd.errors import InputError
 from sixnd.evidence.replay import predict_runs
 from sixnd.evidence.runs import read_runs, shipped_runs
+from sixnd.evidence.validation import validate
 from sixnd.step.constants import shipped_constants
 
 LEAST = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 8, "seq_len": 8192, "global_batch": 128}
@@ -13,10 +14,10 @@ LEAST = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 8, "seq_len": 8192, "gl
 
 @pytest.fixture
 def read(tmp_path):
-    def one_row(models=None, **cells):
+    def one_row(models=None, lenient=False, **cells):
         row = LEAST | cells
         (tmp_path / "runs.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
-        return read_runs(tmp_path / "runs.csv", models)[0]
+        return read_runs(tmp_path / "runs.csv", models, lenient=lenient)[0]
 
     return one_row
 
@@ -62,9 +63,26 @@ def test_a_users_shape_comes_before_a_shipped_one(read, tmp_path):
     ],
 )
 def test_an_illegal_layout_still_gets_a_prediction(read, cells):
-    forecasts = predict_runs([read(**cells)], shipped_constants())
+    forecasts = predict_runs([read(lenient=True, **cells)], shipped_constants())
     assert 0 < forecasts.tokens_per_s_per_gpu[0] < np.inf
     assert 0 < forecasts.peak_memory_gib[0] < np.inf
+
+
+@pytest.mark.parametrize(
+    ("odd", "nearest", "note"),
+    [
+        ({"precision": "mxfp8"}, {"precision": "fp8"}, "support mxfp8, so it is predicted in fp8"),
+        ({"gpu": "tpu-v5e", "precision": "fp8"}, {"gpu": "tpu-v5e"}, "predicted in bf16"),
+        ({"tp": 8, "cp": 2}, {"tp": 8, "cp": 2, "gpus": 16}, "predicted on 16"),
+        ({"global_batch": 4}, {"global_batch": 8}, "with one micro-batch in a step"),
+    ],
+)
+def test_validate_predicts_an_impossible_row_and_says_how(read, tmp_path, odd, nearest, note):
+    expected = predict_runs([read(**nearest)], shipped_constants()).tokens_per_s_per_gpu[0]
+    read(lenient=True, **odd)
+    validation = validate(tmp_path / "runs.csv")
+    assert validation.runs[0].predicted.tokens_per_s_per_gpu == pytest.approx(expected)
+    assert validation.notes[0].startswith("Line 2: ") and note in validation.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +93,7 @@ def test_an_illegal_layout_still_gets_a_prediction(read, cells):
         ({"gpus": ""}, "'gpus': has no value"),
         ({"tp": 2.5}, "'tp': must be a whole number"),
         ({"tp": 16}, "'gpus': 8 GPUs are too few"),
+        ({"micro_batch": 32}, "'global_batch'.*below DP 8 x micro-batch 32"),
         ({"recompute": "most"}, "'recompute': 'most' is not one of"),
         ({"grad_bytes": 3}, "'grad_bytes': must be 2 or 4"),
         ({"precision": "nvfp4"}, "'precision'.*does not support nvfp4"),

@@ -11,7 +11,7 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.load import CONFIG_FILE, load_architecture, load_preset
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, did_you_mean, quoted
-from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.accelerators import Accelerator, find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.scenario.fields import Choice, Number, declarations
 from sixnd.scenario.layout import MAX_GPUS, Pins, Recipe
@@ -36,7 +36,10 @@ _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_
 # Published Megatron runs follow NeMo's recipes, so this is what their empty cells mean. A table
 # without the column takes a plan's default.
 _BENCHMARK_HABITS = {"grad_bytes": HALF_BYTES, "routing": "balanced"}
+_WIDER = ("nvfp4", "mxfp8", "fp8", "bf16")
 _Value = TypeVar("_Value")
+
+Complaint = Callable[[str, str, str], None]  # the column, its fault, and what is done instead
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,7 @@ class Run:
     tokens_per_s_per_gpu: float | None
     peak_memory_gib: float | None
     memory_kind: str
+    stand_ins: tuple[str, ...] = ()  # a sentence for each impossible setting, and what replaced it
 
     @property
     def family(self) -> str:
@@ -66,21 +70,33 @@ def shipped_runs() -> tuple[Run, ...]:
     return read_runs(RUNS_FILE)
 
 
-def read_runs(path: Path, models: Path | None = None) -> tuple[Run, ...]:
+def read_runs(path: Path, models: Path | None = None, *, lenient: bool = False) -> tuple[Run, ...]:
     """A model is looked for in `models` (by default the folder of that name beside the table),
-    then among the shipped shapes and the presets."""
+    then among the shipped shapes and the presets.
+
+    A row that cannot have run as written is an error or, if `lenient`, takes the nearest settings
+    that can.
+    """
     if models is not None and not os.path.isdir(models):  # noqa: PTH112 (it never raises)
         raise InputError(f"{models} is not a folder of model shapes.", "models")
     folders = (models or path.parent / "models", MODELS)
     architecture = cache(lambda name: _architecture(name, folders))
-    return tuple(_run(row, architecture) for row in read_table(path, _COLUMNS))
+    return tuple(_run(row, architecture, lenient) for row in read_table(path, _COLUMNS))
 
 
-def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
+def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -> Run:
+    stand_ins = []
+
+    def impossible(column: str, fault: str, instead: str) -> None:
+        if not lenient:
+            raise row.error(column, f"{fault}.")
+        stand_ins.append(f"Line {row.line}: {fault}, so it is predicted {instead}.")
+
     model = _in_column(row, "model", lambda: architecture(row.text("model")))
     machine = _machine(row)
     given = {name: value for name in _SETTINGS if (value := _setting(row, name)) is not None}
-    recipe = _in_column(row, "precision", lambda: _recipe(row, given, machine, model))
+    given["precision"] = _precision(given.get("precision", "bf16"), machine.gpu, impossible)
+    recipe = _recipe(row, given, machine, model)
     job = Job(model, machine, _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN), recipe)
     _in_column(row, "lora_targets", lambda: trainable_params(job))
     speed = row.optional_number("tokens_per_s_per_gpu", COUNT, 1e-3, 1e9)
@@ -88,6 +104,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
     outcome = _word(row, "outcome", ("ok", "oom"))
     if outcome == "oom" and speed:
         raise row.error("outcome", "a run that ran out of memory has no speed. Remove one of them.")
+    layout = _layout(row, given, job, impossible)
     return Run(
         id=row.text("id") or f"line {row.line}",
         group=row.text("group"),
@@ -95,12 +112,22 @@ def _run(row: Row, architecture: Callable[[str], Architecture]) -> Run:
         notes=row.text("notes"),
         model=row.text("model"),
         job=job,
-        layout=_layout(row, given, job),
+        layout=layout,
         outcome=outcome or ("ok" if speed or memory else None),
         tokens_per_s_per_gpu=speed,
         peak_memory_gib=memory,
         memory_kind=_word(row, "memory_kind", MEMORY_KINDS) or "device",
+        stand_ins=tuple(stand_ins),
     )
+
+
+def _precision(typed: str, gpu: Accelerator, impossible: Complaint) -> str:
+    """The format typed, or else the next wider one that the GPU has."""
+    if typed in gpu.peaks_tflops:
+        return typed
+    wider = next(name for name in _WIDER[_WIDER.index(typed) :] if name in gpu.peaks_tflops)
+    impossible("precision", f"the {gpu.name} does not support {typed}", f"in {wider}")
+    return wider
 
 
 def _recipe(row: Row, given: dict[str, Any], machine: Machine, model: Architecture) -> Recipe:
@@ -112,12 +139,19 @@ def _recipe(row: Row, given: dict[str, Any], machine: Machine, model: Architectu
     return recipe.model_copy(update={name: _BENCHMARK_HABITS[name] for name in blank})
 
 
-def _layout(row: Row, given: dict[str, Any], job: Job) -> Layout:
+def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) -> Layout:
     recipe, is_moe = job.recipe, job.architecture.is_moe
     gpus = _whole(row, "gpus", WHOLE, MAX_GPUS)
     tp, pp, cp = (given.get(name, 1) for name in ("tp", "pp", "cp"))
-    if tp * pp * cp > gpus:
-        raise row.error("gpus", f"{gpus:,} GPUs are too few for TP {tp} x PP {pp} x CP {cp}.")
+    if (least := tp * pp * cp) > gpus:
+        fault = f"{gpus:,} GPUs are too few for TP {tp} x PP {pp} x CP {cp}"
+        impossible("gpus", fault, f"on {least:,}")
+        gpus = least
+    batch, micro_batch = _whole(row, "global_batch", WHOLE, MAX_BATCH), given.get("micro_batch", 1)
+    if (dp := gpus // least) * micro_batch > batch:
+        fault = f"a global batch of {batch:,} is below DP {dp:,} x micro-batch {micro_batch}"
+        impossible("global_batch", fault, "with one micro-batch in a step")
+        batch = dp * micro_batch
     habitual = {
         "etp": tp if is_moe and given.get("ep", 1) == 1 else 1,
         "zero": 3 if habits_of(recipe).fp32_weights else 1,
@@ -125,7 +159,6 @@ def _layout(row: Row, given: dict[str, Any], job: Job) -> Layout:
         "sequence_parallel": tp > 1 and recipe.framework != "deepspeed",
     }
     pins = {name: value for name, value in given.items() if name in Pins.model_fields}
-    batch = _whole(row, "global_batch", WHOLE, MAX_BATCH)
     return Layout(gpus=gpus, global_batch=batch, **habitual | pins)
 
 

@@ -87,6 +87,11 @@ def is_tuned_dense_recipe(run: Run) -> bool:
     return run.family in TUNED_FAMILIES and is_dense and bool(run.tokens_per_s_per_gpu)
 
 
+def is_megatron_moe(run: Run) -> bool:
+    is_megatron = run.job.recipe.framework == "megatron"
+    return is_megatron and run.job.architecture.is_moe and bool(run.tokens_per_s_per_gpu)
+
+
 def searched_over_measured(runs: Sequence[Run], constants: Constants) -> Floats:
     """For each timed run, the speed of the search's best layout for the same job, cluster and
     batch over the measured speed. Far above 1 on tuned runs, the search lives off errors."""

@@ -24,6 +24,7 @@ from sixnd.step.constants import shipped_constants
 from sixnd.step.layouts import Floats
 
 PathLike = str | os.PathLike[str]
+_MOST_STAND_INS = 10
 _SLICE = 1000  # runs at a time: each is held against every published one
 
 
@@ -102,7 +103,7 @@ def validate(
             "--models is the folder of a table's shapes: name the table too.", "models"
         )
     folder = _path(models) if models else None
-    table = shipped_runs() if runs is None else read_runs(_path(runs), folder)
+    table = shipped_runs() if runs is None else read_runs(_path(runs), folder, lenient=True)
     with blaming("calibration"):
         own = read_own(files, os.fspath(models) if models else None)
         found = _learned(own, table)
@@ -124,7 +125,7 @@ def validate(
     plain = own.forecasts(table, constants)
     forecasts = replace(plain, tokens_per_s_per_gpu=plain.tokens_per_s_per_gpu * factor)
     scored = _scored(table, forecasts, p10, p90)
-    notes = list(found.notes)
+    notes = [*_stand_ins(table), *found.notes]
     if runs is not None and any(_path(file).resolve() == _path(runs).resolve() for file in files):
         notes.append("The table is scored on the runs it was calibrated on, which proves nothing.")
 
@@ -149,6 +150,13 @@ def validate(
 
 def _path(name: PathLike) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111 (it never raises)
+
+
+def _stand_ins(table: Sequence[Run]) -> list[str]:
+    notes = [note for run in table for note in run.stand_ins]
+    if (more := len(notes) - _MOST_STAND_INS) > 1:
+        return [*notes[:_MOST_STAND_INS], f"{more:,} more settings were replaced in the same way."]
+    return notes
 
 
 def _learned(own: Own, table: Sequence[Run]) -> Calibration:

@@ -64,7 +64,10 @@ def expert_traffic(
     if np.any(axes := case.device.torus_axes):  # each byte crosses a quarter of each axis
         inside = inside * np.maximum(axes * local ** (1 / np.maximum(axes, 1)) / 4, 1)
     share = blend(software.deepep, 1.0, constants.all_to_all_share)
-    seconds = slower_of(inside / links.domain_bytes_s(local) / share, outside / links.nic_bytes_s)
+    # DeepEP's measured rate counts the copy that stays in the domain, and holds for any EP.
+    logical = token_bytes * to_domains * (domains > 1) / constants.deepep_logical_factor
+    network_s = blend(software.deepep, logical, outside) / links.nic_bytes_s
+    seconds = slower_of(inside / links.domain_bytes_s(local) / share, network_s)
     seconds = seconds + calls * (ep > 1) * (MICRO * constants.collective_us + ep * links.step_s)
 
     ring = links.ring(case.etp, 1.0)
