@@ -342,3 +342,161 @@ def test_a_probe_file_reads_back(read):
 def test_a_bad_probe_file(read, change, message):
     with pytest.raises(InputError, match=message):
         read(json.dumps(json.loads(PROBE.to_json()) | change))
+
+
+def test_megatrons_gpus_without_world_size(read):
+    line = "using world size: 48, data-parallel-size: 24, tensor-model-parallel size: 2\n"
+    by_product = dump(world_size=None, data_parallel_size=24, tensor_model_parallel_size=2)
+    for start in (line, by_product):
+        assert read(start + iterations(10, 30)).settings["gpus"] == 48
+
+
+def test_a_dump_without_a_vocabulary_still_shows_experts(read):
+    run = read(dump(vocab_size=None, num_experts=8) + iterations(10, 30))
+    assert (run.architecture, run.is_moe) == (None, True)
+
+
+def test_an_excerpt_of_a_recent_megatron_keeps_its_second_line(read):
+    lines = [(100, 9), (110, 4), (120, 4.2)]
+    text = "".join(iteration(step, 4 * step, s, fraction=".250000") for step, s in lines)
+    assert read(text).speed.step_time_s == pytest.approx(4.1)
+
+
+def test_the_sequence_length_follows_from_tokens_and_samples(read):
+    text = re.sub(r"actual seqlen: +\d+ \|", "", text_of("megatron_deepspeed_ms_excerpt.log"))
+    assert "seqlen" not in text
+    assert read(text).settings["seq_len"] == 4096
+
+
+def test_nemos_rounded_counts_are_not_used(read):
+    run = read(
+        "".join(
+            f"Training epoch 0, iteration {n}/99999 | global_step: {n:.4g} | "
+            f"train_step_timing in s: 2.5 | consumed_samples: {64 * n:.4g} | TFLOPS_per_GPU: 300\n"
+            for n in range(12340, 12344)
+        )
+    )
+    assert (run.last_step, run.steps_logged, run.samples_seen) == (12344, 4, None)
+    assert run.rates["tflops_per_gpu"] == 300
+
+
+def test_a_bar_with_only_its_pace(read):
+    bars = (f"\rEpoch 0:  2%|#  | {n}/900 [{n}:00<9:00:00, 60.00s/it]" for n in (20, 21, 22))
+    assert read("".join(bars) + "\n").speed.step_time_s == 60
+
+
+def test_torchtitan_on_one_gpu(read):
+    text = text_of("torchtitan_2024_wps_ansi.log").replace("['dp'], [64]", "[], []")
+    assert read(text).settings["gpus"] == 1
+
+
+DEEPSPEED_ROWS = (
+    "  gradient_accumulation_steps .. 4\n  train_batch_size ............. 128\n"
+    "  world_size ................... 8\n"
+)
+
+
+def deepspeed_step(step, at_s):
+    return f"[{stamp(at_s)},000] [INFO] [logging.py:96:log_dist] [Rank 0] step={step}, skipped=0,\n"
+
+
+def deepspeed_timer(text, at_s):
+    return f"[{stamp(at_s)},000] [INFO] [timer.py:259:stop] {text}, MemAllocated=9.41GB\n"
+
+
+def test_deepspeeds_timer_counts_anew_after_a_resume(read):
+    def launch(resumed, at_s):
+        return DEEPSPEED_ROWS + "".join(
+            deepspeed_step(resumed + n, at_s + 5 * n)
+            + deepspeed_timer(
+                f"epoch=0/micro_step={4 * n}/global_step={n}, RunningAvgSamplesPerSec=29.0, "
+                "CurrSamplesPerSec=32.0",
+                at_s + 5 * n,
+            )
+            for n in (10, 20, 30, 40)
+        )
+
+    run = read(launch(0, 0) + launch(30, 900))
+    assert (run.launches, run.last_step, run.repeated_steps) == (2, 70, 10)
+    assert (run.speed.step_time_s, run.settings["gpus"]) == (4, 8)
+
+
+@pytest.mark.parametrize("rate", [32.0, 8.0])
+def test_an_old_timer_alone_with_its_accumulation(read, rate):
+    lines = (deepspeed_timer(f"0/{n}, SamplesPerSec={rate}", n) for n in (100, 200, 300))
+    run = read(DEEPSPEED_ROWS + "".join(lines))
+    assert (run.last_step, run.speed.step_time_s) == (75, 4)
+
+
+def test_the_pipeline_engine_beside_other_lines(read):
+    run = read(
+        "".join(
+            deepspeed_step(n, 5 * n)
+            + deepspeed_timer(f"0/{4 * n}, RunningAvgSamplesPerSec=8, CurrSamplesPerSec=8", 5 * n)
+            + f"steps: {n} loss: 9.9000 iter time (s): 4.000 samples/sec: 32.000\n"
+            for n in (10, 20, 30)
+        )
+    )
+    assert (run.speed.step_time_s, run.speed.samples_per_s, run.wall_step_time_s) == (4, 32, 5)
+
+
+def test_a_summary_that_may_follow_an_early_resume(read):
+    history = [{"step": 100, "loss": 2.0}, {"step": 100, "train_loss": 1.8, "train_runtime": 900}]
+    run = read(json.dumps({"global_step": 100, "log_history": history}))
+    assert run.speed.step_time_s == 9
+    assert "10% below" in run.notes[0]
+
+
+def test_tensorboards_other_axes_are_not_steps(read):
+    rows = [(20, 2560), (40, 5120), (60, 7680), (900, 5120), (920, 7680)]
+    text = "Wall time,Step,Value\n" + "".join(f"{1.76e9 + s},{x},3\n" for s, x in rows)
+    run = read(text, "run-a-tag-lm loss vs samples.csv")
+    assert (run.speed.samples_per_s, run.samples_seen, run.launches) == (128, 7680, 2)
+    assert read(text, "run-a-tag-lm loss vs tokens.csv").speed.step_time_s is None
+
+
+@pytest.mark.parametrize(
+    ("axis", "origin", "metric", "step_s", "last_step"),
+    [
+        ("_runtime", 0, "loss", 2, 30),
+        ("_timestamp", 1.76e9, "loss", 2, 30),
+        ("Relative Time (Process)", 0, "train/loss", None, None),  # _step counts calls there
+        ("epoch", 0, "iteration-time", 2.5, 30),
+        ("time_metrics/data_loading(s)", 0, "iteration-time", 2.5, 30),
+    ],
+)
+def test_a_panels_axis(read, axis, origin, metric, step_s, last_step):
+    header = f'"{axis}","a - _step","a - _step__MIN","a - {metric}"\n'
+    run = read(header + "".join(f'"{origin + 2 * n}","{n}","{n}","2.5"\n' for n in (10, 20, 30)))
+    assert (run.speed.step_time_s, run.last_step) == (step_s, last_step)
+
+
+def test_sacct_with_planned_and_jobs_side_by_side(read):
+    account = read(
+        "JobID::State::Submit::Start::Elapsed::Planned\n"
+        + "".join(
+            f"{job}::COMPLETED::2026-03-01T00:00:00::2026-03-01T0{hour}:00:00::01:00:00::00:30:00\n"
+            for job, hour in (("7_1", 2), ("7_2", 2), ("8", 5))
+        )
+    )
+    assert (account.queue_wait_hours, account.allocated_fraction) == (1.5, 0.5)
+
+
+def test_nvidia_smi_with_the_name_last(read):
+    (device,) = read("143771 MiB, 143000 MiB, NVIDIA H200\n").devices
+    assert (device.name, device.total_mib, device.free_mib) == ("NVIDIA H200", 143771, 143000)
+
+
+def test_a_later_idle_reading_does_not_hide_a_busy_gpu(read):
+    node = text_of("nvidia-smi_h100_units.csv")
+    both = read(node + node.replace("74867", "81079").replace("6213", "1"))
+    assert both.devices[3].used_mib == 6213
+    assert "more than once" in both.notes[0]
+
+
+def test_a_broadcast(read):
+    half = "10000 100.00 100.00 0"
+    text = (
+        f"# size count type redop root time algbw busbw #wrong\n 1000000000 1 float none 0 {half}\n"
+    )
+    assert read(text).collective == "broadcast"

@@ -129,6 +129,8 @@ def test_an_export_completes_a_log(tmp_path):
         ([TIMEOUT, XID], "gpu_fault", None, 79),
         ([XID.replace("79", "45"), XID.replace("79", "74")], "gpu_fault", None, 74),
         ([TIME_LIMIT, TIMEOUT], "time_limit", None, None),
+        ([f" 0: {TIME_LIMIT}"], "time_limit", 0, None),
+        ([f"gpu01: 14: {OUT_OF_MEMORY}"], "out_of_memory", 14, None),
     ],
 )
 def test_why_a_launch_ended(tmp_path, lines, cause, rank, xid):
@@ -167,3 +169,31 @@ def test_an_error_file_belongs_to_its_namesake(tmp_path):
     files = {"1.out": FIRST, "2.out": SECOND, "2.err": f"7: {OUT_OF_MEMORY}\n"}
     (run,) = read_measurements(*(saved(tmp_path, text, name) for name, text in files.items()))
     assert [(end.launch, end.fault and end.fault.rank) for end in run.ends] == [(1, None), (2, 7)]
+
+
+def test_steps_are_lost_as_soon_as_the_checkpoint_is_loaded(tmp_path):
+    loaded = FIRST + dump(500, resumed=50)
+    assert run_of(tmp_path, loaded).repeated_steps == 30
+    further_back = loaded + dump(1000, resumed=20) + iterations(30, 40, at_s=1000)
+    assert [end.lost_steps for end in run_of(tmp_path, further_back).ends] == [30, 30]
+
+
+@pytest.mark.parametrize("first_line", [51, 60])
+def test_an_extra_first_line_does_not_move_the_resume(tmp_path, first_line):
+    first = iteration(1, 4, 9) + iterations(10, 80)
+    second = iteration(first_line, 1000, 9) + iterations(70, 90, at_s=1000)
+    assert run_of(tmp_path, first + second).repeated_steps == 30
+
+
+def test_torchtitan_started_twice(tmp_path):
+    text = text_of("torchtitan_2026_fp8_no_mfu.log")
+    died = "".join(text.splitlines(keepends=True)[:6]).replace(" 10:00:", " 09:00:")
+    assert run_of(tmp_path, died + text).launches == 2
+
+
+def test_a_journal_without_years(tmp_path):
+    third = dump(9000, resumed=90) + iterations(100, 120, at_s=9000)
+    journal = f"Jan 07 00:20:30 node2 kernel: {XID}\nMar 01 00:20:30 node2 kernel: {XID}\n"
+    run = run_of(tmp_path, FIRST + SECOND + third, journal)
+    assert [end.fault and end.fault.xid for end in run.ends] == [None, 79]
+    assert len(run.other_faults) == 1

@@ -159,3 +159,16 @@ def test_the_probe_without_torch(cli, monkeypatch, tmp_path):
     assert outcome.status == 2
     assert "pip install 'sixnd[probe]'" in outcome.err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "total_mib", "inputs", "status"),
+    [
+        ("NVIDIA GB300", 256703, {}, "warn"),
+        ("NVIDIA GB300", 256703, {"gpu": "gb300"}, "fail"),
+        ("NVIDIA GeForce RTX 4090", 49140, {}, "warn"),
+    ],
+)
+def test_products_that_share_a_name(tmp_path, name, total_mib, inputs, status):
+    report = audit(saved(tmp_path, f"{name}, {total_mib} MiB\n" * 4), **inputs)
+    assert [each.status for each in report.findings if each.check == "Memory"] == [status]

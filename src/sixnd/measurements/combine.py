@@ -179,8 +179,10 @@ def _untied(placed: list[Placed], trace: Trace) -> list[Fault]:
     if launches and launches[-1].fault and launches[-1].fault.cause == "nccl_timeout":
         unexplained.append(launches[-1])
     left = []
-    for fault in trace.faults.values():
-        if fault.clock_s and launches and all(map(_first_clock, launches)) and launches[0].dated:
+    is_dated = launches and launches[0].dated and all(map(_first_clock, launches))
+    for reported in trace.faults.values():
+        fault = reported.near(_first_clock(launches[-1])) if is_dated else reported
+        if fault.clock_s and is_dated:
             owners = [launch for launch in launches if _ends_near(launch, fault.clock_s)][-1:]
         else:
             # A kernel log reaches back to the boot, so its Xid alone proves no launch ended.

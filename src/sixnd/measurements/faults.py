@@ -1,10 +1,11 @@
 """Lines that say why a launch ended."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from sixnd.measurements.text import TIMESTAMP, clock_in, clock_s
+from sixnd.measurements.text import TIMESTAMP, clock_in, clock_s, moment_of
 
 Cause = Literal["gpu_fault", "nccl_timeout", "out_of_memory", "time_limit"]
 
@@ -35,13 +36,14 @@ _TIME_LIMIT = re.compile(
 )
 _SYSLOG_HOST = re.compile(r"([\w.-]{1,80}) kernel: ")
 _DMESG_TIME = re.compile(r"\[\w{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{4})\]")  # dmesg -T
+_SYSLOG_TIME = re.compile(r"([A-Z][a-z]{2}) +(\d\d?) (\d\d:\d\d:\d\d) ")  # journalctl -k
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _PDSH_HOST = re.compile(r"([A-Za-z][a-z\d.-]{0,80}\d[a-z\d.-]{0,80}): ")
 # Most telling first: NCCL's rank counts within one process group, and torchrun's within a node.
 _RANKS = (
     re.compile(r"\[rank(\d{1,7})\]:(?: |\[[EW]\d{0,4} )"),
     re.compile(r"\[(?:PG [^\]]{0,80})?Rank (\d{1,7})\]"),
-    re.compile(r"^ {0,7}(\d{1,7}): "),
+    re.compile(r"^(?:[\w.-]{1,80}: )?? {0,7}(\d{1,7}): "),
     re.compile(r"^\[\d{1,7},(\d{1,7})\]<std"),
     re.compile(r"\[(?:rank|default)(\d{1,7})\]:"),
 )
@@ -55,6 +57,22 @@ class Fault:
     xid: int | None = None
     pci_address: str | None = None
     clock_s: float | None = None
+    yearless_time: str | None = None  # MM-DD HH:MM:SS
+
+    @property
+    def incident(self) -> Hashable:
+        """What the many reports of one event share: its kind, its GPU and its hour."""
+        hour = self.clock_s // 3600 if self.clock_s else (self.yearless_time or "").split(":")[0]
+        return self.cause, self.xid, self.xid and self.host, self.pci_address, hour
+
+    def near(self, other_clock_s: float) -> "Fault":
+        """With a time that has no year put in the year nearest to another time."""
+        if not self.yearless_time:
+            return self
+        year = moment_of(other_clock_s).year
+        clocks = (clock_s(f"{year + shift}-{self.yearless_time}") for shift in (-1, 0, 1))
+        nearest = min(filter(None, clocks), key=lambda s: abs(s - other_clock_s), default=None)
+        return replace(self, clock_s=nearest)
 
     @property
     def description(self) -> str:
@@ -77,23 +95,29 @@ class Fault:
 
 
 def fault_in(line: str) -> Fault | None:
-    if match := _TIME_LIMIT.search(line):
-        return Fault("time_limit", host=match[1], clock_s=clock_s(match[2]))
-    match = _XID.search(line) or _TIMEOUT.search(line) or _OUT_OF_MEMORY.search(line)
+    patterns = (_TIME_LIMIT, _XID, _TIMEOUT, _OUT_OF_MEMORY)
+    match = next(filter(None, (pattern.search(line) for pattern in patterns)), None)
     if not match:
         return None
     prefix = line[: min(match.start(), 400)]
     rank = next((int(found[1]) for pattern in _RANKS if (found := pattern.search(prefix))), None)
+    if match.re is _TIME_LIMIT:
+        return Fault("time_limit", rank, match[1], clock_s=clock_s(match[2]))
     named = _SYSLOG_HOST.search(prefix) or _PDSH_HOST.match(prefix)
     host, clock = named[1] if named else None, clock_in(prefix) or _dmesg_clock_s(prefix)
     if match.re is _XID:
-        return Fault("gpu_fault", rank, host, int(match[2]), match[1].removesuffix(".0"), clock)
+        stamp = None if clock else _SYSLOG_TIME.search(prefix)
+        address, time = match[1].removesuffix(".0"), _yearless_time(stamp) if stamp else None
+        return Fault("gpu_fault", rank, host, int(match[2]), address, clock, time)
     cause: Cause = "nccl_timeout" if match.re is _TIMEOUT else "out_of_memory"
     return Fault(cause, rank, host, clock_s=clock)
 
 
 def _dmesg_clock_s(prefix: str) -> float | None:
-    if not (match := _DMESG_TIME.search(prefix)):
-        return None
-    month, day, time, year = match.groups()
-    return clock_s(f"{year}-{_MONTHS.find(month) // 3 + 1:02}-{int(day):02} {time}")
+    stamp = _DMESG_TIME.search(prefix)
+    return clock_s(f"{stamp[4]}-{_yearless_time(stamp)}") if stamp else None
+
+
+def _yearless_time(stamp: re.Match[str]) -> str:
+    month, day, time = stamp.group(1, 2, 3)
+    return f"{_MONTHS.find(month) // 3 + 1:02}-{int(day):02} {time}"

@@ -1,6 +1,7 @@
 """One launch of a training program, summed up as its lines go by, and launches joined in a run."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from sixnd.measurements.speed import product, ratio, speed_of
 
 MAX_ENDINGS = 100
 SAME_SPEED_WITHIN = 0.1
+IDENTITY = ("params", "old_timer")  # when one of these changes, it is another run
 # When one of these changes, earlier speeds no longer describe the run.
 SETUP = (
     *("gpus", "gpu_name", "seq_len", "global_batch", "tokens_per_step", "micro_batch", "precision"),
@@ -33,7 +35,7 @@ class Window:
 
 @dataclass(frozen=True)
 class End:
-    """How a launch ended. `lost_steps` is known once the next one logs a step."""
+    """How a launch ended. `lost_steps` is known once the next one resumes."""
 
     launch: int | None
     last_step: int | None
@@ -63,6 +65,7 @@ class Launch:
     earlier_steps: int = 0  # those made at another batch or setup than `steady`
     earlier_s: float = 0.0
 
+    set_back_to: int | None = None  # by a later launch that has logged no step
     fault: Fault | None = None
     exited: bool = False  # of its own accord
     ends: list[End] = field(default_factory=list)
@@ -109,7 +112,8 @@ class Launch:
         if before is None:
             return
         steps = window.step - before.step
-        self.interval = min(self.interval or steps, steps)
+        is_early = self.counts["steps_logged"] <= 3  # a launch's first line may be an extra one
+        self.interval = steps if is_early else min(self.interval or steps, steps)
         ramping = window.batch and before.batch and window.batch != before.batch
         if ramping and (window.samples or 0) - (before.samples or 0) != product(
             steps, window.batch
@@ -126,7 +130,10 @@ class Launch:
             window.rates["clock_step_time_s"] = (window.clock_s - before.clock_s) / steps
         if window.tokens and before.tokens:
             window.rates["tokens_per_step"] = (window.tokens - before.tokens) / steps
-        for name, rate in window.rates.items():
+        self.add_rates(window.rates)
+
+    def add_rates(self, rates: Mapping[str, float | None]) -> None:
+        for name, rate in rates.items():
             if rate and rate > 0:
                 self.steady[name].add(rate)
 
@@ -164,7 +171,7 @@ class Launch:
         both = (self.facts, earlier.facts)
         if len({facts["shape"].outline for facts in both if "shape" in facts}) > 1:
             return False
-        if len({facts["params"] for facts in both if "params" in facts}) > 1:
+        if any(len({facts[name] for facts in both if name in facts}) > 1 for name in IDENTITY):
             return False
         if not (self.first and earlier.last) or self.resumed_from:
             return True
@@ -202,15 +209,18 @@ class Launch:
             self.stalls[name].absorb(sample)
 
     def _resumed_from(self, later: "Launch") -> int:
-        """Where no line says, one logging interval before the later launch's first line."""
+        """Where no line says, the last step before the later launch's first that was due a line."""
         if later.resumed_from is not None or not later.first:
             return later.resumed_from or 0
-        return max(0, later.first.step - (self.interval or later.interval or 1))
+        step, interval = later.first.step - 1, self.interval or later.interval or 1
+        return max(0, step - (step - (self.last or later.first).step) % interval)
 
     def _end_before(self, later: "Launch") -> None:
         lost = None
-        if self.last and later.first:
-            lost = max(0, self.last.step - self._resumed_from(later))
+        if self.last and (later.first or later.resumed_from is not None):
+            reached = self.last.step if self.set_back_to is None else self.set_back_to
+            lost = max(0, reached - self._resumed_from(later))
+            self.set_back_to = None if later.first else reached - lost
             self.counts["repeated_steps"] += lost
         planned = self.exited or (self.fault.cause == "time_limit" if self.fault else not lost)
         self.counts["failures"] += not planned

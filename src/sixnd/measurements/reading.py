@@ -31,8 +31,8 @@ DOCUMENTS: Sequence[Callable[[Source], Sequence[_Part] | None]] = (
     probe_file,
     trainer_state,
     dashboards.tensorboard,
-    dashboards.wandb_history,
     dashboards.wandb_panel,
+    dashboards.wandb_history,
     sacct,
     nvidia_smi,
 )
@@ -42,7 +42,7 @@ PROGRAMS: Sequence[type[Trace]] = (
     MegatronProgress,
     *(nemo.Nemo2, nemo.Nemo1),
     torchtitan.TorchTitan,
-    *(deepspeed.PipelineEngine, deepspeed.Timer, deepspeed.OptimizerSteps, deepspeed.MicroSteps),
+    *(deepspeed.DeepSpeed, deepspeed.MicroSteps),
 )
 # Other output that may lie among any lines.
 SCANNERS: Sequence[Callable[[], Scanner[_Part]]] = (NcclTests, PeerTests)

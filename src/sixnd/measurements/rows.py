@@ -12,7 +12,8 @@ from sixnd.units import Unit
 
 BATCH_CHARACTERS = 2**18
 _AS_WRITTEN = Unit("number", str, "1.25")  # no suffixes, so a header's unit does not scale it
-_PLAIN_NUMBER = re.compile(r"\d{1,18}(\.\d{1,2}|\.\d{4,30})?")  # no locale reads it another way
+# No locale reads these another way, as one might 2.345.
+_PLAIN_NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,2}|\.\d{4,30})?|(?:0|\d{4,18})\.\d{3}")
 
 
 def header_in(head: str, pattern: re.Pattern[str]) -> str | None:

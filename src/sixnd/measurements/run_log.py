@@ -82,6 +82,12 @@ class RunLog:
         return next((model for model in presets if model.params == params), None)
 
     @property
+    def is_moe(self) -> bool | None:
+        """A dump says so even where it lacks the vocabulary."""
+        shape = self.facts.get("shape")
+        return shape.model.is_moe if shape else None
+
+    @property
     def gpu(self) -> Accelerator | None:
         return known_gpu(self.facts.get("gpu_name"))
 
@@ -138,14 +144,14 @@ def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
         steady_windows=max((sample.count for sample in run.steady.values()), default=0),
         spread=_spread(run),
         steps_logged=run.counts["steps_logged"],
+        samples_seen=last.samples if last else None,
         ends=(*run.ends, *ending),
         checkpoint_stall_s=medians.get("checkpoint_stall_s") or medians.get("clock_stall_s"),
         checkpoint_load_s=medians.get("checkpoint_load_s"),
     )
-    if not numbered:
-        return log
-    log = replace(log, launches=run.launches, failures=run.counts["failures"] + failed)
-    if not (first and last):
+    if numbered or log.samples_seen:
+        log = replace(log, launches=run.launches, failures=run.counts["failures"] + failed)
+    if not (numbered and first and last):
         return log
     has_one_clock = run.dated or run.launches == 1
     return replace(
@@ -154,7 +160,6 @@ def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
         first_step=first.step,
         last_step=last.step,
         total_steps=last.total_steps or facts.get("total_steps"),
-        samples_seen=last.samples,
         tokens_counted=last.tokens,
         skipped_steps=run.counts.get("skipped_steps", facts.get("skipped_steps")),
         repeated_steps=run.counts["repeated_steps"],

@@ -63,9 +63,11 @@ def whole(text: str | float | None) -> int | None:
 def clock_s(timestamp: str | None) -> float | None:
     """Seconds since 1970 on the log's own clock, which has no zone."""
     try:
-        moment = datetime.fromisoformat(timestamp or "").replace(tzinfo=None)
+        moment = datetime.fromisoformat(timestamp or "")
     except ValueError:
         return None
+    if moment.tzinfo:
+        moment = moment.replace(tzinfo=None)
     return (moment - EPOCH).total_seconds() if 2000 < moment.year < 2200 else None
 
 

@@ -1,6 +1,6 @@
 """What one program wrote into one file, split into launches."""
 
-from dataclasses import replace
+from collections.abc import Hashable
 from typing import Any
 
 from sixnd.measurements import faults
@@ -29,7 +29,7 @@ class Trace:
         self.label: str | None = None  # tells apart the runs of one file
         self.notes: list[str] = []
         self.launches = [Launch(dated=self.dated)]
-        self.faults: dict[Fault, Fault] = {}
+        self.faults: dict[Hashable, Fault] = {}  # the first report of each incident
         self._lines_since_fault = 0
 
     def rules(self) -> Rules:
@@ -101,9 +101,7 @@ class Trace:
             self.launch.note_fault(fault)
             self._lines_since_fault = 0
             if len(self.faults) < MAX_FAULTS:
-                hour = fault.clock_s and fault.clock_s // 3600
-                host = fault.host if fault.xid else None
-                self.faults.setdefault(replace(fault, rank=None, host=host, clock_s=hour), fault)
+                self.faults.setdefault(fault.incident, fault)
 
     def _echoes(self, window: Window) -> bool:
         first, last = self.launch.first, self.launch.last

@@ -18,6 +18,8 @@ from sixnd.tracking.findings import (
 )
 from sixnd.units import GIB, GPU_BYTES, MIB
 
+OTHER_PRODUCT_ABOVE = 1.15  # unsourced: of the pass mark for memory
+
 
 def check_inventory(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
     devices = inventory.devices
@@ -81,8 +83,15 @@ def _capacity(devices: tuple[Device, ...], expected: Expected) -> Iterator[Findi
     total, machine, _ = sizes[shares.index(min(shares))]
     short = [index for (*_, index), share in zip(sizes, shares, strict=True) if share < 1]
     advice = f"That is {gpus_named(short)}." if short else ""
-    if short or len({machine for _, machine, _ in sizes}) == 1:
-        yield held_against("Memory", total, marks.memory_gib(machine), "GiB", advice)
+    below: Status = "fail"
+    is_uniform = len({total for total, *_ in sizes}) == 1
+    if short and is_uniform and not expected.sold:
+        below, advice = "warn", "Products of different memory can share a name. Give --gpu."
+    if is_uniform and min(shares) > OTHER_PRODUCT_ABOVE:
+        message = f"{total:.0f} GiB is far more than the {machine.gpu.name} has. Is it altered?"
+        yield Finding("warn", "Memory", message, total, unit="GiB")
+    elif short or len({machine for _, machine, _ in sizes}) == 1:
+        yield held_against("Memory", total, marks.memory_gib(machine), "GiB", advice, below)
 
 
 def check_probe(probe: Probe, expected: Expected) -> Iterator[Finding]:

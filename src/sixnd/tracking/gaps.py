@@ -43,7 +43,7 @@ def missing(measured: Measured, subject: Subject) -> dict[str, tuple[str, ...]]:
         if name == "tokens_per_s" and measured.tokens_per_s_per_gpu:
             needs = ("gpus",)
         elif name == "tokens_seen":
-            needs = needs[: 0 if log.last_step is None else 1 if log.samples_seen else 2]
+            needs = needs[: 1 if log.samples_seen else 0 if log.last_step is None else 2]
         elif name.startswith(("tokens_per_s", "mfu", "causal")):
             spared = given_by_the_log - ({"seq_len"} if name == "causal_mfu" else set())
             needs = tuple(need for need in needs if has_pace and need not in spared)

@@ -71,7 +71,8 @@ def nic_gbps_behind(gb_s_per_gpu: float) -> float:
 def ring_across_nodes(machine: Machine, collective: str, ranks_per_node: float) -> Mark:
     """Bus GB/s: the NICs of the ranks in a node together, unless the node's links are slower."""
     nic = nic_rate(machine, collective)
-    mark = Mark(nic.value * ranks_per_node, f"{nic.basis} on each of {ranks_per_node:g} NICs")
+    nics = "one NIC" if ranks_per_node == 1 else f"each of {ranks_per_node:g} NICs"
+    mark = Mark(nic.value * ranks_per_node, f"{nic.basis} on {nics}")
     inside = collective_in_domain(machine, collective, round(ranks_per_node))
     if ranks_per_node > 1 and inside and inside.value < mark.value:
         return Mark(inside.value, f"{inside.basis} in each node, which is less than its NICs carry")

@@ -98,6 +98,7 @@ def _logged(log: RunLog) -> Measured:
         gpus=gpus,
         layout=_layout(log),
         parameters=facts.get("params"),
+        is_moe=log.is_moe,
         sequence_length=facts.get("seq_len"),
         global_batch_size=facts.get("global_batch"),
         step_time_s=speed.step_time_s,

@@ -7,9 +7,7 @@ from sixnd.tracking.measured import Measured
 from sixnd.tracking.outlook import Forecast, Standing
 from sixnd.tracking.tracker import TrackReport
 from sixnd.units import COUNT, DAYS, HOURS, MWH, SECONDS, SHARE, USD, WHOLE, three_digits
-from sixnd.views.document import (
-    Fact,
-)
+from sixnd.views.document import Fact
 
 
 def shown(value: float | None, show: Callable[[float], str], form: str = "{}") -> str:

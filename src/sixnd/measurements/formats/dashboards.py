@@ -8,7 +8,7 @@ from sixnd.errors import InputError
 from sixnd.measurements.launch import Window
 from sixnd.measurements.rows import header_in, number, rows
 from sixnd.measurements.source import Source
-from sixnd.measurements.speed import product
+from sixnd.measurements.speed import product, ratio
 from sixnd.measurements.text import whole
 from sixnd.measurements.trace import Trace
 from sixnd.tables import Column, Row
@@ -39,6 +39,8 @@ _ONLY_CALLS_ARE_COUNTED = (
 _TENSORBOARD_HEADER = re.compile(r"^(?:\W{0,9}(?:wall.?time|step|value)\b){3}", re.IGNORECASE)
 _HISTORY_HEADER = re.compile(r"(^|[,;\t])\W{0,3}_(runtime|timestamp)\W{0,3}([,;\t]|$)", re.I)
 _PANEL_HEADER = re.compile(r' - [^"\n]{1,200}__MIN|^"?Step"?[,;\t].{1,300} - ', re.IGNORECASE)
+_CLOCK_AXIS = re.compile(r"(relative|wall).?time|_(runtime|timestamp)$", re.IGNORECASE)
+_RELATIVE_AXIS = re.compile("relative|runtime", re.IGNORECASE)
 
 
 class _Export(Trace):
@@ -76,21 +78,22 @@ def tensorboard(source: Source) -> list[Trace] | None:
     named = (metric for metric in sorted(METRICS, key=len) if _words(metric) in tag)
     metric = [None, *named][-1] or ""
     by_samples = " vs samples " in tag
-    trace = _Export("TensorBoard", numbered=not by_samples)
+    trace = _Export("TensorBoard", numbered=not (by_samples or " vs tokens " in tag))
     trace.family += f" {metric}"
     if "per gpu" not in tag and metric == "throughput" and "sec" in tag:
         metric = ""  # samples or tokens a second, of a program that is not known
-    by_clock, before = trace.launch.steady["samples_per_s"], None
+    before = None
     for row in rows(source, header, [Column("Wall time"), Column("Step"), Column("Value")]):
         step, clock_s = _step(row, "Step"), number(row, "Wall time")
         if step is None or clock_s is None:
             continue
         trace.point(step, clock_s, {metric: number(row, "Value") if metric else None})
-        if by_samples and before and step > before[0] and clock_s > before[1]:
-            by_clock.add((step - before[0]) / (clock_s - before[1]))
+        if by_samples and (window := trace.launch.last):
+            window.samples = window.step
+            if before and window is not trace.launch.first:
+                rate = ratio(step - before[0], clock_s - before[1])
+                trace.launch.add_rates({"samples_per_s": rate})
         before = step, clock_s
-    if not by_clock.count:
-        trace.launches[0].steady.pop("samples_per_s", None)
     return [trace]
 
 
@@ -103,15 +106,14 @@ def wandb_history(source: Source) -> list[Trace] | None:
     for row in rows(source, header, [Column(clock)]):
         if not columns:
             columns = {name.lower(): name for name in row.table.headers}
-            steps = next((columns[name] for name in _STEPS if name in columns), "")
+            steps, trace.numbered = _step_column(columns)
             metrics = {name: columns[name.lower()] for name in METRICS if name.lower() in columns}
             # An evaluation's row repeats the step, later, and has none of these.
             timed = [metrics[name] for name in metrics if METRICS[name][0] != "tokens"]
             timed += [columns["train/loss"]] if "train/loss" in columns else []
             if steps == "_step":
-                trace.numbered = not any(name.startswith("train/") for name in columns)
                 trace.notes.append(_ONLY_CALLS_ARE_COUNTED)
-        step = _step(row, steps)
+        step = _step(row, steps or "")
         if step is not None and (not timed or any(map(row.text, timed))):
             values = {name: number(row, column) for name, column in metrics.items()}
             trace.point(step, number(row, clock), values)
@@ -122,33 +124,32 @@ def wandb_panel(source: Source) -> list[Trace] | None:
     """The x-axis, then a column named "RUN - METRIC" for each curve."""
     if not (header := header_in(source.head, _PANEL_HEADER)):
         return None
-    traces: dict[str, _Export] = {}
-    curves: dict[str, dict[str, str]] = {}
     cells = (cell.strip('" ') for cell in re.findall(r' ?"[^"]*"|[^,;\t]+', header))
-    axis_name = next((cell for cell in cells if cell and " - " not in cell), "Step")
-    for row in rows(source, header, [Column(axis_name)]):
-        axis = axis_name.lower()
-        is_clock = "time" in axis
-        if not traces:
-            curves = _curves(source, row)
-            dated = "relative" not in axis and "runtime" not in axis
-            by_step = is_clock or axis in _STEPS
-            for run, metrics in curves.items():
-                traces[run] = _Export("W&B", dated=dated, numbered=by_step)
-                traces[run].label = run
-                traces[run].family += f" {sorted(metrics)}"
-        for run, metrics in curves.items():
-            logged = [name for metric, name in metrics.items() if metric not in _STEPS]
-            if not any(map(row.text, logged)):
-                continue
-            own_steps = next((metrics[name] for name in _STEPS if name in metrics), None)
-            step = _step(row, (own_steps or "") if is_clock else axis_name)
-            if step is None and is_clock and not own_steps:
-                step, traces[run].numbered = traces[run].windows + 1, False
-            if step is not None:
-                values = {name: number(row, metrics[name]) for name in metrics if name in METRICS}
-                traces[run].point(step, number(row, axis_name) if is_clock else None, values)
-    return list(traces.values())
+    axis = next((cell for cell in cells if cell and " - " not in cell), "Step")
+    is_clock, dated = bool(_CLOCK_AXIS.match(axis)), not _RELATIVE_AXIS.search(axis)
+    runs: list[tuple[_Export, str | None, dict[str, str]]] = []
+    for row in rows(source, header, [Column(axis)]):
+        if not runs:
+            for label, curves in _curves(source, row).items():
+                own_axis = "_step" if axis == "Step" else axis.lower()
+                steps, numbered = _step_column(curves | {own_axis: axis})
+                trace = _Export("W&B", dated=dated, numbered=numbered)
+                trace.label, trace.family = label, f"W&B {sorted(curves)}"
+                logged = {name: curves[name] for name in curves if name not in _STEPS}
+                runs.append((trace, steps, logged or curves))
+        for trace, steps, curves in runs:
+            step = _step(row, steps) if steps else trace.windows + 1
+            if step is not None and any(map(row.text, curves.values())):
+                values = {name: number(row, curves[name]) for name in curves if name in METRICS}
+                trace.point(step, number(row, axis) if is_clock else None, values)
+    return [trace for trace, *_ in runs]
+
+
+def _step_column(columns: Mapping[str, str]) -> tuple[str | None, bool]:
+    """The header of the best count of steps, and whether they are the optimizer's."""
+    best = next((name for name in _STEPS if name in columns), None)
+    counts_calls = best == "_step" and any(name.startswith("train/") for name in columns)
+    return (columns[best], not counts_calls) if best else (None, False)
 
 
 def _curves(source: Source, row: Row) -> dict[str, dict[str, str]]:

@@ -1,4 +1,4 @@
-"""DeepSpeed, whose versions and engines count steps in four ways."""
+"""DeepSpeed: its `step=` lines count the steps, and its timer or pipeline engine gives the rate."""
 
 import re
 
@@ -7,43 +7,37 @@ from sixnd.measurements.speed import product
 from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, positive, whole
 from sixnd.measurements.trace import Trace
 
-_CONFIGURATION = re.compile(r"\]   (\w{1,40}) \.{0,40} (\w{1,15})\s*$")
+_ROW = re.compile(r"  ((\w{1,40}) \.{0,40}) (\w{1,15})\s*$")
+_MEGATRON_ROW_WIDTH = 49  # of the name and its dots; Megatron-LM has a `world_size` row too
 _PROGRESS = re.compile(rf" step=({WHOLE}), skipped=({WHOLE}),")
-_TIMER = re.compile(rf"(/global_step=|\d/)({WHOLE}), (?=(?:RunningAvg)?SamplesPerSec=)")
-_FIELD = re.compile(rf"\b(\w{{1,30}})=({NUMBER})(?:GB|,|\s*$)")
+_TIMER = re.compile(rf"/(global_step=)?({WHOLE}), (?=(?:RunningAvg)?SamplesPerSec=)")
+_FIELD = re.compile(rf" (CurrSamplesPerSec|SamplesPerSec|MaxMemAllocated)=({NUMBER})(?:GB|,|\s*$)")
 _PIPELINE = re.compile(
     rf"steps: ({WHOLE}) loss: \S{{1,20}} iter time \(s\): ({NUMBER}) samples/sec: ({NUMBER})\s*$"
 )
 _SIZES = {
     "train_batch_size": "global_batch",
     "train_micro_batch_size_per_gpu": "micro_batch",
+    "gradient_accumulation_steps": "accumulation",
     "world_size": "gpus",
 }
+_LOW_RATE_SHARE = 0.75  # accumulation over two micro-batches or more gives a half at most
 
 
-class _DeepSpeed(Trace):
+class _DeepSpeedLines(Trace):
     program = "DeepSpeed"
     family = "deepspeed"
     inside = "megatron"
 
     def rules(self) -> Rules:
-        return {
-            **super().rules(),
-            "[config.py:": self._configuration,
-            ", skipped=": self._progress,
-            "SamplesPerSec=": self._timer,
-        }
-
-    def on_progress(self, window: Window) -> None:
-        """A `step=` line."""
-
-    def on_timer(self, window: Window, counts_micro_steps: bool, average: float | None) -> None:
-        """A line of the throughput timer."""
+        names = (*_SIZES, "zero_optimization_stage", "fp16_enabled")
+        return {**super().rules(), **{f"  {name} ": self._configuration for name in names}}
 
     def _configuration(self, line: str) -> None:
-        if not (match := _CONFIGURATION.search(line)):
+        match = _ROW.search(line)
+        if not match or len(match[1]) >= _MEGATRON_ROW_WIDTH:
             return
-        name, value = match.groups()
+        _, name, value = match.groups()
         if name in _SIZES:
             self.starting(clock_in(line))
             self.learn(framework="deepspeed", **{_SIZES[name]: whole(value)})
@@ -53,21 +47,21 @@ class _DeepSpeed(Trace):
             self.starting(clock_in(line))
             self.learn(precision="fp16")
 
-    def _progress(self, line: str) -> None:
-        if match := _PROGRESS.search(line):
-            self.on_progress(Window(int(match[1]), clock_s=clock_in(line, match.start())))
-            self.learn(skipped_steps=int(match[2]))
-
     def _timer(self, line: str) -> None:
         heads = list(_TIMER.finditer(line))
         if not heads:
             return
         head = heads[-1]
-        fields = {name: positive(text) for name, text in _FIELD.findall(line, head.end())}
+        fields = {name: positive(text) for name, text in _FIELD.findall(line, head.end() - 1)}
         rates = {"samples_per_s": fields.get("CurrSamplesPerSec")}
         window = Window(int(head[2]), rates, clock_in(line, head.start()))
-        self.on_timer(window, head[1] != "/global_step=", fields.get("SamplesPerSec"))
+        self._timed(window, counts_micro_steps=not head[1])
+        self.average("samples_per_s", fields.get("SamplesPerSec"))
         self.peak("peak_allocated_gib", fields.get("MaxMemAllocated"))
+        self.learn(old_timer=not head[1])
+
+    def _timed(self, window: Window, *, counts_micro_steps: bool) -> None:
+        raise NotImplementedError
 
     def close(self) -> None:
         if any("gpus" in launch.facts for launch in self.launches):
@@ -75,53 +69,13 @@ class _DeepSpeed(Trace):
                 "DeepSpeed's world_size is the data-parallel size. With tensor or pipeline "
                 "parallelism, give the GPU count with --gpus."
             )
-
-
-class PipelineEngine(_DeepSpeed):
-    def rules(self) -> Rules:
-        return {**super().rules(), " iter time (s): ": self._steps}
-
-    def _steps(self, line: str) -> None:
-        if match := _PIPELINE.search(line):
-            seconds, samples_per_s = positive(match[2]), positive(match[3])
-            rates = {"step_time_s": seconds, "samples_per_s": samples_per_s}
-            self.record(Window(int(match[1]), rates | {"batch": product(seconds, samples_per_s)}))
-
-    def close(self) -> None:
-        super().close()
-        for launch in self.launches:
-            if batch := whole(launch.rates.get("batch")):
-                launch.facts.setdefault("global_batch", batch)
-
-
-class Timer(_DeepSpeed):
-    """From 0.8, the timer counts optimizer steps."""
-
-    def on_timer(self, window: Window, counts_micro_steps: bool, average: float | None) -> None:
-        if not counts_micro_steps:
-            self.record(window)
-
-
-class OptimizerSteps(_DeepSpeed):
-    """Before 0.8 the timer counts micro-steps, so `step=` lines give the count and the clock."""
-
-    def on_progress(self, window: Window) -> None:
-        self.record(window)
-
-    def on_timer(self, window: Window, counts_micro_steps: bool, average: float | None) -> None:
-        current = window.rates["samples_per_s"]
-        if current and self.launch.steady:
-            self.launch.steady["samples_per_s"].add(current)
-        self.average("samples_per_s", average)
-
-    def close(self) -> None:
-        """Those versions could print a rate that is low by the accumulation factor."""
-        super().close()
         for launch in self.launches:
             rates, facts = launch.rates, launch.facts
-            printed = rates.get("samples_per_s")
-            implied_batch = product(printed, rates.get("clock_step_time_s"))
-            if implied_batch and implied_batch < 0.75 * facts.get("global_batch", 0):
+            if batch := whole(rates.get("batch")):
+                facts.setdefault("global_batch", batch)
+            by_clock = product(rates.get("samples_per_s"), rates.get("clock_step_time_s"))
+            least = _LOW_RATE_SHARE * facts.get("global_batch", 0)
+            if facts.get("old_timer") and by_clock and by_clock < least:
                 launch.steady.pop("samples_per_s", None)
                 launch.averages.pop("samples_per_s", None)
                 self.notes.append(
@@ -130,13 +84,66 @@ class OptimizerSteps(_DeepSpeed):
                 )
 
 
-class MicroSteps(_DeepSpeed):
-    """An old timer's lines alone, which do not say how many micro-steps make a step."""
+class DeepSpeed(_DeepSpeedLines):
+    """The timer's own count starts anew at a resume, so it serves only without `step=` lines."""
 
-    numbered = False
+    def __init__(self) -> None:
+        super().__init__()
+        self._counted: Window | None = None  # the latest `step=` line
+        self._is_pipeline = False  # whose own line is better than the timer's
 
-    def on_timer(self, window: Window, counts_micro_steps: bool, average: float | None) -> None:
-        if counts_micro_steps:
-            window.clock_s = None
+    def rules(self) -> Rules:
+        return {
+            **super().rules(),
+            ", skipped=": self._progress,
+            "SamplesPerSec=": self._timer,
+            " iter time (s): ": self._pipeline,
+        }
+
+    def _progress(self, line: str) -> None:
+        if match := _PROGRESS.search(line):
+            window = Window(int(match[1]), clock_s=clock_in(line, match.start()))
+            if self.record(window):
+                self._counted = window
+            self.learn(skipped_steps=int(match[2]))
+
+    def _pipeline(self, line: str) -> None:
+        if match := _PIPELINE.search(line):
+            seconds, samples_per_s = positive(match[2]), positive(match[3])
+            batch = product(seconds, samples_per_s)
+            rates = {"step_time_s": seconds, "samples_per_s": samples_per_s, "batch": batch}
+            self._is_pipeline = True
+            self._add(Window(int(match[1]), rates), counts_micro_steps=False)
+
+    def _timed(self, window: Window, *, counts_micro_steps: bool) -> None:
+        if not self._is_pipeline:
+            self._add(window, counts_micro_steps=counts_micro_steps)
+
+    def _add(self, window: Window, *, counts_micro_steps: bool) -> None:
+        launch = self.launch
+        is_counted = (
+            launch.last and launch.last is self._counted and window.step <= launch.last.step
+        )
+        if not (is_counted or counts_micro_steps):
             self.record(window)
-            self.average("samples_per_s", average)
+        elif launch.last is not launch.first:
+            launch.add_rates(window.rates)
+
+
+class MicroSteps(_DeepSpeedLines):
+    """The timer's lines alone, before 0.8. Only the configuration says how many make a step."""
+
+    def rules(self) -> Rules:
+        return {**super().rules(), "SamplesPerSec=": self._old_timer}
+
+    def _old_timer(self, line: str) -> None:
+        if "global_step=" not in line:
+            self._timer(line)
+
+    def _timed(self, window: Window, *, counts_micro_steps: bool) -> None:
+        accumulation = self.launch.facts.get("accumulation")
+        self.numbered = bool(accumulation)
+        if not accumulation:
+            self.record(Window(window.step, window.rates))
+        elif window.step % accumulation == 0:
+            self.record(Window(window.step // accumulation, window.rates, window.clock_s))

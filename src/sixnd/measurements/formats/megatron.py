@@ -29,6 +29,7 @@ _SAVING = re.compile(rf"saving checkpoint at iteration +({WHOLE}) ")
 _TIMER = re.compile(rf"(save|load)-checkpoint(?: \.+: \({NUMBER}, |: )({NUMBER})(?:\)|\s*$| \|)")
 _LOADED = re.compile(rf"successfully loaded checkpoint .* at iteration +({WHOLE})")
 _VOCABULARY = re.compile(rf"padded vocab \(size: ({WHOLE})\)")
+_WORLD_SIZE = re.compile(rf"using world size: ({WHOLE}),")
 _SHARD = re.compile(rf"model parallel rank \([0, ]{{1,10}}\): ({WHOLE})\s*$")
 _STEP_TIME = re.compile(
     rf"Step Time : ({NUMBER})s GPU utilization: ({NUMBER}) ?(?:MODEL_)?TFLOP/s/GPU"
@@ -55,6 +56,7 @@ class Megatron(_MegatronLines):
     def __init__(self) -> None:
         super().__init__()
         self._arguments: dict[str, str] = {}
+        self._announced_gpus: int | None = None  # it serves where the dump is missing
         self._saved_at: int | None = None
         self._unpaired: tuple[float, float] | None = None  # a Step Time line's seconds and rate
         self._awaits_step_time = False
@@ -63,6 +65,7 @@ class Megatron(_MegatronLines):
         return {
             **super().rules(),
             "elapsed time per iteration": self._iteration,
+            "using world size: ": self._world_size,
             "- arguments -": self._dump_begins,
             " ....": self._argument,
             "end of arguments": self._dump_ends,
@@ -102,6 +105,8 @@ class Megatron(_MegatronLines):
         if not self.record(window):
             return
         self._awaits_step_time &= self.launch.last is not self.launch.first
+        if self._announced_gpus:
+            implied["gpus"], self._announced_gpus = self._announced_gpus, None
         self.launch.facts = implied | self.launch.facts if implied else self.launch.facts
         if skipped := fields.get("number of skipped iterations"):
             self.launch.counts["skipped_steps"] += whole(skipped) or 0
@@ -116,7 +121,7 @@ class Megatron(_MegatronLines):
         steps, is_recent = second.step - first.step, "." in stamp
         if first.step == (self.launch.resumed_from or 0) + 1:
             return is_recent or steps > 1
-        return is_recent and steps > 1 and second.step % (steps + 1) == 0
+        return is_recent and steps > 1 and first.step % steps != 0
 
     def _deepspeed_fields(self, fields: dict[str, str], window: Window) -> dict[str, int]:
         self.program = "Megatron-DeepSpeed"
@@ -124,6 +129,8 @@ class Megatron(_MegatronLines):
         per_gpu = positive(fields.get("tokens per gpu per second (tgs)"))
         window.rates["tokens_per_s_per_gpu"] = per_gpu
         seq_len = whole(fields.get("actual seqlen") or fields.get("curriculum seqlen"))
+        if not seq_len and window.tokens and window.samples and not window.tokens % window.samples:
+            seq_len = window.tokens // window.samples
         samples_per_s = positive(fields.get("samples per second"))
         gpus = per_gpu and seq_len and samples_per_s and round(samples_per_s * seq_len / per_gpu)
         implied = {"seq_len": seq_len, "gpus": gpus}
@@ -148,6 +155,10 @@ class Megatron(_MegatronLines):
                 self._unpaired = seconds, tflops
             self._awaits_step_time = False
 
+    def _world_size(self, line: str) -> None:
+        if match := _WORLD_SIZE.search(line):
+            self._announced_gpus = whole(match[1])
+
     def _dump_begins(self, _: str) -> None:
         self._arguments = {}
 
@@ -158,6 +169,7 @@ class Megatron(_MegatronLines):
     def _dump_ends(self, _: str) -> None:
         if self._arguments:
             self.starting(anew=True).facts = facts_of(self._arguments)
+            self._announced_gpus = None
         self._arguments, self._saved_at = {}, None
 
     def _vocabulary(self, line: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sixnd.architecture import layers
 from sixnd.architecture.blocks import Architecture, Attention, Block, Latent, Style
+from sixnd.measurements.speed import product
 
 MAX_LAYERS = 10_000
 _SIZES = {
@@ -78,7 +79,9 @@ def _facts(printed: tuple[tuple[str, str], ...]) -> dict[str, Any]:
     if facts["tp"] and facts["pp"]:
         facts |= {name: facts[name] or 1 for name in ("vp", "cp", "ep")}
         replica = facts["tp"] * facts["pp"] * facts["cp"]
-        if (facts["gpus"] or 0) % (replica * (args.size("data_parallel_size") or 1)):
+        replicas = args.size("data_parallel_size")
+        facts["gpus"] = facts["gpus"] or product(replica, replicas)
+        if (facts["gpus"] or 0) % (replica * (replicas or 1)):
             facts["gpus"] = None
         facts |= _layout(args)
     facts |= _recipe(args)

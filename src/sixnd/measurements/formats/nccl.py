@@ -218,7 +218,9 @@ def _test(draft: _Draft, file: str) -> CollectiveTest:
 def _collective(draft: _Draft, point: Point, ranks: int) -> str | None:
     """Before June 2025 it is not named, but busbw over algbw differs (doc/PERFORMANCE.md)."""
     if draft.is_rooted:
-        return "reduce" if draft.reduces else None
+        if draft.reduces:
+            return "reduce"
+        return "broadcast" if point.busbw_gb_s == point.algbw_gb_s else None
     if ranks < 2 or point.algbw_gb_s < 0.5:
         return None
     share = point.busbw_gb_s / point.algbw_gb_s * ranks / (ranks - 1)

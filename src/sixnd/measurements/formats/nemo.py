@@ -31,20 +31,23 @@ class Nemo2(Trace):
         if not heads:
             return
         fields = dict(_FIELD.findall(line, heads[-1].end()))
+        counts = {name: text for name, text in fields.items() if text.isdecimal()}  # not rounded
         self.record(
             Window(
-                step=(whole(fields.get("global_step", heads[-1][1])) or 0) + 1,
+                step=(whole(counts.get("global_step", heads[-1][1])) or 0) + 1,
                 rates={"step_time_s": positive(fields.get("train_step_timing in s"))},
                 total_steps=int(heads[-1][2]) + 1,
                 batch=whole(fields.get("global_batch_size")),
-                samples=whole(fields.get("consumed_samples")),
+                samples=whole(counts.get("consumed_samples")),
             )
         )
         for kind in ("reserved", "allocated"):
             self.peak(f"peak_{kind}_gib", ratio(positive(fields.get(f"max_memory_{kind}")), GIB))
-        # The rate is refreshed once a window, and a launch's first includes the start-up.
-        tflops = positive(fields.get("TFLOPS_per_GPU"))
-        if tflops and tflops != self.launch.facts.setdefault("first_tflops_per_gpu", tflops):
+        # The rate is refreshed once a window, and a run's first includes the start-up.
+        tflops, launch = positive(fields.get("TFLOPS_per_GPU")), self.launch
+        if tflops and launch.first and launch.first.step == 1:
+            launch.facts.setdefault("start_up_tflops", tflops)
+        if tflops != launch.facts.get("start_up_tflops"):
             self.average("tflops_per_gpu", tflops)
 
 
@@ -79,7 +82,7 @@ class Nemo1(Trace):
         epoch, count, total, elapsed, rest = bars[-1]
         if timing := _TIMING.search(rest):
             step_time_s = positive(timing[1])
-        elif (pace := _PACE.search(rest)) and "=" in rest:
+        elif pace := _PACE.search(rest):
             step_time_s = positive(pace[1]) if pace[2] == "s/it" else ratio(1, positive(pace[1]))
         else:
             return

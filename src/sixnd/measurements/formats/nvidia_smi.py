@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,7 +16,10 @@ MAX_ROWS = 100_000
 
 _HEADER = re.compile(r"memory.(total|free|used)|^\W{0,3}(index\W{1,4})?(gpu_)?name\W{0,3}$", re.I)
 _NAME = re.compile(r"(NVIDIA|Tesla|Quadro|GeForce|GRID|[AH][18]00)\b[\w ()./-]{0,60}")
-_WITHOUT_HEADER = re.compile(rf"^(\d{{1,3}}, )?{_NAME.pattern}(, [^,]{{1,40}}){{1,9}}$")
+_WITHOUT_HEADER = re.compile(
+    rf"^(\d{{1,3}}, )?{_NAME.pattern}(, [^,]{{1,40}}){{1,9}}$"
+    rf"|^(\d{{1,6}}( MiB)?, ){{1,4}}{_NAME.pattern}$"
+)
 _MEBIBYTES = re.compile(r"(\d{1,3}(?:[,. \u00a0]?\d{3})?)(?:[.,]0{1,2})?(?: ?MiB)?")
 _MEMORY = ("memory.total", "memory.free", "memory.used")
 
@@ -55,15 +59,25 @@ def nvidia_smi(source: Source) -> list[Inventory] | None:
     whole_tail = source.tail.endswith(("MiB", "]", '"'))
     lines.append(source.tail if whole_tail else source.tail.rpartition(separator)[0] + separator)
     names = [_column(cell) for cell in _cells(header, separator)] if header else None
-    devices: dict[int, Device] = {}
+    readings: defaultdict[int, list[Device]] = defaultdict(list)
     for line in lines[lines.index(header) + 1 if header in lines else 0 :]:
         cells = _cells(line, separator)
         row = dict(zip(names, cells, strict=False)) if names else _by_content(cells, source)
-        if device := _device(row, len(devices)) if len(cells) >= len(names or ()) else None:
-            devices[device.index] = device  # with --loop, the latest reading stands
-    if not devices:
+        if device := _device(row, len(readings)) if len(cells) >= len(names or ()) else None:
+            readings[device.index].append(device)
+    if not readings:
         raise InputError(f"{source.name} is nvidia-smi's CSV, but lists no GPU.")
-    return [Inventory((source.name,), tuple(devices.values()))]
+    if any(len(each) > 1 for each in readings.values()):
+        source.notes.append(
+            f"{source.name} lists a GPU more than once; its fullest reading is used. "
+            "Give one file for each node."
+        )
+    fullest = (max(each, key=_fullness) for each in readings.values())
+    return [Inventory((source.name,), tuple(fullest))]
+
+
+def _fullness(device: Device) -> tuple[int, int]:
+    return device.used_mib or 0, -(device.free_mib or 0)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -83,13 +97,14 @@ def _by_content(cells: list[str], source: Source) -> dict[str, str]:
     at = next((at for at, cell in enumerate(cells) if _NAME.fullmatch(cell)), None)
     if at is None:
         return {}
-    rest = cells[at + 1 :]
+    is_indexed = at > 0 and len(cells[0]) <= 3
+    rest = cells[is_indexed:at] + cells[at + 1 :]
     amounts = [cell for cell in rest if "MiB" in cell or cell.startswith("[")] or rest
     amounts = sorted(amounts[:3], key=lambda cell: cell != max(amounts[:3], key=_size))
     if not source.notes:
         source.notes.append(f"{source.name} has no header; its columns are taken to be {QUERY}.")
     row = dict(zip(_MEMORY, amounts, strict=False))
-    return row | {"name": cells[at], "index": cells[0] if at else ""}
+    return row | {"name": cells[at], "index": cells[0] if is_indexed else ""}
 
 
 def _size(cell: str) -> int:

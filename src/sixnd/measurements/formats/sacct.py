@@ -18,7 +18,9 @@ COMMAND = f"sacct -P -D -X -S START_DATE -o {COLUMNS}"
 MAX_JOBS = 200_000
 LAUNCH_ERROR_WITHIN_S = 600  # unsourced: a job that fails this early is taken not to have started
 
-_HEADER = re.compile(r'^\W{0,9}(?:\w{1,30}\W{1,9}){0,120}?JobID(?:Raw)?"? ?(\W)', re.IGNORECASE)
+_HEADER = re.compile(
+    r'^\W{0,9}(?:\w{1,30}\W{1,9}){0,120}?JobID(?:Raw)?"? ?(\W{1,5}?)(?![^\w\s"])', re.IGNORECASE
+)
 _WITHOUT_HEADER = re.compile(
     rf"^\d[\w.+\[\]%,-]{{0,60}}(\W).{{0,300}}\1[A-Z_]{{5,20}}(?: by \d+)?\1\d+:\d+\1{TIMESTAMP}"
 )
@@ -34,7 +36,7 @@ class Attempt:
     job: str
     state: str
     elapsed_s: float
-    submitted_s: float | None
+    waited_s: float | None
     started_s: float | None
     nodes: int | None
     gpus: int | None
@@ -93,8 +95,7 @@ class Accounting:
 
     @property
     def queue_wait_hours(self) -> float | None:
-        timed = [(job.submitted_s, job.started_s) for job in self.attempts]
-        waits = [max(0, start - submit) for submit, start in timed if submit and start]
+        waits = [job.waited_s for job in self.attempts if job.waited_s is not None]
         return sum(waits) / SECONDS_PER_HOUR if waits else None
 
     @property
@@ -112,7 +113,13 @@ class Accounting:
 
     @property
     def allocated_fraction(self) -> float | None:
-        return ratio(self.running_hours, self.elapsed_hours)
+        """The share of the time in which a job ran. Jobs side by side count once."""
+        timed = sorted((job.started_s, job.elapsed_s) for job in self.attempts if job.started_s)
+        busy_s = until_s = 0.0
+        for start_s, elapsed_s in timed:
+            busy_s += max(0, start_s + elapsed_s - max(start_s, until_s))
+            until_s = max(until_s, start_s + elapsed_s)
+        return ratio(busy_s / SECONDS_PER_HOUR, self.elapsed_hours)
 
 
 def joined(parts: Sequence[Accounting]) -> Accounting:
@@ -197,12 +204,20 @@ def _attempt(row: dict[str, str]) -> Attempt | None:
         job=job,
         state=state,
         elapsed_s=elapsed_s,
-        submitted_s=_time_s(row.get("submit", "")),
+        waited_s=_waited_s(row, started_s),
         started_s=started_s,
         nodes=whole(row.get("nnodes") or row.get("allocnodes")) or whole(nodes and nodes[1]),
         gpus=(totals[0] if totals else sum(int(count) for _, count in listed)) or None,
         energy_j=positive(row.get("consumedenergyraw")),
     )
+
+
+def _waited_s(row: dict[str, str], started_s: float | None) -> float | None:
+    """`Planned` leaves out the wait for the job before, which is no time in the queue."""
+    if (planned_s := duration_s(row.get("planned", ""))) is not None:
+        return planned_s
+    submitted_s = _time_s(row.get("submit", ""))
+    return max(0, started_s - submitted_s) if started_s and submitted_s else None
 
 
 def _time_s(text: str) -> float | None:

@@ -7,10 +7,12 @@ from sixnd.measurements.launch import Window
 from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, positive, whole
 from sixnd.measurements.trace import Trace
 
+RANKS_START_WITHIN_S = 600  # unsourced: a later mesh line is another launch's
+
 _GROUPED = r"\d{1,3}(?:,\d{3}){0,5}(?:\.\d{1,9})?|\d{1,15}(?:\.\d{1,9})?"
 _STEP = re.compile(rf"step: {{1,9}}({WHOLE}) {{1,9}}loss: ")
 _FIELD = re.compile(rf" (memory|[tw]ps|tflops|mfu): {{1,9}}({_GROUPED})(?=GiB|%| +[a-z])")
-_OLD_MESH = re.compile(r"-D device mesh with [\[(]([^\])]{1,200})[\])], [\[(]([\d, ]{1,100})[\])]")
+_OLD_MESH = re.compile(r"-D device mesh with [\[(]([^\])]{0,200})[\])], [\[(]([\d, ]{0,100})[\])]")
 _MESH = re.compile(r"device mesh with parallelism: ((?:\w{1,30}=\d{1,7}(?:, )?){4,20})\s*$")
 _DEVICE = re.compile(r"capacity: (.{1,80}?) (?:\(\d{1,3}\) )?with [\d.]{1,9}GiB memory")
 _MODEL = re.compile(rf"Model .{{1,80}}? size: ({_GROUPED}) total parameters")
@@ -89,7 +91,9 @@ class TorchTitan(Trace):
         tp, pp, cp = (sizes.get(name, 1) for name in ("tp", "pp", "cp"))
         dp = math.prod(size for name, size in sizes.items() if name.startswith("dp"))
         shard_size = dp * cp // sizes.get("dp_replicate", 1)
-        self.starting(clock_in(line))
+        clock_s, launch = clock_in(line), self.launch
+        is_late = (clock_s or 0) - (launch.started_s or 0) > RANKS_START_WITHIN_S
+        self.starting(clock_s, anew=is_late and launch.resumed_from is not None)
         self.learn(framework="torchtitan", gpus=dp * tp * pp * cp, tp=tp, pp=pp, cp=cp)
         self.learn(ep=ep, etp=etp, zero=3 if shard_size > 1 else 0)
         self.learn(shard_size=shard_size if 1 < shard_size < dp * cp else None)

@@ -14,6 +14,7 @@ from sixnd.measurements.trace import Trace
 MAX_OUTSIDE_HISTORY = 2**20
 # After a resume, `train_loss` is the last launch's sum over all the steps, and so falls short.
 RESUMED_BELOW = 0.85
+DOUBTFUL_BELOW = 0.97  # unsourced, both
 
 _HISTORY = re.compile(r'"log_history"\s{0,9}:\s{0,99}\[')
 _SEPARATOR = re.compile(r"[\s,]*")
@@ -50,9 +51,13 @@ def trainer_state(source: Source) -> list[Trace] | None:
         last.tokens = whole(state.get("num_input_tokens_seen")) or last.tokens
         trace.average("tokens_per_step", ratio(last.tokens, last.step))
     paces = [launch.steady.get("clock_step_time_s") for launch in trace.launches]
-    resumed = len(paces) > 1 or (
-        0 < summary.get("train_loss", 0) < RESUMED_BELOW * (ratio(loss_sum, loss_steps) or 0)
-    )
+    loss_share = ratio(summary.get("train_loss"), ratio(loss_sum, loss_steps)) or 1
+    resumed = len(paces) > 1 or loss_share < RESUMED_BELOW
+    if loss_share < DOUBTFUL_BELOW and not (resumed or any(paces)):
+        trace.notes.append(
+            f"train_loss is {1 - loss_share:.0%} below the logged losses. If the run was resumed, "
+            "its steps took about that much longer than the summary says."
+        )
     _read_summary(trace, summary, state, resumed=resumed, is_timed=any(paces))
     if any(paces):
         trace.learn(clock_holds_stalls=True)
