@@ -42,6 +42,16 @@ def blaming(field: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Start an error's message with where it arose: a file, a phase, a key."""
+    try:
+        yield
+    except SixndError as error:
+        error.args = (f"{place}: {error}",)
+        raise
+
+
 def flag(name: str) -> str:
     """An input's name as it is typed on the command line."""
     return "--" + name.replace("_", "-")
@@ -51,6 +61,11 @@ def quoted(text: object, limit: int = 60) -> str:
     """A user's text for a message: cut short, with control characters made visible."""
     shown = str(text)
     return repr(shown if len(shown) <= limit else shown[:limit] + "...")
+
+
+def printable(text: str) -> str:
+    """A user's text with a space for each character that could break a line or hide."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

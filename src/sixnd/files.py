@@ -6,7 +6,7 @@ import os
 import shutil
 import tomllib
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any
 
 from sixnd.errors import InputError, quoted
 
+FORMAT_VERSION = 1  # of the files that users store
 MAX_FILE_BYTES = 5 * 10**6
 
 _MAY_OPEN_FILES = ContextVar("may_open_files", default=True)
@@ -71,6 +72,15 @@ def mapping_of(data: bytes, name: str) -> dict[str, Any]:
     return _parsed(_text_of(data, name), name)
 
 
+def check_format_version(version: object) -> None:
+    """None is a file that states no version, and so has the first."""
+    if version in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
+        return
+    if isinstance(version, int | float) and version > FORMAT_VERSION:
+        raise InputError(f"format_version {quoted(version)} needs a newer sixnd. Upgrade sixnd.")
+    raise InputError(f"format_version must be {FORMAT_VERSION}, not {quoted(version)}.")
+
+
 def _text_of(data: bytes, name: str) -> str:
     text = data.decode(encoding_of(data), errors="replace").rstrip("\x1a")
     if "\0" in text:
@@ -97,6 +107,19 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         if mapping.setdefault(key, value) is not value and mapping[key] != value:
             raise ValueError(f"{quoted(key)} is given twice, with different values")
     return mapping
+
+
+def check_ending(path: Path, endings: Collection[str]) -> str:
+    """The ending that chooses an output's form."""
+    if path.suffix.lower() not in endings:
+        raise InputError(f"cannot tell what to write to {path}. End it in {', '.join(endings)}.")
+    return path.suffix.lower()
+
+
+def refuse_overwriting(path: Path, *inputs: Path | None) -> None:
+    """An output must not replace a file that it was made from."""
+    if os.path.realpath(path) in (os.path.realpath(each) for each in inputs if each):
+        raise InputError(f"{path} is an input, and saving would overwrite it. Choose another name.")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

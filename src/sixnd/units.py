@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 
 from sixnd.errors import InputError, quoted
 
+TERA = 1e12
 GB = 10**9
 MIB = 2**20
 GIB = 2**30
@@ -37,6 +38,16 @@ def counted(number: float, noun: str) -> str:
     return f"{round(number):,} {noun}{'' if round(number) == 1 else 's'}"
 
 
+def listed(words: Sequence[str]) -> str:
+    """A list in prose: "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def spelt(value: object) -> str:
+    """A setting as a word; a switch is yes or no."""
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
 def _scaled(value: float, steps: Mapping[str, float]) -> str:
     """The value in the largest of `steps` (listed smallest first) that it fills."""
     rounded = abs(float(f"{value:.3g}"))
@@ -46,9 +57,7 @@ def _scaled(value: float, steps: Mapping[str, float]) -> str:
 
 
 def _count(value: float) -> str:
-    if abs(value) >= 1e16:
-        return three_digits(value)
-    if abs(value) < 1e5:
+    if not 1e5 <= abs(value) < 1e16:
         return three_digits(value)
     return _scaled(value, {"k": 1e3, "M": 1e6, "B": 1e9, "T": 1e12})
 

@@ -12,8 +12,8 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.config import MAX_PARAMS, Config
 from sixnd.architecture.families.registry import FAMILIES, MULTIMODAL
 from sixnd.architecture.presets import find_preset, preset_spellings
-from sixnd.errors import InputError, did_you_mean, quoted
-from sixnd.files import read_mapping
+from sixnd.errors import InputError, blaming, did_you_mean, quoted
+from sixnd.files import may_open_files, read_mapping
 from sixnd.units import COUNT
 
 CONFIG_FILE = "config.json"
@@ -26,8 +26,8 @@ _SIZE_INSTEAD = (
 def load_architecture(ref: str | os.PathLike[str]) -> Architecture:
     """A file or folder that exists comes first, then a preset. Only a Hub id uses the network."""
     typed = str(os.fspath(ref) if isinstance(ref, os.PathLike) else ref).strip()
-    if "\0" in typed:
-        raise InputError(_unknown_preset(typed), "model")
+    if "\0" in typed or not may_open_files():
+        return load_preset(typed)
     path = Path(_expanded(typed))
     if typed and _is_folder(path) and _exists(path / CONFIG_FILE):
         return _from_file(path / CONFIG_FILE)
@@ -87,10 +87,8 @@ def _language_model(outer: Config, model_type: str) -> Architecture:
 
 
 def _from_file(path: Path) -> Architecture:
-    try:
+    with blaming("model"):
         config = read_mapping(path)
-    except InputError as error:
-        raise InputError(str(error), "model") from None
     name = (path.absolute().parent.name if path.name == CONFIG_FILE else "") or path.stem
     return replace(architecture_from_config(config, str(path)), name=name, source=str(path))
 

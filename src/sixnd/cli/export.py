@@ -3,21 +3,21 @@ from typing import Annotated, Any
 
 import typer
 
-from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
+from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_inputs, typed
 from sixnd.cli.output import tell
-from sixnd.errors import InputError
-from sixnd.files import write_atomically
+from sixnd.files import refuse_overwriting, write_atomically
 from sixnd.launchers.exporting import export
+from sixnd.scenario.plan_file import load_plan_file
 from sixnd.views.document import one_line
 
 
 @takes_inputs()
 def command(
-    target: Annotated[str, typer.Argument(help="megatron, torchtitan, deepspeed or slurm")],
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="megatron, torchtitan, deepspeed or slurm")
+    ],
     plan_file: PlanPath = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save instead of printing")
-    ] = None,
+    output: Annotated[Path | None, output_option("Save instead of printing")] = None,
     phase: PhaseName = None,
     as_json: AsJson = False,
     **inputs: Any,
@@ -26,8 +26,8 @@ def command(
 
     sixnd export megatron plan.toml -o train.sh
     """
-    if output and plan_file and output.resolve() == plan_file.resolve():
-        raise InputError(f"the launch file would replace the plan in {output}. Save it elsewhere.")
+    if output:
+        refuse_overwriting(output, plan_file, *load_plan_file(plan_file, typed(inputs)).files())
     result = export(target, plan_file, phase=phase, **typed(inputs))
     if output:
         write_atomically(output, result.text)

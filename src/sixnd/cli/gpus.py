@@ -3,22 +3,17 @@ from typing import Annotated
 
 import typer
 
-from sixnd.cli.options import AsJson
+from sixnd.cli.options import AsJson, complete_gpu
 from sixnd.cli.output import emit
-from sixnd.hardware.accelerators import accelerators
 from sixnd.hardware.summary import gpus
 from sixnd.views.gpus import describe
-
-
-def _ids(incomplete: str) -> list[str]:
-    return [gpu.id for gpu in accelerators()]
 
 
 def command(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[GPU]...", help="Names or hardware files to compare", autocompletion=_ids
+            metavar="GPU", help="Names or hardware files to compare", autocompletion=complete_gpu
         ),
     ] = None,
     as_json: AsJson = False,

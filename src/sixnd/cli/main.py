@@ -7,9 +7,10 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import sixnd
 from sixnd.errors import SixndError
@@ -76,8 +77,27 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """A switch takes no value, so the help shows none. Typer's own --help is among them."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 def _app(called: str | None) -> typer.Typer:
     app = typer.Typer(
+        cls=_Group,
         help=sixnd.__doc__,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -85,7 +105,7 @@ def _app(called: str | None) -> typer.Typer:
     app.callback()(_options)
     for name, summary in COMMANDS.items():
         command = import_module(f"sixnd.cli.{name}").command if name == called else lambda: None
-        app.command(name, short_help=summary)(command)
+        app.command(name, cls=_Command, short_help=summary)(command)
     return app
 
 

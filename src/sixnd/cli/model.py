@@ -1,25 +1,22 @@
-"""`sixnd model`."""
-
 from typing import Annotated, Any
 
 import typer
 
-from sixnd.architecture.presets import preset_names
-from sixnd.cli.options import AsJson, takes_inputs, typed
+from sixnd.cli.options import AsJson, complete_model, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.errors import InputError
-from sixnd.planner.model import model
+from sixnd.planner.model import MODEL_INPUTS, model
 from sixnd.views.model import describe
 
 
-@takes_inputs(("model", "params", "active_params", "seq_len"))
+@takes_inputs(MODEL_INPUTS)
 def command(
     named: Annotated[
         str | None,
         typer.Argument(
             metavar="MODEL",
             help="A preset, a config.json, its folder, or a Hub id",
-            autocompletion=lambda: list(preset_names()),
+            autocompletion=complete_model,
         ),
     ] = None,
     as_json: AsJson = False,

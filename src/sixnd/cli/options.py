@@ -7,13 +7,15 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from sixnd.architecture.presets import preset_names
 from sixnd.errors import flag
+from sixnd.hardware.accelerators import accelerators
 from sixnd.scenario.fields import Choice, Number, Reference
 from sixnd.scenario.inputs import GROUPS, INPUTS, Scenario
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-AsJson = Annotated[bool, typer.Option("--json", metavar="", help="Print JSON, with every digit")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit")]
 PlanPath = Annotated[
     Path | None,
     typer.Argument(metavar="PLAN_FILE", help="Saved inputs; flags override them"),
@@ -45,6 +47,10 @@ def takes_inputs(names: Collection[str] = tuple(INPUTS)) -> Callable[[Command], 
     return decorate
 
 
+def output_option(description: str) -> Any:
+    return typer.Option("--output", "-o", metavar="FILE", help=description)
+
+
 def typed(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that were on the command line."""
     return {name: value for name, value in inputs.items() if value not in (None, [], ())}
@@ -65,7 +71,7 @@ def _flag(name: str, group: str) -> inspect.Parameter:
     option = typer.Option(
         f"{flag(name)}/{flag('no_' + name)}" if name in SWITCHES else flag(name),
         help=text + (f" (default {default})" if default else ""),
-        metavar="" if name in SWITCHES else metavar,
+        metavar=metavar,
         rich_help_panel=group,
         show_default=False,
         autocompletion=_completer(name),
@@ -75,22 +81,16 @@ def _flag(name: str, group: str) -> inspect.Parameter:
     )
 
 
-def _completer(name: str) -> Callable[[str], list[str]] | None:
+def _completer(name: str) -> Callable[[], list[str]] | None:
     input_ = INPUTS[name]
     if isinstance(input_, Choice):
-        return lambda incomplete: list(input_.choices)
-    if name == "model":
-        return _presets
-    return _accelerators if name == "gpu" else None
+        return lambda: list(input_.choices)
+    return {"model": complete_model, "gpu": complete_gpu}.get(name)
 
 
-def _presets(incomplete: str) -> list[str]:
-    from sixnd.architecture.presets import preset_names
-
+def complete_model() -> list[str]:
     return list(preset_names())
 
 
-def _accelerators(incomplete: str) -> list[str]:
-    from sixnd.hardware.accelerators import accelerators
-
+def complete_gpu() -> list[str]:
     return [gpu.id for gpu in accelerators()]

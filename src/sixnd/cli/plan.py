@@ -3,13 +3,14 @@ from typing import Annotated, Any
 
 import typer
 
-from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
+from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_inputs, typed
 from sixnd.cli.output import answer, tell
+from sixnd.files import check_ending, refuse_overwriting
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.planning import SUBJECTS, plan_of, subjects_in
 from sixnd.planner.result import Plan
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.outputs import check_ending, refuse_overwriting, save
+from sixnd.views.outputs import FORMS, save
 from sixnd.views.plan import describe
 
 
@@ -21,16 +22,10 @@ def command(
         typer.Option(metavar="SUBJECTS", help=f"Detail to add: {', '.join(SUBJECTS)} or all"),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", metavar="", help="Show each formula with its values")
+        bool, typer.Option("--explain", help="Show each formula with its values")
     ] = False,
     output: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Save as .toml (the inputs), .json, .md, .html or .xlsx",
-        ),
+        list[Path] | None, output_option("Save as .toml (the inputs), .json, .md, .html or .xlsx")
     ] = None,
     phase: PhaseName = None,
     as_json: AsJson = False,
@@ -42,14 +37,14 @@ def command(
     """
     subjects = subjects_in(show or ())
     for path in output or ():
-        check_ending(path)
+        check_ending(path, FORMS)
+        if phase:  # one phase must not replace the file of all
+            refuse_overwriting(path, plan_file)
     loaded = load_plan_file(plan_file, typed(inputs))
 
     def compute() -> Plan | PhasedPlan:
         result = plan_of(loaded, phase, subjects)
         for path in output or ():  # before printing, which a closed pipe may cut short
-            if phase:  # one phase must not replace the file of all
-                refuse_overwriting(path, [], plan_file)
             save(result, path)
             tell(f"saved {path}")
         return result

@@ -1,13 +1,12 @@
-"""`sixnd scale` and `sixnd scale fit`."""
-
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
+from sixnd.cli.options import AsJson, PhaseName, output_option, takes_inputs, typed
 from sixnd.cli.output import answer, emit, tell
 from sixnd.errors import InputError, flag
+from sixnd.files import refuse_overwriting
 from sixnd.views.scale import describe, describe_fit
 
 _FIT_OPTIONS = ("flops", "seed")
@@ -18,7 +17,7 @@ def command(
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PLAN_FILE | fit RUNS.csv]",
+            metavar="PLAN_FILE | fit RUNS.csv",
             help="Saved inputs, or fit and a table of params, tokens and loss",
         ),
     ] = None,
@@ -26,9 +25,7 @@ def command(
         list[str] | None,
         typer.Option(metavar="N", help="Another token count to weigh, such as 20T; repeatable"),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="With fit: save the law, for --law")
-    ] = None,
+    output: Annotated[Path | None, output_option("With fit: save the law, for --law")] = None,
     phase: PhaseName = None,
     as_json: AsJson = False,
     **inputs: Any,
@@ -69,10 +66,10 @@ def _fit(runs: Path, output: Path | None, as_json: bool, options: dict[str, Any]
             f"a fit does not use {' or '.join(unused)}. Save the law with -o law.toml, "
             "then ask `sixnd scale --law law.toml`."
         )
-    if output and output.resolve() == runs.resolve():
-        raise InputError(f"--output would overwrite the runs in {runs}. Try -o law.toml.")
+    if output:
+        refuse_overwriting(output, runs)
     fit = fit_law(runs, **options)
     if output:
         fit.save(output)
     emit(fit, describe_fit, as_json)
-    tell(f"Saved. Use it with --law {output}" if output else "To save this law, add -o law.toml")
+    tell(f"saved {output}; use it with --law" if output else "To save this law, add -o law.toml")

@@ -5,15 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
+from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_inputs, typed
 from sixnd.cli.output import answer, tell
 from sixnd.errors import InputError
-from sixnd.files import write_atomically
+from sixnd.files import check_ending, refuse_overwriting, write_atomically
 from sixnd.planner.planning import run_of
 from sixnd.planner.sweeps import Sweep, combinations, sweep_of
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.outputs import refuse_overwriting
 from sixnd.views.sweep import FORMS, as_csv, describe
 
 
@@ -25,17 +24,11 @@ def command(
         typer.Option(metavar="NAME=A,B,C", help="An input and its values; repeatable"),
     ] = None,
     paired: Annotated[
-        bool,
-        typer.Option(
-            "--paired", metavar="", help="Take the values in step, not in every combination"
-        ),
+        bool, typer.Option("--paired", help="Take the values in step, not in every combination")
     ] = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Save as .csv, .json or .md"),
-    ] = None,
+    output: Annotated[Path | None, output_option("Save as .csv, .json or .md")] = None,
     phase: PhaseName = None,
-    csv: Annotated[bool, typer.Option("--csv", metavar="", help="Print CSV")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV")] = False,
     as_json: AsJson = False,
     **inputs: Any,
 ) -> None:
@@ -45,15 +38,16 @@ def command(
     """
     if csv and as_json:
         raise InputError("give --csv or --json, not both.")
-    if output and output.suffix.lower() not in FORMS:
-        raise InputError(f"cannot tell what to write to {output}. End it in {', '.join(FORMS)}.")
+    if output:
+        check_ending(output, FORMS)
     changes = combinations(vary or (), paired)
 
     def compute() -> Sweep:
-        base = run_of(load_plan_file(plan_file, typed(inputs)), phase)
-        result = sweep_of(base, changes, _progress)
+        loaded = load_plan_file(plan_file, typed(inputs))
+        result = sweep_of(run_of(loaded, phase), changes, _progress)
         if output:
-            refuse_overwriting(output, [base], plan_file)
+            varied = (file for plan in result.plans for file in plan.plan_file.files())
+            refuse_overwriting(output, plan_file, *loaded.files(), *varied)
             write_atomically(output, FORMS[output.suffix.lower()](result))
             tell(f"saved {output}")
         return result

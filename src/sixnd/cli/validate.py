@@ -1,5 +1,3 @@
-"""`sixnd validate`."""
-
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +14,7 @@ from sixnd.views.validate import describe
 def command(
     runs: Annotated[
         Path | None,
-        typer.Argument(metavar="[RUNS.csv]", help="Your own runs; by default the published ones"),
+        typer.Argument(metavar="RUNS.csv", help="Your own runs; by default the published ones"),
     ] = None,
     every_run: Annotated[bool, typer.Option("--all", help="List every run")] = False,
     as_json: AsJson = False,

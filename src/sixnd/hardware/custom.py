@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sixnd.errors import InputError, did_you_mean, quoted
-from sixnd.files import read_mapping
+from sixnd.errors import InputError, blaming, did_you_mean, printable, quoted, within
+from sixnd.files import check_format_version, read_mapping
 from sixnd.hardware.accelerators import Accelerator, catalogue_accelerator
 from sixnd.hardware.catalogue import Price
 from sixnd.units import GBPS, KW, USD, WHOLE, Unit, unit_of
 
-FORMAT_VERSION = 1
 TOPOLOGIES = ("switch", "mesh", "pcie", "torus-2d", "torus-3d")
 MAX_TEXT_LENGTH = 500
 
@@ -48,41 +47,27 @@ _DEPENDS_ON = {
 
 
 def read_accelerator(path: Path) -> Accelerator:
-    try:
+    with blaming("gpu"):
         entries = read_mapping(path)
-    except InputError as error:
-        raise InputError(str(error), "gpu") from None
-    try:
-        _check_version(entries.pop("format_version", FORMAT_VERSION))
-        given = {key: _read(key, value) for key, value in entries.items() if value is not None}
-        return _checked(_build(given, path))
-    except InputError as error:
-        raise InputError(f"{path}: {error}", "gpu") from None
-
-
-def _check_version(version: object) -> None:
-    if version not in (FORMAT_VERSION, str(FORMAT_VERSION)):
-        raise InputError(
-            f"format_version is {quoted(version)}, and this sixnd reads {FORMAT_VERSION}. "
-            "Upgrade sixnd."
-        )
+        with within(path):
+            check_format_version(entries.pop("format_version", None))
+            given = {key: _read(key, value) for key, value in entries.items() if value is not None}
+            return _checked(_build(given, path))
 
 
 def _read(key: str, value: object) -> str | float:
     if key in _TEXTS:
         if not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH:
             raise InputError(f"{key} must be text of at most {MAX_TEXT_LENGTH} characters.")
-        text = " ".join("".join(c if c.isprintable() else " " for c in value).split())
+        text = " ".join(printable(value).split())
         return text.lower() if key == "topology" else text
     if key not in _NUMBERS:
         keys = (*_TEXTS, *_NUMBERS)
         hint = did_you_mean(key, keys) or f" The keys are {', '.join(keys)}."
         raise InputError(f"unknown key {quoted(key)}.{hint}")
     unit, low, high = _NUMBERS[key]
-    try:
+    with within(key):
         number = unit.read(value)
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
     if not low <= number <= high:
         raise InputError(
             f"{key} must be from {unit.show(low)} to {unit.show(high)}, not {quoted(value)}."

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sixnd.launchers.launch import Launch, Written, printable, summary
+from sixnd.errors import printable
+from sixnd.launchers.launch import Launch, Written, summary
 
 SOFTWARE = "deepspeed 0.20.3"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError, flag, printable
 from sixnd.planner.result import Plan
 from sixnd.step.job import Job, Layout
 from sixnd.step.ranking import name_layout
@@ -76,10 +76,6 @@ def header(plan: Plan, notes: Iterable[str]) -> str:
     """Comments for a shell or Python. A user's text can neither end one nor begin one."""
     wrapped = (line for note in notes for line in textwrap.wrap(note, _COMMENT_WIDTH))
     return "\n".join(f"# {printable(line)}".rstrip() for line in [*summary(plan), "", *wrapped])
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def servers(plan: Plan) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from sixnd.architecture.summary import ModelSummary, PresetList, summarise
 from sixnd.planner.workload import given_size
 from sixnd.scenario.inputs import Scenario
 
+MODEL_INPUTS = ("model", "params", "active_params", "seq_len")
 ModelRef = str | os.PathLike[str] | Mapping[str, Any]
 Typed = float | str
 

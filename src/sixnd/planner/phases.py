@@ -1,21 +1,18 @@
 """A run in phases (ablations, the main run, an extension), and what they come to together."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from sixnd.errors import InputError, NoPlanError, flag, quoted
+from sixnd.errors import NoPlanError, flag
 from sixnd.planner.result import Plan
-from sixnd.planner.setting import Setting
-from sixnd.planner.solver import solve
+from sixnd.planner.sharing import on_shared_cluster, solve_phase
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.run.finish import date_after
 from sixnd.scenario.plan_file import Phase, PlanFile, stored_form
 from sixnd.units import DAYS, HOURS_PER_DAY, USD
 
-_MAX_ROUNDS = 6
 _WASTEFUL = 0.5  # of the best phase's utilisation
 
 
@@ -68,7 +65,7 @@ class PhasedPlan(Record):
 
 def plan_phases(plan_file: PlanFile) -> PhasedPlan:
     placed = on_shared_cluster(plan_file)
-    plans = tuple(map(_solve, placed.phases))
+    plans = tuple(map(solve_phase, placed.phases))
     rows = tuple(map(_grant_row, placed.phases, plans))
     totals = _totals(plans, rows, plan_file.margin, plan_file.scenario.start)
     notes = (*_passed_limits(plan_file, totals), *_doubts(plan_file, plans))
@@ -82,65 +79,6 @@ def plan_phases(plan_file: PlanFile) -> PhasedPlan:
             phased,
         )
     return phased
-
-
-def on_shared_cluster(plan_file: PlanFile) -> PlanFile:
-    """Give the phases that name no cluster the same one: the smallest that meets the deadline."""
-    sharing = [
-        phase for phase in plan_file.phases if not phase.scenario.gpus and not phase.scenario.days
-    ]
-    if not sharing:
-        return plan_file
-    largest = max(sharing, key=lambda phase: phase.runs * _flops(phase))
-
-    def placed_for(days_of_largest: float | None) -> PlanFile:
-        sized = replace(largest, scenario=largest.scenario.overridden(days=days_of_largest))
-        try:
-            gpus = _solve(sized).cluster.gpus
-        except NoPlanError as error:  # out of reach: the fastest cluster is the nearest
-            if error.nearest is None:
-                raise
-            gpus = error.nearest.cluster.gpus
-        phases = (
-            replace(phase, scenario=phase.scenario.overridden(gpus=gpus))
-            if phase in sharing
-            else phase
-            for phase in plan_file.phases
-        )
-        return replace(plan_file, phases=tuple(phases))
-
-    if not plan_file.scenario.days:
-        return placed_for(None)
-    allowed = plan_file.scenario.days / (1 + plan_file.margin)
-    placed = placed_for(allowed / largest.runs)
-    for _ in range(_MAX_ROUNDS):
-        days = {phase.name: _solve(phase).schedule.days for phase in placed.phases}
-        shared = sum(days[phase.name] * phase.runs for phase in sharing)
-        left = allowed - sum(days[phase.name] * phase.runs for phase in placed.phases) + shared
-        if shared <= left or left <= 0:
-            break
-        placed = placed_for(days[largest.name] * left / shared)
-    return placed
-
-
-@contextmanager
-def _naming(phase: Phase) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"phase {quoted(phase.name)}: {error}", error.field) from None
-    except NoPlanError as error:
-        raise NoPlanError(f"phase {quoted(phase.name)}: {error}", error.nearest) from None
-
-
-def _solve(phase: Phase) -> Plan:
-    with _naming(phase):
-        return solve(phase.scenario)
-
-
-def _flops(phase: Phase) -> float:
-    with _naming(phase):
-        return Setting.of(phase.scenario).workload().flops
 
 
 def _grant_row(phase: Phase, plan: Plan) -> GrantRow:
@@ -197,8 +135,8 @@ def _passed_limits(plan_file: PlanFile, totals: Totals) -> Iterator[str]:
             f"One after the other, the phases miss the deadline of {DAYS.show(limits.days)} by "
             f"{DAYS.show(totals.days - limits.days)}."
         )
-    if limits.budget and (totals.rental_usd or 0) > limits.budget:
-        over_usd = (totals.rental_usd or 0) - limits.budget
+    if limits.budget and totals.rental_usd and totals.rental_usd > limits.budget:
+        over_usd = totals.rental_usd - limits.budget
         yield f"The phases pass the budget of {USD.show(limits.budget)} by {USD.show(over_usd)}."
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, Literal, get_args, overload
 
 from sixnd.errors import InputError, blaming
-from sixnd.planner.phases import PhasedPlan, on_shared_cluster, plan_phases
+from sixnd.planner.phases import PhasedPlan, plan_phases
 from sixnd.planner.result import Plan
+from sixnd.planner.sharing import on_shared_cluster
 from sixnd.planner.solver import solve
 from sixnd.planner.studies import cluster_sizes, networks, nic_gbps_needed, ownership, sensitivity
 from sixnd.scenario.fields import Choice

@@ -14,6 +14,7 @@ from sixnd.run.finish import Finish
 from sixnd.run.reliability import Reliability
 from sixnd.scaling.assessment import Scaling
 from sixnd.scenario.inputs import Scenario
+from sixnd.scenario.plan_file import PlanFile
 from sixnd.site.cost import Cost
 from sixnd.site.fabric import Fabric
 from sixnd.site.power import Power
@@ -216,6 +217,10 @@ class Plan(Record):
     @property
     def scenario(self) -> Scenario:
         return self._trial.setting.scenario
+
+    @property
+    def plan_file(self) -> PlanFile:
+        return PlanFile(self.scenario)
 
     @property
     def job(self) -> Job:

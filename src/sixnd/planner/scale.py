@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sixnd.errors import InputError, NoPlanError
+from sixnd.errors import InputError, NoPlanError, blaming, within
 from sixnd.planner.planning import run_of
 from sixnd.planner.result import Plan
 from sixnd.planner.setting import Setting
@@ -111,10 +111,8 @@ def _read_token_counts(typed: float | str | Iterable[float | str]) -> list[float
     listed = [typed] if isinstance(typed, str) or not isinstance(typed, Iterable) else list(typed)
     if len(listed) > MAX_COMPARISONS:
         raise InputError(f"--compare-tokens takes up to {MAX_COMPARISONS} values.")
-    try:
+    with blaming("compare_tokens"), within("--compare-tokens"):
         return [INPUTS["tokens"].read(each) for each in listed]
-    except InputError as error:
-        raise InputError(f"--compare-tokens: {error}", "compare_tokens") from None
 
 
 def _with_budget(setting: Setting) -> Setting:

@@ -8,13 +8,13 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
 from sixnd.errors import InputError, blaming
 from sixnd.evidence.calibration import Calibration, load_calibration
-from sixnd.files import may_open_files
 from sixnd.formula import Origin
-from sixnd.hardware.accelerators import catalogue_accelerator, find_accelerator
+from sixnd.hardware.accelerators import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload, given_size
 from sixnd.scaling.batch import default_batch_tokens
-from sixnd.scaling.laws import Law, find_law, named_law
+from sixnd.scaling.forms import Law
+from sixnd.scaling.laws import find_law
 from sixnd.scaling.optimum import optimal_split
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.layout import Pins
@@ -50,7 +50,7 @@ class Setting:
         """`logged` supplies what a calibration log leaves out; by default the scenario does."""
         machine, size = _machine(scenario), given_size(scenario)
         with blaming("law"):
-            law = (find_law if may_open_files() else named_law)(scenario.law)
+            law = find_law(scenario.law)
         logged = logged if logged and scenario.calibration else scenario
         logged_size = size if logged is scenario else given_size(logged)
         job = _job(logged, _machine(logged), logged_size.architecture) if logged_size else None
@@ -175,7 +175,7 @@ class Setting:
 
 def _machine(scenario: Scenario) -> Machine:
     with blaming("gpu"):
-        gpu = (find_accelerator if may_open_files() else catalogue_accelerator)(scenario.gpu)
+        gpu = find_accelerator(scenario.gpu)
     with blaming("precision"):
         gpu.peak_tflops(scenario.precision)
     return machine_for(

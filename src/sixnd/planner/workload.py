@@ -5,9 +5,8 @@ from typing import Literal
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.load import architecture_from_config, load_architecture, load_preset
+from sixnd.architecture.load import architecture_from_config, load_architecture
 from sixnd.errors import blaming
-from sixnd.files import may_open_files
 from sixnd.formula import Origin, Worksheet
 from sixnd.scenario.inputs import Scenario
 from sixnd.step.adapters import trainable_params
@@ -57,7 +56,7 @@ def given_size(scenario: Scenario) -> Size | None:
         if isinstance(scenario.model, dict):
             model = architecture_from_config(scenario.model, "your model")
         else:
-            model = (load_architecture if may_open_files() else load_preset)(scenario.model)
+            model = load_architecture(scenario.model)
     return Size(model, model.params, model.active_params, model.flop_params, "counted")
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sixnd.units import three_digits
+from sixnd.units import listed, three_digits
 
 TRAINING_FLOPS_PER_PARAM_TOKEN = 6
 SERVING_FLOPS_PER_PARAM_TOKEN = 2
@@ -112,7 +112,7 @@ class Reach:
         ]
         if not beyond:
             return "within the range of the fitted runs"
-        return " and ".join(filter(None, [", ".join(beyond[:-1]), beyond[-1]])) + " fitted"
+        return f"{listed(beyond)} fitted"
 
 
 def extents(params: float, tokens: float) -> dict[str, float]:

@@ -5,12 +5,11 @@ from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
-from sixnd.errors import InputError, did_you_mean, quoted
-from sixnd.files import read_mapping
+from sixnd.errors import InputError, blaming, did_you_mean, quoted, within
+from sixnd.files import FORMAT_VERSION, check_format_version, read_mapping
 from sixnd.scaling.forms import Law, LossCurve, Reach
 from sixnd.units import COUNT
 
-FORMAT_VERSION = 1
 MAX_SAMPLES = 2000
 
 # Wide enough for any language model, and narrow enough that no power of them overflows.
@@ -46,20 +45,14 @@ def law_text(law: Law) -> str:
 
 def read_law(path: Path) -> Law:
     """The law in a file. Only the five constants are required."""
-    try:
+    with blaming("law"):
         data = read_mapping(path)
-    except InputError as error:
-        raise InputError(str(error), "law") from None
-    try:
-        return _law(str(path), data)
-    except InputError as error:
-        raise InputError(f"{path}: {error}", "law") from None
+        with within(path):
+            return _law(str(path), data)
 
 
 def _law(name: str, data: Mapping[str, Any]) -> Law:
-    version = data.get("format_version", 1)
-    if _number("format_version", version, 1, 1e9) > FORMAT_VERSION:
-        raise InputError(f"format_version {version} needs a newer sixnd. Upgrade it.")
+    check_format_version(data.get("format_version"))
     if missing := [key for key in CONSTANT_LIMITS if key not in data]:
         raise InputError(
             f"a law needs E, A, B, alpha and beta, and this has no {' or '.join(missing)}. "

@@ -4,10 +4,9 @@ from os.path import exists
 from pathlib import Path
 
 from sixnd.errors import InputError, did_you_mean, quoted
+from sixnd.files import may_open_files
 from sixnd.scaling.forms import Law, LossCurve, PowerLaw, SizeRule, tokens_within
 from sixnd.scaling.law_file import read_law
-
-__all__ = ["PUBLISHED_LAWS", "Law", "find_law", "named_law"]
 
 PETAFLOP_DAY = 8.64e19
 
@@ -70,8 +69,10 @@ def named_law(name: str) -> Law:
 def find_law(name_or_file: str | Path) -> Law:
     """A published law, or the law in a file."""
     typed = str(name_or_file)
+    if _published(typed) or not may_open_files():
+        return named_law(typed)
     is_path = Path(typed).suffix or Path(typed).name != typed or exists(typed)  # noqa: PTH110
-    return named_law(typed) if _published(typed) or not is_path else read_law(Path(typed))
+    return read_law(Path(typed)) if is_path else named_law(typed)
 
 
 def _published(name: str) -> Law | None:

@@ -10,14 +10,14 @@ from typing import Any, Protocol, TypeAlias
 
 import tomli_w
 
+from sixnd.architecture.load import CONFIG_FILE
 from sixnd.architecture.presets import find_preset
-from sixnd.errors import InputError, quoted
-from sixnd.files import may_open_files, read_mapping
+from sixnd.errors import InputError, quoted, within
+from sixnd.files import FORMAT_VERSION, check_format_version, may_open_files, read_mapping
 from sixnd.scenario.fields import Number, Reference
 from sixnd.scenario.inputs import INPUTS, UNSET, Scenario, override
 from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
 
-FORMAT_VERSION = 1
 MAX_PHASES = 100
 
 
@@ -47,6 +47,17 @@ class PlanFile:
     phases: tuple[Phase, ...] = ()
     margin: float = 0.0
     overrides: Mapping[str, Any] = field(default_factory=dict)  # laid over the shared inputs
+
+    @property
+    def scenarios(self) -> tuple[Scenario, ...]:
+        """The shared inputs, and those of each phase."""
+        return (self.scenario, *(phase.scenario for phase in self.phases))
+
+    def files(self) -> list[Path]:
+        """Every file that the inputs may name: configs, logs, hardware files, laws."""
+        names = (name for scenario in self.scenarios for name in scenario.references())
+        named = [Path(name).expanduser() for name in names]
+        return [*named, *(folder / CONFIG_FILE for folder in named)]
 
     def single(self, phase: str | None = None) -> Scenario:
         """The scenario of the one run, or of the phase with this name or number."""
@@ -140,12 +151,7 @@ def _typed(name: str, value: Any) -> Any:
 
 def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path) -> PlanFile:
     inputs = _inputs_of(content, folder)
-    version = inputs.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"format_version {quoted(version)} is not {FORMAT_VERSION}, the one that this sixnd "
-            "reads. Upgrade sixnd."
-        )
+    check_format_version(inputs.pop("format_version", None))
     listed, margin = inputs.pop("phases", []), inputs.pop("margin", None)
     if not isinstance(listed, list) or not all(isinstance(each, Mapping) for each in listed):
         raise InputError("phases must be a list of tables: start each with [[phases]].")
@@ -160,24 +166,17 @@ def _parse(content: Mapping[str, Any], changes: Mapping[str, Any], folder: Path)
     names = [phase.name for phase in phases]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"two phases are named {quoted(twice)}. Rename one.")
-    return PlanFile(shared, phases, _read(_MARGIN, "margin", margin or 0), changes)
+    with within("margin"):
+        return PlanFile(shared, phases, _MARGIN.read(margin or 0), changes)
 
 
 def _phase(number: int, inputs: dict[str, Any], shared: Scenario) -> Phase:
     name = str(inputs.pop("name", f"phase {number}"))
-    try:
-        runs = round(_read(_RUNS, "runs", inputs.pop("runs", 1)))
+    with within(f"phase {quoted(name)}"):
+        with within("runs"):
+            runs = round(_RUNS.read(inputs.pop("runs", 1)))
         scenario = shared.overridden(**_LIMITS_OF_THE_WHOLE | inputs, name=name)
-        return Phase(name, runs, inputs, scenario)
-    except InputError as error:
-        raise InputError(f"phase {quoted(name)}: {error}", error.field) from None
-
-
-def _read(number: Number, name: str, typed: Any) -> float:
-    try:
-        return number.read(typed)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    return Phase(name, runs, inputs, scenario)
 
 
 def _inputs_of(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:

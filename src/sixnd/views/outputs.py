@@ -2,23 +2,21 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
-from sixnd.errors import InputError
-from sixnd.files import write_atomically
+from sixnd.files import check_ending, refuse_overwriting, write_atomically
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
-from sixnd.scenario.inputs import Scenario
-from sixnd.scenario.plan_file import PlanFile, as_toml, stored_form
+from sixnd.scenario.plan_file import as_toml, stored_form
 
 
 def _toml(result: Plan | PhasedPlan, folder: Path) -> str:
-    return as_toml(_plan_file(result), folder)
+    return as_toml(result.plan_file, folder)
 
 
 def _json(result: Plan | PhasedPlan, folder: Path) -> str:
-    inputs = json.loads(json.dumps(stored_form(_plan_file(result), folder), default=str))
+    inputs = json.loads(json.dumps(stored_form(result.plan_file, folder), default=str))
     return json.dumps(result.to_dict() | {"inputs": inputs}, indent=2) + "\n"
 
 
@@ -49,29 +47,8 @@ FORMS: dict[str, Callable[[Plan | PhasedPlan, Path], str | bytes]] = {
 }
 
 
-def check_ending(path: Path) -> str:
-    if path.suffix.lower() not in FORMS:
-        raise InputError(f"cannot tell what to write to {path}. End it in {', '.join(FORMS)}.")
-    return path.suffix.lower()
-
-
-def refuse_overwriting(path: Path, scenarios: Iterable[Scenario], *others: Path | None) -> None:
-    """An output must not replace a config, a log or any other file that the plan was made from."""
-    inputs = [Path(name).expanduser() for scenario in scenarios for name in scenario.references()]
-    inputs += [folder / "config.json" for folder in inputs] + [each for each in others if each]
-    if any(os.path.realpath(each) == os.path.realpath(path) for each in inputs):
-        raise InputError(
-            f"{path} is an input of this plan, and would be lost. Save under another name."
-        )
-
-
 def save(result: Plan | PhasedPlan, path: str | os.PathLike[str]) -> None:
     """Write a plan as .toml (its inputs), .json, .md, .html or .xlsx."""
     path = Path(path).expanduser()
-    plans = result.phases if isinstance(result, PhasedPlan) else (result,)
-    refuse_overwriting(path, [plan.scenario for plan in plans])
-    write_atomically(path, FORMS[check_ending(path)](result, path.parent))
-
-
-def _plan_file(result: Plan | PhasedPlan) -> PlanFile:
-    return result.plan_file if isinstance(result, PhasedPlan) else PlanFile(result.scenario)
+    refuse_overwriting(path, *result.plan_file.files())
+    write_atomically(path, FORMS[check_ending(path, FORMS)](result, path.parent))

@@ -11,7 +11,7 @@ from markupsafe import Markup
 import sixnd
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
-from sixnd.scenario.plan_file import PlanFile, as_toml
+from sixnd.scenario.plan_file import as_toml
 from sixnd.units import COUNT
 from sixnd.views import phases
 from sixnd.views.chapters import CHAPTERS, Content, accuracy_record, on_subjects, overview
@@ -135,11 +135,10 @@ def _assumptions_by_phase(plans: Sequence[Plan]) -> Document:
 
 
 def _inputs(result: Plan | PhasedPlan, title: str) -> Section:
-    plan_file = result.plan_file if isinstance(result, PhasedPlan) else PlanFile(result.scenario)
     advice = Paragraph(
         "To plan this again, save these lines as plan.toml and run sixnd plan on it."
     )
-    return Section(title, [advice, Code(as_toml(plan_file).rstrip())])
+    return Section(title, [advice, Code(as_toml(result.plan_file).rstrip())])
 
 
 def _colophon() -> str:

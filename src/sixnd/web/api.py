@@ -11,13 +11,13 @@ from sixnd.hardware.accelerators import catalogue_accelerator
 from sixnd.hardware.summary import gpus
 from sixnd.launchers.exporting import export
 from sixnd.planner.layouts import DEFAULT_TOP, layouts
-from sixnd.planner.model import model
+from sixnd.planner.model import MODEL_INPUTS, model
 from sixnd.planner.planning import SUBJECTS, plan_of, run_of, subjects_in
 from sixnd.planner.scale import scale
 from sixnd.planner.sweeps import combinations, sweep_of
 from sixnd.views.outputs import FORMS
 from sixnd.web.guard import MAX_LAYOUTS, MAX_SWEEP_POINTS, check_references, checked_plan_file
-from sixnd.web.openapi import MODEL_INPUTS, taking
+from sixnd.web.openapi import taking
 from sixnd.web.protocol import Body, Options, as_file, as_json, read
 
 # The handlers are not async, so each runs in a thread and a slow one holds up no other.

@@ -58,7 +58,7 @@ def checked_plan_file(content: Mapping[str, Any]) -> PlanFile:
             f"{len(plan_file.phases)} phases are above this server's limit of {MAX_PHASES}.",
             "phases",
         )
-    for scenario in (plan_file.scenario, *(phase.scenario for phase in plan_file.phases)):
+    for scenario in plan_file.scenarios:
         check_references(scenario)
     return plan_file
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from sixnd.planner.model import MODEL_INPUTS
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.web.guard import BY_NAME, MAX_PHASES
 from sixnd.web.protocol import BAD_INPUT, NO_PLAN, TOO_LARGE, Options
-
-MODEL_INPUTS = ("model", "params", "active_params", "seq_len")
 
 _EXAMPLE = {"model": "llama-3.1-70b", "tokens": "15T", "gpu": "h100", "days": 60}
 _FAILURES = {
