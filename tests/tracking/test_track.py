@@ -225,3 +225,12 @@ def test_the_progress_bar_shows_on_a_terminal_only(cli, monkeypatch):
     outcome = cli(["track", BRIDGE, "--json"])
     assert BRIDGE.name in outcome.err
     assert outcome.json["measured"]["last_step"] == 60
+
+
+def test_a_rate_alone_names_the_flags_for_its_step_time():
+    rate_only = SAMPLES / "wandb_panel_two_runs.csv"
+    lacking = track(rate_only, run="fsdp - baseline").missing
+    assert lacking["step_time_s"] == ("--gpus", "--seq-len", "--global-batch")
+    assert lacking["tokens_per_s"] == ("--gpus",)
+    sized = track(rate_only, run="fsdp - baseline", gpus=8, seq_len=8192, global_batch=8)
+    assert sized.measured.step_time_s == pytest.approx(8192 / 5764.34, rel=1e-5)

@@ -44,6 +44,11 @@ def scan(source: Source, scanners: Iterable[Scanner[object]]) -> None:
                         read(line)
 
 
+def last_match(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:
+    """Any earlier match is the start of a line that was cut, with this one written after it."""
+    return [None, *pattern.finditer(line)][-1]
+
+
 def positive(text: str | float | None) -> float | None:
     """A number that could be a measurement, or None."""
     if text is None:

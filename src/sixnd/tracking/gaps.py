@@ -1,56 +1,53 @@
 """What a run's files leave unknown or doubtful."""
 
 from collections.abc import Iterator
+from itertools import combinations
+from operator import attrgetter
 
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
-from sixnd.measurements.run_log import CLOCK_TOLERANCE
+from sixnd.measurements.run_log import CLOCK_TOLERANCE, RunLog
 from sixnd.tracking.measured import Measured, is_impossible
-from sixnd.tracking.subject import Subject
+from sixnd.tracking.subject import SIZES, Subject
 from sixnd.units import SECONDS, USD
 
 FEW_WINDOWS = 3
 
-_PER_GPU = ("gpus", "seq_len", "global_batch")
-# The inputs that a figure may wait for.
+_PER_GPU = "speed.tokens_per_s_per_gpu"
+# For each figure, the one of the log's that it follows from, and the inputs that it needs besides.
 _NEEDS = {
-    "gpus": ("gpus",),
-    "sequence_length": ("seq_len",),
-    "global_batch_size": ("global_batch",),
-    "parameters": ("model",),
-    "tokens_seen": ("seq_len", "global_batch"),
-    "tokens_per_s": ("seq_len", "global_batch"),
-    "tokens_per_s_per_gpu": _PER_GPU,
-    "mfu": (*_PER_GPU, "model", "gpu"),
-    "causal_mfu": (*_PER_GPU, "model", "gpu"),
-    "gpu_hours": ("gpus",),
-    "spent_usd": ("gpus", "price_per_gpu_hour"),
+    "sequence_length": ("program", "seq_len"),
+    "global_batch_size": ("program", "global_batch"),
+    "parameters": ("program", "model"),
+    "step_time_s": ("speed.step_time_s",),
+    "samples_per_s": ("speed.samples_per_s",),
+    "tokens_seen": ("tokens_seen",),
+    "tokens_per_s": ("speed.tokens_per_s",),
+    "tokens_per_s_per_gpu": (_PER_GPU,),
+    "effective_tflops": (_PER_GPU, "model"),
+    "causal_tflops_per_gpu": (_PER_GPU, "seq_len", "model"),
+    "mfu": (_PER_GPU, "model", "gpu"),
+    "causal_mfu": (_PER_GPU, "seq_len", "model", "gpu"),
+    "full_attention_mfu": (_PER_GPU, "seq_len", "model", "gpu"),
 }
 
 
 def missing(measured: Measured, subject: Subject) -> dict[str, tuple[str, ...]]:
     """For each unknown figure that flags alone could supply, those flags."""
-    log = subject.log
-    has_pace = measured.step_time_s or measured.samples_per_s or measured.tokens_per_s_per_gpu
-    is_timed = log.elapsed_s or log.running_s or subject.account
-    given_by_the_log = {
-        *(_PER_GPU if measured.tokens_per_s_per_gpu else ()),
-        *(("seq_len", "global_batch") if measured.tokens_per_s else ()),
-        *(("global_batch",) if measured.samples_per_s else ()),
-    }
-    flags = {}
-    for name, needs in _NEEDS.items():
-        is_money = name in ("gpu_hours", "spent_usd")
-        if name == "tokens_per_s" and measured.tokens_per_s_per_gpu:
-            needs = ("gpus",)
-        elif name == "tokens_seen":
-            needs = needs[: 1 if log.samples_seen else 0 if log.last_step is None else 2]
-        elif name.startswith(("tokens_per_s", "mfu", "causal")):
-            spared = given_by_the_log - ({"seq_len"} if name == "causal_mfu" else set())
-            needs = tuple(need for need in needs if has_pace and need not in spared)
-        can_follow = is_timed if is_money else log.program or name == "gpus"
-        if getattr(measured, name) is None and can_follow and (lacking := subject.lacks(*needs)):
-            flags[name] = lacking
-    return flags
+    log, needs = subject.log, {"gpus": ["gpus"]}
+    for name, (basis, *others) in _NEEDS.items():
+        if (sizes := _fewest_sizes(log, basis)) is not None:
+            needs[name] = list(dict.fromkeys((*sizes, *others)))
+    if log.elapsed_s or log.running_s or subject.account:
+        needs |= {"gpu_hours": ["gpus"], "spent_usd": ["gpus", "price_per_gpu_hour"]}
+    flags = {name: subject.lacks(*needs[name]) for name in needs if getattr(measured, name) is None}
+    return {name: lacking for name, lacking in flags.items() if lacking}
+
+
+def _fewest_sizes(log: RunLog, figure: str) -> tuple[str, ...] | None:
+    """The sizes that would make a figure of the log known, found by trying them."""
+    choices = (sizes for count in range(len(SIZES) + 1) for sizes in combinations(SIZES, count))
+    known = attrgetter(figure)
+    return next((each for each in choices if known(log.knowing(**dict.fromkeys(each, 1)))), None)
 
 
 def doubts(measured: Measured, subject: Subject) -> Iterator[str]:

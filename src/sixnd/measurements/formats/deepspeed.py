@@ -4,7 +4,7 @@ import re
 
 from sixnd.measurements.launch import Window
 from sixnd.measurements.speed import product
-from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, positive, whole
+from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, last_match, positive, whole
 from sixnd.measurements.trace import Trace
 
 _ROW = re.compile(r"  ((\w{1,40}) \.{0,40}) (\w{1,15})\s*$")
@@ -48,10 +48,8 @@ class _DeepSpeedLines(Trace):
             self.learn(precision="fp16")
 
     def _timer(self, line: str) -> None:
-        heads = list(_TIMER.finditer(line))
-        if not heads:
+        if not (head := last_match(_TIMER, line)):
             return
-        head = heads[-1]
         fields = {name: positive(text) for name, text in _FIELD.findall(line, head.end() - 1)}
         rates = {"samples_per_s": fields.get("CurrSamplesPerSec")}
         window = Window(int(head[2]), rates, clock_in(line, head.start()))

@@ -11,6 +11,7 @@ from sixnd.measurements.text import (
     Rules,
     clock_in,
     clock_s,
+    last_match,
     positive,
     whole,
 )
@@ -77,10 +78,8 @@ class Megatron(_MegatronLines):
         }
 
     def _iteration(self, line: str) -> None:
-        heads = list(_ITERATION.finditer(line))
-        if not heads:
+        if not (head := last_match(_ITERATION, line)):
             return
-        head = heads[-1]  # any other is the start of a line that was cut
         fields = dict(_FIELD.findall(line, head.end()))
         milliseconds = positive(fields.get("elapsed time per iteration (ms)"))
         seconds = positive(fields.get("elapsed time per iteration (s)"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sixnd.measurements.launch import Window
 from sixnd.measurements.speed import ratio
-from sixnd.measurements.text import NUMBER, WHOLE, Rules, duration_s, positive, whole
+from sixnd.measurements.text import NUMBER, WHOLE, Rules, duration_s, last_match, positive, whole
 from sixnd.measurements.trace import Trace
 from sixnd.units import GIB
 
@@ -27,16 +27,15 @@ class Nemo2(Trace):
         return {**super().rules(), "Training epoch ": self._iteration}
 
     def _iteration(self, line: str) -> None:
-        heads = list(_ITERATION.finditer(line))
-        if not heads:
+        if not (head := last_match(_ITERATION, line)):
             return
-        fields = dict(_FIELD.findall(line, heads[-1].end()))
+        fields = dict(_FIELD.findall(line, head.end()))
         counts = {name: text for name, text in fields.items() if text.isdecimal()}  # not rounded
         self.record(
             Window(
-                step=(whole(counts.get("global_step", heads[-1][1])) or 0) + 1,
+                step=(whole(counts.get("global_step", head[1])) or 0) + 1,
                 rates={"step_time_s": positive(fields.get("train_step_timing in s"))},
-                total_steps=int(heads[-1][2]) + 1,
+                total_steps=int(head[2]) + 1,
                 batch=whole(fields.get("global_batch_size")),
                 samples=whole(counts.get("consumed_samples")),
             )
@@ -76,10 +75,9 @@ class Nemo1(Trace):
         self._drawn = None
 
     def _bar(self, line: str) -> None:
-        bars = _BAR.findall(line)
-        if not bars:
+        if not (bar := last_match(_BAR, line)):
             return
-        epoch, count, total, elapsed, rest = bars[-1]
+        epoch, count, total, elapsed, rest = bar.groups()
         if timing := _TIMING.search(rest):
             step_time_s = positive(timing[1])
         elif pace := _PACE.search(rest):

@@ -4,7 +4,7 @@ import math
 import re
 
 from sixnd.measurements.launch import Window
-from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, positive, whole
+from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, last_match, positive, whole
 from sixnd.measurements.trace import Trace
 
 RANKS_START_WITHIN_S = 600  # unsourced: a later mesh line is another launch's
@@ -54,10 +54,9 @@ class TorchTitan(Trace):
         }
 
     def _step(self, line: str) -> None:
-        heads = list(_STEP.finditer(line))
-        if not heads or line.endswith("validate ", 0, heads[-1].start()):
+        head = last_match(_STEP, line)
+        if not head or line.endswith("validate ", 0, head.start()):
             return
-        head = heads[-1]
         fields = {
             name: positive(text.replace(",", "")) for name, text in _FIELD.findall(line, head.end())
         }
