@@ -27,7 +27,7 @@ def test_paired_quotes_as_csv(cli):
 def test_a_point_without_a_plan_keeps_its_row(cli):
     line = "sweep --model llama-3.1-70b --tokens 1T --vary gpus=2,256"
     result = cli(line + " --json").json
-    assert [point["plan"] for point in result["points"]] == [None, 0]
+    assert [point["plan_index"] for point in result["points"]] == [None, 0]
     assert "GiB" in result["points"][0]["error"]
     assert "Watch" in cli(line).out
 

@@ -126,7 +126,7 @@ def _options(
 
 def _with_switches_joined(arguments: Sequence[str]) -> list[str]:
     """Read `--compile 0`, as a table of runs writes it, as `--no-compile`."""
-    from sixnd.cli.options import SWITCHES
+    from sixnd.scenario.inputs import SWITCHES
 
     joined: list[str] = []
     for word in arguments:

@@ -11,7 +11,7 @@ from sixnd.architecture.presets import preset_names
 from sixnd.errors import flag
 from sixnd.hardware.accelerators import accelerators
 from sixnd.scenario.fields import Choice, Number, Reference
-from sixnd.scenario.inputs import GROUPS, INPUTS, Scenario
+from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -23,10 +23,6 @@ PlanPath = Annotated[
 PhaseName = Annotated[
     str | None, typer.Option(metavar="NAME", help="A phase of the plan file, by name or number")
 ]
-
-SWITCHES = {
-    name for name, field in Scenario.model_fields.items() if field.annotation in (bool, bool | None)
-}
 
 
 def takes_inputs(names: Collection[str] = tuple(INPUTS)) -> Callable[[Command], Command]:

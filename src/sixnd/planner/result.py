@@ -169,8 +169,10 @@ class Swing:
 
     name: str
     label: str
-    low: str
-    high: str
+    low: float
+    high: float
+    low_shown: str
+    high_shown: str
     days_at_low: float
     days_at_high: float
     rental_usd_at_low: float | None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sixnd.formula import recalculate
+from sixnd.formula import Figure, recalculate
 from sixnd.planner.assembly import assemble
 from sixnd.planner.clusters import Sizes
 from sixnd.planner.result import NetworkOption, OwnershipOption, Plan, SizeOption, Swing
@@ -77,11 +77,8 @@ def networks(plan: Plan) -> tuple[NetworkOption, ...]:
         )
         if trial:
             other = assemble(trial, "days")
-            options.append(
-                NetworkOption(
-                    gbps, ratio, other.schedule.days, other.cost.rental_usd, other.fabric.fabric_usd
-                )
-            )
+            usd = other.cost.rental_usd, other.fabric.fabric_usd
+            options.append(NetworkOption(gbps, ratio, other.schedule.days, *usd))
     return tuple(options)
 
 
@@ -112,24 +109,25 @@ def sensitivity(plan: Plan) -> tuple[Swing, ...]:
     factors = {speed: plan._trial.speed_range if plan.layout else _GIVEN_SPEED_SWING} | _SWINGS
     if figures["goodput"].origin != "derived":
         factors["goodput"] = (1 / _GOODPUT_SWING, min(_GOODPUT_SWING, 1 / figures["goodput"].value))
-    swings = []
-    for name in factors.keys() & figures.keys():
-        figure = figures[name]
-        values = [figure.value * factor for factor in factors[name]]
-        low, high = (recalculate(plan.figures, {name: value}) for value in values)
-        swings.append(
-            Swing(
-                name,
-                figure.label,
-                figure.unit.show(values[0]),
-                figure.unit.show(values[1]),
-                low["days"],
-                high["days"],
-                low.get("rental_usd"),
-                high.get("rental_usd"),
-            )
-        )
+    swings = (_swing(plan, figures[name], *factors[name]) for name in factors.keys() & figures)
     return tuple(sorted(filter(_spread, swings), key=lambda swing: (-_spread(swing), swing.name)))
+
+
+def _swing(plan: Plan, figure: Figure, low_factor: float, high_factor: float) -> Swing:
+    low, high = figure.value * low_factor, figure.value * high_factor
+    at_low, at_high = (recalculate(plan.figures, {figure.name: value}) for value in (low, high))
+    return Swing(
+        name=figure.name,
+        label=figure.label,
+        low=low,
+        high=high,
+        low_shown=figure.unit.show(low),
+        high_shown=figure.unit.show(high),
+        days_at_low=at_low["days"],
+        days_at_high=at_high["days"],
+        rental_usd_at_low=at_low.get("rental_usd"),
+        rental_usd_at_high=at_high.get("rental_usd"),
+    )
 
 
 def _spread(swing: Swing) -> float:

@@ -26,7 +26,7 @@ class Point:
     """One combination: the index of its plan in `plans`, or why it has none."""
 
     values: Mapping[str, Any]
-    plan: int | None
+    plan_index: int | None
     error: str | None
 
 
@@ -35,6 +35,9 @@ class Sweep(Record):
     varied: tuple[str, ...]
     points: tuple[Point, ...]
     plans: tuple[Plan, ...]
+
+    def plan_at(self, point: Point) -> Plan | None:
+        return None if point.plan_index is None else self.plans[point.plan_index]
 
 
 def sweep(
@@ -86,10 +89,9 @@ def sweep_of(
             errors.append(error)
             points.append(Point(values, None, str(error)))
     if not plans:
-        first = errors[0]
-        raise (
-            first if isinstance(first, InputError) else NoPlanError(f"no point has a plan; {first}")
-        )
+        if isinstance(errors[0], InputError):
+            raise errors[0]
+        raise NoPlanError(f"no point has a plan; {errors[0]}")
     return Sweep(varied, tuple(points), tuple(plans))
 
 

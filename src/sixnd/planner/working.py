@@ -4,6 +4,7 @@ from sixnd.formula import Worksheet
 from sixnd.planner.result import Assumption, Working
 from sixnd.planner.trial import Trial
 from sixnd.scenario.inputs import INPUTS
+from sixnd.units import spelt
 
 # Choices that move the answer and are no number on the sheet.
 _CHOICES = ("gpu", "precision", "method", "network", "topology", "checkpoint_mode", "law")
@@ -29,9 +30,9 @@ def assumptions_of(trial: Trial) -> tuple[Assumption, ...]:
             name: (getattr(job.recipe, name), "a real run on current software") for name in names
         }
     choices = (
-        Assumption(name, INPUTS[name].label, value, _spelt(value), "given", "")
+        Assumption(name, INPUTS[name].label, value, spelt(value), "given", "")
         if name in scenario.model_fields_set
-        else Assumption(name, INPUTS[name].label, value, _spelt(value), "default", source)
+        else Assumption(name, INPUTS[name].label, value, spelt(value), "default", source)
         for name, (value, source) in chosen.items()
     )
     numbers = (
@@ -57,7 +58,3 @@ def working_of(sheet: Worksheet) -> tuple[Working, ...]:
         for figure in sheet
         if figure.definition
     )
-
-
-def _spelt(value: object) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)

@@ -17,7 +17,7 @@ from sixnd.scaling.law_file import CONSTANT_LIMITS, law_text
 from sixnd.scaling.regression import best_curve, log_errors, resampled_curves
 from sixnd.scaling.runs import Floats, Runs, name_lines, read_runs
 from sixnd.scenario.inputs import Scenario
-from sixnd.units import SHARE, three_digits
+from sixnd.units import SHARE, counted, three_digits
 
 RESAMPLES = 200
 PROJECTED_REACHES = (1, 10, FAR_REACH, 1000)
@@ -113,7 +113,7 @@ def fit_law(
 def _refuse_too_few(runs: Runs, path: Path) -> None:
     if (count := _distinct_runs(runs)) < _CONSTANTS:
         raise InputError(
-            f"{path} has {count} different run{'s' * (count != 1)}, too few for a law of "
+            f"{path} has {counted(count, 'different run')}, too few for a law of "
             f"{_CONSTANTS} constants. Give at least {_CONSTANTS}, and {_ENOUGH_RUNS} if you can."
         )
     for name, values in (("params", runs.params), ("tokens", runs.tokens), ("loss", runs.loss)):

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaH
 from pydantic_core import CoreSchema, core_schema
 
 from sixnd.errors import InputError, did_you_mean, quoted
-from sixnd.units import BYTES, COUNT, GPU_BYTES, SHARE, TOKEN_LENGTH, WHOLE, Unit
+from sixnd.units import BYTES, COUNT, GPU_BYTES, SHARE, TOKEN_LENGTH, WHOLE, Unit, spelt
 
 UNSOURCED = "unsourced default"
+UNSET = "auto"  # as a value, takes back what a plan file says
 MAX_TEXT_LENGTH = 4096
 
 
@@ -40,6 +41,9 @@ class Input:
     def written(self, value: Any) -> Any:
         """A value in a form that `read` takes back."""
         return value
+
+    def shown(self, value: Any) -> str:
+        return UNSET if value is None else spelt(value)
 
     def __get_pydantic_core_schema__(self, kind: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_before_validator_function(
@@ -102,6 +106,9 @@ class Number(Input):
 
     def written(self, value: float) -> float | str:
         return f"{Decimal(repr(value)).scaleb(2):f}%" if self.unit is SHARE and value > 1 else value
+
+    def shown(self, value: float | None) -> str:
+        return UNSET if value is None else self.unit.show(value)
 
     def _bare(self, value: float) -> float:
         """A number without a suffix, refused where a forgotten suffix is as likely."""

@@ -8,7 +8,7 @@ from pydantic import ValidationError, model_validator
 from sixnd.errors import InputError, did_you_mean, flag, quoted
 from sixnd.formula import Figure
 from sixnd.scenario.failures import FailureInputs
-from sixnd.scenario.fields import UNSOURCED, Inputs, Number, Reference, declarations
+from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, declarations
 from sixnd.scenario.layout import Pins, Recipe
 from sixnd.scenario.scaling import ScalingInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
@@ -32,7 +32,6 @@ INPUTS = {name: input_ for group in GROUPS.values() for name, input_ in declarat
 
 SPEEDS = ("mfu", "effective_tflops", "tokens_per_s_per_gpu")
 _BATCH_IN_TOKENS = 500_000  # no run has had this many sequences in a step
-UNSET = "auto"  # as a value, takes back what a plan file says
 
 # On a worksheet these names belong to the results.
 _SHEET_NAMES = {"days": "deadline_days", "flops": "flops_given"}
@@ -135,11 +134,15 @@ class Scenario(
         if (self.global_batch or 0) >= _BATCH_IN_TOKENS:
             raise InputError(
                 f"--global-batch {self.global_batch:,} could mean that many sequences, or that "
-                "many "
-                "tokens. It counts sequences: divide tokens by --seq-len.",
+                "many tokens. It counts sequences: divide tokens by --seq-len.",
                 "global_batch",
             )
         return self
+
+
+SWITCHES = {
+    name for name, field in Scenario.model_fields.items() if field.annotation in (bool, bool | None)
+}
 
 
 def is_unset(name: str, value: Any) -> bool:

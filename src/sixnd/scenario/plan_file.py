@@ -14,8 +14,8 @@ from sixnd.architecture.load import CONFIG_FILE
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, quoted, within
 from sixnd.files import FORMAT_VERSION, check_format_version, may_open_files, read_mapping
-from sixnd.scenario.fields import Number, Reference
-from sixnd.scenario.inputs import INPUTS, UNSET, Scenario, override
+from sixnd.scenario.fields import UNSET, Number, Reference
+from sixnd.scenario.inputs import INPUTS, Scenario, override
 from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
 
 MAX_PHASES = 100

@@ -26,6 +26,7 @@ _SHOWN_BY_FORMAT = (
     units.BYTES,
     units.GPU_BYTES,
 )
+_PADDED_TEXT = "_ @_ "  # clear of the number beside it
 _HEADING = {"bold": True, "bottom": 1, "bg_color": "#E8ECF1"}
 _STYLES: dict[str, dict[str, Any]] = {
     "text": {},
@@ -65,9 +66,7 @@ class Page:
         self.row += 1
 
     def text(self, column: int, text: str, style: str = "text") -> None:
-        look = self._format(
-            style, "_ @_ " if column else "General"
-        )  # clear of the number beside it
+        look = self._format(style, _PADDED_TEXT if column else "General")
         self._sheet.write_string(self.row, column, one_line(text), look)
 
     def number(

@@ -16,8 +16,9 @@ from sixnd.views.charts_style import Chart
 from sixnd.views.document import Document, Facts, Paragraph, Part, Section, Table
 from sixnd.views.layouts import ranked_table
 from sixnd.views.plan import key_facts
-from sixnd.views.subjects import explanation, sections_on
+from sixnd.views.subjects import sections_on
 from sixnd.views.validate import describe
+from sixnd.views.working import explanation
 
 _ON_DATES = Paragraph(
     "A price has its date beside its source. The other defaults are those of sixnd "

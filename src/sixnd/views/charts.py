@@ -9,16 +9,7 @@ from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.step.predict import MEMORY_PARTS, TIME_PARTS
-from sixnd.units import (
-    COUNT,
-    DAYS,
-    GIB,
-    GPU_BYTES,
-    SECONDS,
-    SHARE,
-    USD,
-    WHOLE,
-)
+from sixnd.units import COUNT, DAYS, GIB, GPU_BYTES, SECONDS, SHARE, USD, WHOLE
 from sixnd.views.charts_style import (
     ACCENT,
     BAND,
@@ -40,9 +31,9 @@ from sixnd.views.charts_style import (
     time_unit,
     upright,
 )
-from sixnd.views.highlights import span
+from sixnd.views.layouts import LEAST_SHARE_SHOWN
+from sixnd.views.wording import span
 
-_SMALLEST_PART_SHOWN = 0.0005
 _LABEL_LENGTH = 24
 
 
@@ -111,7 +102,7 @@ def step_time(plan: Plan) -> Chart | None:
         return None
     shares = {TIME_PARTS[part]: seconds / step.step_s for part, seconds in step.parts_s.items()}
     shown = sorted(
-        (label for label in shares if shares[label] >= _SMALLEST_PART_SHOWN),
+        (label for label in shares if shares[label] >= LEAST_SHARE_SHOWN),
         key=lambda label: -shares[label],
     )
     values = [shares[label] for label in shown]
@@ -165,7 +156,7 @@ def finish_spread(plan: Plan) -> Chart | None:
     ]
     colours = [ACCENT if finish.days_p10 <= days <= finish.days_p90 else TINT for days in middles]
     bars = {"type": "bar", "x": list(map(place, middles)), "y": finish.histogram_shares}
-    likely = span(DAYS.show, finish.days_p10, finish.days_p90) or DAYS.show(finish.days_p50)
+    likely = span(finish.days_p10, finish.days_p90, DAYS.show) or DAYS.show(finish.days_p50)
     caption = f"Eight runs in ten finish in {likely}."
     deadline, marks = finish.deadline_days, []
     if deadline and finish.chance_of_deadline is not None:
@@ -209,6 +200,7 @@ def rent_or_buy(plan: Plan) -> Chart | None:
         if even >= shares[0]:
             side = "top right" if even < 0.7 else "bottom left"
             traces.append(spot(even, rented, f"even at {SHARE.show(even)}", side))
+    highest = min(1.1 * max(*owned, rented), 2.5 * max(rented, owned[-1]))
     return Chart(
         "buy",
         "Rent against buy",
@@ -216,9 +208,7 @@ def rent_or_buy(plan: Plan) -> Chart | None:
         figure(
             traces,
             axis("Utilisation of a bought cluster", tickformat=".0%", range=[0, 1.03]),
-            axis(
-                range=[0, min(1.1 * max(*owned, rented), 2.5 * max(rented, owned[-1]))], **DOLLARS
-            ),
+            axis(range=[0, highest], **DOLLARS),
         ),
         [("This run, bought", ACCENT), ("Rented, with storage", SECOND)],
     )

@@ -1,10 +1,10 @@
 """The pictures of how sure a plan is: what moves it, and how past predictions fared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 
 from sixnd.evidence.validation import ScoredRun, Validation
-from sixnd.planner.result import Plan
+from sixnd.planner.result import Plan, Swing
 from sixnd.units import DAYS, USD
 from sixnd.views.charts_style import (
     ACCENT,
@@ -21,6 +21,7 @@ from sixnd.views.charts_style import (
     time_unit,
     upright,
 )
+from sixnd.views.wording import Show
 
 
 def swings(plan: Plan) -> list[Chart]:
@@ -77,12 +78,16 @@ def _about(run: ScoredRun) -> str:
     return f"{run.model}, {run.gpus:,} x {run.gpu}: {run.speed_error:+.1%}"
 
 
+def _ends(swing: Swing) -> tuple[str, str]:
+    return swing.low_shown, swing.high_shown
+
+
 def _tornado(
     plan: Plan,
     what: str,
     expected: float,
     ends: Sequence[tuple[float, float]],
-    show: Callable[[float], str],
+    show: Show,
     across: Spec,
     scale: float = 1,
 ) -> Chart | None:
@@ -100,7 +105,7 @@ def _tornado(
             "y": [swing.label for swing, _ in rows],
             "marker": {"color": colour},
         }
-        | hover([f"At {(swing.low, swing.high)[side]}: {show(to[side])}" for swing, to in rows])
+        | hover([f"At {_ends(swing)[side]}: {show(to[side])}" for swing, to in rows])
         for side, (_, colour) in enumerate(legend)
     ]
     return Chart(

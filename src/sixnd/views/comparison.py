@@ -1,17 +1,15 @@
 """Two plans side by side: what was asked differently, and what came of it."""
 
-from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
 
 from sixnd.planner.result import Plan
-from sixnd.scenario.fields import Number
 from sixnd.scenario.inputs import INPUTS
 from sixnd.step.ranking import name_layout
 from sixnd.units import COUNT, DAYS, GPU_BYTES, KW, MWH, SHARE, USD, WHOLE
 from sixnd.views.document import Document, Section, Table
+from sixnd.views.wording import DASH, Show, or_dash
 
-_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+_FIGURES: dict[str, tuple[str, Show]] = {
     "GPUs": ("cluster.gpus", WHOLE.show),
     "Time": ("schedule.days", DAYS.show),
     "Time, P90": ("schedule.days_p90", DAYS.show),
@@ -37,17 +35,15 @@ def side_by_side(a: Plan, b: Plan) -> Document:
         if getattr(a.scenario, name) != getattr(b.scenario, name)
     ]
     settings = [row for row in settings if row[1] != row[2]]
-    layouts = [name_layout(plan.chosen_layout) if plan.chosen_layout else "-" for plan in (a, b)]
+    layouts = [name_layout(plan.chosen_layout) if plan.chosen_layout else DASH for plan in (a, b)]
     asked = Table(("Asked", "A", "B", ""), settings, "lll")
     found = Table(("Found", "A", "B", "Change"), [*figures, ("Layout", *layouts, "")], "lll")
     return [Section("", [table]) for table in (asked, found) if table.rows]
 
 
-def _figure_row(
-    label: str, path: str, show: Callable[[float], str], a: Plan, b: Plan
-) -> tuple[str, ...]:
+def _figure_row(label: str, path: str, show: Show, a: Plan, b: Plan) -> tuple[str, ...]:
     first, second = map(attrgetter(path), (a, b))
-    shown = ["-" if value is None else show(value) for value in (first, second)]
+    shown = [or_dash(value, show) for value in (first, second)]
     if not first or second is None or shown[0] == shown[1]:
         return (label, *shown, "")
     change = second / first - 1
@@ -56,12 +52,6 @@ def _figure_row(
 
 
 def _setting(name: str, plan: Plan) -> str:
-    value: Any = getattr(plan.scenario, name)
-    input_ = INPUTS[name]
-    if value is None:
-        return "auto"
-    if isinstance(input_, Number):
-        return input_.unit.show(value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return {"model": plan.work.model, "gpu": plan.cluster.gpu_name}.get(name, str(value))
+    value = getattr(plan.scenario, name)
+    looked_up = {"model": plan.work.model, "gpu": plan.cluster.gpu_name}
+    return looked_up[name] if value and name in looked_up else INPUTS[name].shown(value)

@@ -1,9 +1,9 @@
 """What a view says, apart from how it is drawn. Every string is plain text, never markup."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -41,6 +41,12 @@ class Table:
     rows: Sequence[Sequence[str]]
     align: str = ""
     marked_row: int | None = None
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, str]], marked_row: int | None = None) -> Self:
+        """From cells by heading, without the columns that are empty throughout."""
+        columns = [name for name in rows[0] if any(row[name] for row in rows)]
+        return cls(columns, [[row[name] for name in columns] for row in rows], "", marked_row)
 
     @property
     def right_aligned(self) -> list[bool]:

@@ -6,12 +6,13 @@ from sixnd.hardware.catalogue import Price
 from sixnd.hardware.summary import Gpus, GpuSummary
 from sixnd.units import KW, USD, three_digits
 from sixnd.views.document import Document, Fact, Facts, Paragraph, Section, Table
+from sixnd.views.wording import DASH, or_dash
 
 _SIDE_BY_SIDE = 4
-_UNKNOWN, _UNVERIFIED, _PROVISIONAL = "-", "?", "*"
+_UNVERIFIED, _PROVISIONAL = "?", "*"
 _MARKS = (
     f"Peaks are dense, without sparsity; links are per GPU, one way. {_PROVISIONAL} "
-    f"provisional, {_UNVERIFIED} unverified or a placeholder, {_UNKNOWN} unsupported or unknown."
+    f"provisional, {_UNVERIFIED} unverified or a placeholder, {DASH} unsupported or unknown."
 )
 
 
@@ -67,9 +68,9 @@ def _compared(parts: Sequence[GpuSummary]) -> Table:
         "GPUs in a server": lambda gpu: str(gpu.server.gpus),
         "Server power": _server_power,
         "GPU watts": _figure("tdp_w"),
-        "TFLOP/s per kW": lambda gpu: _optional(gpu.tflops_per_kw, three_digits),
+        "TFLOP/s per kW": lambda gpu: or_dash(gpu.tflops_per_kw, three_digits),
         "Rent per hour": lambda gpu: _rent(gpu.rent),
-        "Per peak PFLOP/s-hour": lambda gpu: _optional(gpu.usd_per_pflops_hour, USD.show),
+        "Per peak PFLOP/s-hour": lambda gpu: or_dash(gpu.usd_per_pflops_hour, USD.show),
         "To buy, per GPU": _purchase,
     }
     return Table(
@@ -97,14 +98,10 @@ def _id(gpu: GpuSummary) -> str:
     return gpu.id + _PROVISIONAL * gpu.provisional
 
 
-def _optional(value: float | None, show: Callable[[float], str]) -> str:
-    return _UNKNOWN if value is None else show(value)
-
-
 def _figure(name: str) -> Callable[[GpuSummary], str]:
     def show(gpu: GpuSummary) -> str:
         value = getattr(gpu, name)
-        return _optional(value, lambda x: f"{x:,g}{_UNVERIFIED * (name in gpu.unverified)}")
+        return or_dash(value, lambda x: f"{x:,g}{_UNVERIFIED * (name in gpu.unverified)}")
 
     return show
 
@@ -115,13 +112,13 @@ def _memory(gpu: GpuSummary) -> str:
 
 def _server_power(gpu: GpuSummary) -> str:
     mark = _UNVERIFIED * gpu.server.placeholder
-    return _optional(gpu.server.max_kw, lambda kw: KW.show(kw) + mark)
+    return or_dash(gpu.server.max_kw, lambda kw: KW.show(kw) + mark)
 
 
 def _rent(price: Price | None) -> str:
-    return f"${price.usd:,.2f}" if price else _UNKNOWN
+    return f"${price.usd:,.2f}" if price else DASH
 
 
 def _purchase(gpu: GpuSummary) -> str:
     price = gpu.purchase
-    return USD.show(price.usd) + _UNVERIFIED * price.placeholder if price else _UNKNOWN
+    return USD.show(price.usd) + _UNVERIFIED * price.placeholder if price else DASH

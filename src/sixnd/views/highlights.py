@@ -1,11 +1,10 @@
 """The few figures that head the page and the report, with the one that was solved first."""
 
-from collections.abc import Callable
-
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
-from sixnd.units import COUNT, DAYS, KW, MWH, SHARE, USD, WHOLE
+from sixnd.units import COUNT, DAYS, KW, MWH, SHARE, USD, WHOLE, counted
 from sixnd.views.document import Fact
+from sixnd.views.wording import span
 
 _MOST = 5
 
@@ -13,14 +12,10 @@ _MOST = 5
 def highlights(plan: Plan) -> list[Fact]:
     work, cluster, schedule, cost = plan.work, plan.cluster, plan.schedule, plan.cost
     speed, power = plan.speed, plan.power
-    gpus = Fact(
-        "GPUs",
-        WHOLE.show(cluster.gpus),
-        f"{cluster.nodes:,} {'node' if cluster.nodes == 1 else 'nodes'}"
-        + (f", {cluster.spare_nodes:,} spare" if cluster.spare_nodes else ""),
-    )
+    spare = f", {cluster.spare_nodes:,} spare" if cluster.spare_nodes else ""
+    gpus = Fact("GPUs", WHOLE.show(cluster.gpus), counted(cluster.nodes, "node") + spare)
     time = Fact(
-        "Time", DAYS.show(schedule.days), span(DAYS.show, schedule.days_p10, schedule.days_p90)
+        "Time", DAYS.show(schedule.days), span(schedule.days_p10, schedule.days_p90, DAYS.show)
     )
     model = Fact("Model", COUNT.show(work.params), "parameters")
     tokens = Fact("Tokens", COUNT.show(work.tokens), f"{work.steps:,} steps")
@@ -31,14 +26,13 @@ def highlights(plan: Plan) -> list[Fact]:
         "params and tokens": [model, tokens, time],
     }.get(plan.solved_for, [time, gpus])
     if cost.rental_usd is not None:
-        spread = span(USD.show, cost.rental_usd_p10 or 0, cost.rental_usd_p90 or 0)
+        spread = span(cost.rental_usd_p10, cost.rental_usd_p90, USD.show)
         facts.append(Fact("Rent", USD.show(cost.rental_usd), spread))
-    spread = span("{:.0%}".format, speed.mfu_p10, speed.mfu_p90)
+    spread = span(speed.mfu_p10, speed.mfu_p90, "{:.0%}".format)
     facts.append(Fact(f"MFU, {speed.origin}", SHARE.show(speed.mfu), spread))
     if power.facility_kw is not None and power.energy_mwh is not None:
-        facts.append(
-            Fact("Power", KW.show(power.facility_kw), f"{MWH.show(power.energy_mwh)} used")
-        )
+        used = f"{MWH.show(power.energy_mwh)} used"
+        facts.append(Fact("Power", KW.show(power.facility_kw), used))
     return facts[:_MOST]
 
 
@@ -47,19 +41,10 @@ def phased_highlights(phased: PhasedPlan) -> list[Fact]:
     margin = f"with a margin of {SHARE.show(totals.margin)}" if totals.margin else ""
     facts = [
         Fact("GPU-hours", COUNT.show(totals.gpu_hours), margin),
-        Fact("Time", DAYS.show(totals.days), span(DAYS.show, totals.days_p10, totals.days_p90)),
+        Fact("Time", DAYS.show(totals.days), span(totals.days_p10, totals.days_p90, DAYS.show)),
         Fact("GPUs", WHOLE.show(totals.gpus), "in the largest phase"),
         Fact("Runs", WHOLE.show(totals.runs), f"{COUNT.show(totals.tokens)} tokens in all"),
     ]
     if totals.rental_usd is not None:
         facts.append(Fact("Rent", USD.show(totals.rental_usd), margin))
     return facts
-
-
-def span(show: Callable[[float], str], low: float, high: float) -> str:
-    """A range with its unit said once, or nothing where the two ends read the same."""
-    start, end = show(low), show(high)
-    if start == end:
-        return ""
-    number, _, unit = start.partition(" ")
-    return f"{number if unit and end.endswith(unit) else start} to {end}"

@@ -9,7 +9,7 @@ from sixnd.views.document import Document, Headline, Paragraph, Section, Table, 
 
 _MAX_STAGES_SHOWN = 6
 _BAR_WIDTH = 30
-_LEAST_SHARE_SHOWN = 0.0005
+LEAST_SHARE_SHOWN = 0.0005
 
 
 def describe(result: RankedLayouts) -> Document:
@@ -80,7 +80,7 @@ def step_time(step: Prediction) -> Section:
             _bar(seconds / step.step_s),
         ]
         for part, seconds in step.parts_s.items()
-        if seconds >= _LEAST_SHARE_SHOWN * step.step_s
+        if seconds >= LEAST_SHARE_SHOWN * step.step_s
     ]
     rows.append(["Step", SECONDS.show(step.step_s), "100%", ""])
     return Section("Step time", [Table(["Part", "Time", "Share", ""], rows, "lrrl", len(rows) - 1)])
@@ -104,14 +104,9 @@ def memory_by_stage(step: Prediction, usable_bytes: float) -> Section:
     titles = [f"Stage {stage.stage}" for stage in stages] if count > 1 else ["Each GPU"]
     spare_bytes = usable_bytes - step.peak_bytes
     subject = f"Stage {step.worst_stage} is the fullest: it" if count > 1 else "Each GPU"
-    sentence = (
-        f"{subject} needs {GPU_BYTES.show(step.peak_bytes)} of {GPU_BYTES.show(usable_bytes)}, "
-        + (
-            f"which leaves {GPU_BYTES.show(spare_bytes)}."
-            if spare_bytes >= 0
-            else f"{GPU_BYTES.show(-spare_bytes)} too much."
-        )
-    )
+    peak, usable, gap = map(GPU_BYTES.show, (step.peak_bytes, usable_bytes, abs(spare_bytes)))
+    outcome = f"which leaves {gap}" if spare_bytes >= 0 else f"{gap} too much"
+    sentence = f"{subject} needs {peak} of {usable}, {outcome}."
     if count > 1:
         sentence += f" Layers by stage: {', '.join(map(str, step.layers_per_stage))}."
     if step.host_bytes:

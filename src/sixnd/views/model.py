@@ -60,11 +60,8 @@ def _headline(model: ModelSummary) -> str:
 
 
 def _facts(model: ModelSummary) -> list[Fact]:
-    facts = [
-        Fact(
-            "Parameters", f"{model.params:,}", "embedding and head are tied" * model.tied_embeddings
-        )
-    ]
+    tied = "embedding and head are tied" if model.tied_embeddings else ""
+    facts = [Fact("Parameters", f"{model.params:,}", tied)]
     if model.active_params < model.params:
         facts.append(Fact("Active", f"{model.active_params:,}", "with the embedding"))
     facts.append(Fact("N of 6ND", f"{model.flop_params:,}", "weights a token is multiplied by"))
@@ -112,11 +109,11 @@ def _attention_shape(sizes: Mapping[str, int]) -> str:
 
 def _flops(model: ModelSummary) -> Table:
     flops = model.flops_per_token_by_convention
+    with_mtp = ("With MTP", flops.with_mtp, "causal and multi-token prediction")
     rows = [
         ("6N", flops.six_n, "weights alone; what sixnd's MFU counts"),
         ("Causal", flops.causal, "6N and attention to the keys a query may see"),
-        *[("With MTP", flops.with_mtp, "causal and multi-token prediction")]
-        * bool(model.mtp_params),
+        *([with_mtp] if model.mtp_params else []),
         ("Full", flops.full, "6N and the whole square of attention"),
         ("PaLM", flops.palm, "as full, with norms and biases"),
         ("TorchTitan", flops.torchtitan, "as PaLM, narrowed by any window"),

@@ -5,7 +5,8 @@ from dataclasses import replace
 from sixnd.planner.phases import PhasedPlan
 from sixnd.units import BYTES, COUNT, DAYS, SHARE, USD, WHOLE, three_digits
 from sixnd.views.document import Document, Headline, Paragraph, Section, Table, notes_section
-from sixnd.views.subjects import explanation
+from sixnd.views.wording import or_dash
+from sixnd.views.working import explanation
 
 _NOTES_PER_PHASE = 2
 
@@ -14,7 +15,7 @@ def describe_phases(phased: PhasedPlan, explain: bool = False) -> Document:
     title = [Paragraph(phased.name, quiet=True)] if phased.name else []
     working = (
         replace(section, title=f"{plan.name}: {section.title}")
-        for plan in phased.phases * explain
+        for plan in (phased.phases if explain else ())
         for section in explanation(plan)
     )
     hint = Paragraph(
@@ -60,11 +61,8 @@ def request(phased: PhasedPlan) -> Section:
         return [label, runs, "", "", *hours, BYTES.show(totals.storage_bytes * share)]
 
     if totals.margin:
-        rows.append(
-            share_of_totals(
-                f"Margin, {SHARE.show(totals.margin)}", "", totals.margin / (1 + totals.margin)
-            )
-        )
+        label = f"Margin, {SHARE.show(totals.margin)}"
+        rows.append(share_of_totals(label, "", totals.margin / (1 + totals.margin)))
     rows.append(share_of_totals("Total", WHOLE.show(totals.runs), 1))
     columns = ("Phase", "Runs", "Nodes", "Hours per run", "Node-hours", "GPU-hours", "Storage")
     parts = ", ".join(dict.fromkeys(row.gpu_name for row in phased.grant))
@@ -99,7 +97,7 @@ def _runs(phased: PhasedPlan) -> Table:
             WHOLE.show(plan.cluster.gpus),
             SHARE.show(plan.speed.mfu),
             DAYS.show(plan.schedule.days),
-            "-" if plan.cost.rental_usd is None else USD.show(plan.cost.rental_usd),
+            or_dash(plan.cost.rental_usd, USD.show),
         )
         for plan in phased.phases
     ]

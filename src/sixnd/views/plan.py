@@ -24,7 +24,9 @@ from sixnd.units import (
 )
 from sixnd.views.document import Document, Fact, Facts, Headline, Paragraph, Section, notes_section
 from sixnd.views.phases import describe_phases
-from sixnd.views.subjects import explanation, sections_on
+from sixnd.views.subjects import sections_on
+from sixnd.views.wording import if_known
+from sixnd.views.working import explanation
 
 _NOTE_LINES = 12  # so that the answer stays on one screen
 _NOTE_COLUMNS = 88
@@ -96,12 +98,13 @@ def _verdict(plan: Plan) -> str:
     if verdict is None:
         return ""
     was_asked = plan.solved_for == "verdict"
-    clauses = broken_limits(verdict)[0 if was_asked or verdict.meets_deadline is not False else 1 :]
+    clauses = broken_limits(verdict)
+    if verdict.meets_deadline is False and not was_asked:
+        del clauses[:1]  # a deadline that no cluster meets is the error's to tell
     if was_asked and not clauses:
-        clauses = [
-            f"the deadline of {DAYS.show(verdict.deadline_days or 0)} holds, with "
-            f"{DAYS.show(verdict.margin_days or 0)} to spare"
-        ]
+        deadline = if_known(verdict.deadline_days, DAYS.show)
+        margin = if_known(verdict.margin_days, DAYS.show)
+        clauses = [f"the deadline of {deadline} holds, with {margin} to spare"]
     opening = f"at {SHARE.show(confidence)} confidence " if confidence and clauses else ""
     return opening + " and ".join(clauses)
 
@@ -234,18 +237,14 @@ def _money(plan: Plan) -> Iterator[Fact]:
         )
     if cost.rental_usd is not None:
         origin = "given" if plan.scenario.price_per_gpu_hour is not None else "default"
-        price = f"{USD.show(cost.price_per_gpu_hour or 0)} per GPU-hour ({origin})"
-        hourly = f"{USD.show(cost.rental_usd_per_hour or 0)} an hour at {price}"
-        is_spread = USD.show(cost.rental_usd_p90 or 0) != USD.show(cost.rental_usd)
-        p90 = f"; P90 {USD.show(cost.rental_usd_p90 or 0)}" if is_spread else ""
-        yield Fact("Rent", USD.show(cost.rental_usd), hourly + p90)
+        amounts = cost.rental_usd, cost.rental_usd_p90, cost.rental_usd_per_hour
+        rent, p90, hourly = (if_known(usd, USD.show) for usd in amounts)
+        rate = f"{hourly} an hour at {if_known(cost.price_per_gpu_hour, USD.show)} per GPU-hour"
+        yield Fact("Rent", rent, f"{rate} ({origin})" + (f"; P90 {p90}" if p90 != rent else ""))
     if cost.capex_usd is not None and cost.servers_usd is not None:
-        share = (
-            f"; this run's share {USD.show(cost.owned_usd)}" if cost.owned_usd is not None else ""
-        )
-        yield Fact(
-            "Or buy", USD.show(cost.capex_usd), f"{USD.show(cost.servers_usd)} of it servers{share}"
-        )
+        servers = f"{USD.show(cost.servers_usd)} of it servers"
+        share = if_known(cost.owned_usd, lambda usd: f"; this run's share {USD.show(usd)}")
+        yield Fact("Or buy", USD.show(cost.capex_usd), servers + share)
     if cost.electricity_usd is not None:
         share = (
             f"{SHARE.show(cost.electricity_share)} of the run's cost when owned"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sixnd.units import COUNT, DAYS, FLOPS, SHARE, USD, three_digits
@@ -16,13 +16,12 @@ from sixnd.views.document import (
     Table,
     notes_section,
 )
+from sixnd.views.wording import Show, between, if_known
 
 if TYPE_CHECKING:  # fitting imports SciPy, and each command needs only one of the two
     from sixnd.planner.scale import Comparison, Sizing
     from sixnd.scaling.assessment import Scaling
     from sixnd.scaling.fitting import LawFit
-
-Show = Callable[[float], str]
 
 
 def describe(sizing: Sizing) -> Document:
@@ -66,7 +65,7 @@ def describe_fit(fit: LawFit) -> Document:
         how = f"on the {held.runs} largest, up to {three_digits(held.reach)}x the others' compute"
         facts.insert(2, Fact("Held-out error", SHARE.show(held.mean_error), how))
     constants = [
-        [name, three_digits(value), _range(three_digits, low, high)]
+        [name, three_digits(value), between(low, high, three_digits)]
         for (name, value), low, high in zip(
             vars(law).items(),
             vars(fit.constants_p10).values(),
@@ -79,10 +78,10 @@ def describe_fit(fit: LawFit) -> Document:
             FLOPS.show(best.flops),
             f"{three_digits(best.reach.flops or 1)}x",
             COUNT.show(best.params),
-            _range(COUNT.show, best.params_p10, best.params_p90),
+            between(best.params_p10, best.params_p90, COUNT.show),
             COUNT.show(best.tokens),
-            _shown(_loss, best.loss),
-            _range(_loss, best.loss_p10, best.loss_p90),
+            if_known(best.loss, _loss),
+            between(best.loss_p10, best.loss_p90, _loss),
         ]
         for best in fit.optima
     ]
@@ -98,13 +97,13 @@ def describe_fit(fit: LawFit) -> Document:
 
 def _fitted_sizes(fit: LawFit) -> str:
     params, flops = fit.law.fitted["params"], fit.law.fitted["flops"]
-    return f"{_range(COUNT.show, *params)} parameters, {_range(FLOPS.show, *flops)} FLOPs"
+    return f"{between(*params, COUNT.show)} parameters, {between(*flops, FLOPS.show)} FLOPs"
 
 
 def _headline(sizing: Sizing) -> str:
     best, run = sizing.optimum, sizing.run
     optimum = _model(best.params, best.tokens)
-    if spread := _range(COUNT.show, best.params_p10, best.params_p90):
+    if spread := between(best.params_p10, best.params_p90, COUNT.show):
         optimum = optimum.replace("parameters", f"parameters (P10-P90 {spread})")
     reaching = "" if best.loss is None else f", for a loss of {_loss(best.loss)}"
     if sizing.run_is_optimal:
@@ -118,9 +117,9 @@ def _headline(sizing: Sizing) -> str:
 
 def _verdict(other: Comparison) -> str:
     changes = [
-        _shown(lambda nats: f"{_signed(_loss)(nats)} in loss", other.loss_change),
-        _shown(_signed(DAYS.show), other.days_change),
-        _shown(lambda usd: f"{_signed(USD.show)(usd)} in rent", other.rental_usd_change),
+        if_known(other.loss_change, lambda nats: f"{_signed(_loss)(nats)} in loss"),
+        if_known(other.days_change, _signed(DAYS.show)),
+        if_known(other.rental_usd_change, lambda usd: f"{_signed(USD.show)(usd)} in rent"),
     ]
     return f"On {COUNT.show(other.tokens)} tokens instead: {', '.join(filter(None, changes))}."
 
@@ -148,7 +147,7 @@ def _facts(sizing: Sizing) -> Iterator[Fact]:
     if (pace := sizing.cluster) and run.days is not None:
         speed = f"MFU {SHARE.show(pace.mfu)}, goodput {SHARE.show(pace.goodput)}"
         yield Fact("Cluster", f"{pace.gpus:,} x {pace.gpu_name}", speed)
-        spread = _range(DAYS.show, pace.days_p10, pace.days_p90)
+        spread = between(pace.days_p10, pace.days_p90, DAYS.show)
         yield Fact("Time", DAYS.show(run.days), f"P10-P90 {spread}")
     if run.rental_usd is not None:
         yield Fact("Rent", USD.show(run.rental_usd))
@@ -157,7 +156,7 @@ def _facts(sizing: Sizing) -> Iterator[Fact]:
 
 def _loss_facts(scaling: Scaling) -> Iterator[Fact]:
     if scaling.loss is not None:
-        spread = _range(_loss, scaling.loss_p10, scaling.loss_p90)
+        spread = between(scaling.loss_p10, scaling.loss_p90, _loss)
         remark = f"P10-P90 {spread}" if spread else "nats per token, on this law's own data"
         yield Fact("Loss", _loss(scaling.loss), remark)
 
@@ -184,13 +183,13 @@ def _sizes(sizing: Sizing) -> list[Section]:
             "Tokens/param": three_digits(size.tokens_per_param),
             "Loss": _loss(size.loss),
             "Change": _signed(_loss)(size.loss_penalty),
-            "Extra compute": _shown(SHARE.show, size.compute_overhead),
+            "Extra compute": if_known(size.compute_overhead, SHARE.show),
         }
         for size in sizing.sizes
     ]
     counted = "training and serving" if sizing.serving else "training"
     legend = f"Extra compute: FLOPs of {counted} above the least that reach the row's loss."
-    table = _table(rows, marked_row=len(rows) // 2)
+    table = Table.of(rows, marked_row=len(rows) // 2)
     return [Section("Other sizes, same compute", [table, Paragraph(legend, quiet=True)])]
 
 
@@ -202,13 +201,13 @@ def _lengths(sizing: Sizing) -> list[Section]:
     rows = [
         {
             "Tokens": COUNT.show(length.tokens),
-            "Epochs": _shown(three_digits, length.epochs),
-            "Loss": _shown(_loss, length.loss),
-            "Change": _shown(_signed(_loss), changes.get(length.tokens)),
-            "Time": _shown(DAYS.show, length.days),
-            "Rent": _shown(USD.show, length.rental_usd),
+            "Epochs": if_known(length.epochs, three_digits),
+            "Loss": if_known(length.loss, _loss),
+            "Change": if_known(changes.get(length.tokens), _signed(_loss)),
+            "Time": if_known(length.days, DAYS.show),
+            "Rent": if_known(length.rental_usd, USD.show),
             "Best size": COUNT.show(length.optimal_params),
-            "Its loss": _shown(_loss, length.optimal_loss),
+            "Its loss": if_known(length.optimal_loss, _loss),
         }
         for length in lengths
     ]
@@ -217,7 +216,7 @@ def _lengths(sizing: Sizing) -> list[Section]:
     if sizing.cluster:
         legend += " Time and rent are at the same batch and speed."
     title = f"Other token counts, {COUNT.show(sizing.run.params)} parameters"
-    table = _table(rows, marked_row=lengths.index(sizing.run))
+    table = Table.of(rows, marked_row=lengths.index(sizing.run))
     return [Section(title, [table, Paragraph(legend, quiet=True)])]
 
 
@@ -234,13 +233,9 @@ def _laws(sizing: Sizing) -> Section:
     legend = "Their losses belong to different fits, so they are not compared."
     if sizing.scenario.unique_tokens or sizing.scenario.inference_tokens:
         legend = f"With ample data and no serving. {legend}"
-    return Section("Where the laws disagree", [_table(rows, 0), Paragraph(legend, quiet=True)])
-
-
-def _table(rows: Sequence[Mapping[str, str]], marked_row: int) -> Table:
-    """Without the columns that are empty throughout."""
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    return Table(columns, [[row[name] for name in columns] for row in rows], marked_row=marked_row)
+    return Section(
+        "Where the laws disagree", [Table.of(rows, marked_row=0), Paragraph(legend, quiet=True)]
+    )
 
 
 def _model(params: float, tokens: float) -> str:
@@ -252,13 +247,5 @@ def _loss(nats: float) -> str:
     return f"{nats:.3f}"
 
 
-def _shown(show: Show, value: float | None) -> str:
-    return "" if value is None else show(value)
-
-
 def _signed(show: Show) -> Show:
     return lambda change: ("-" if change < 0 else "+" if change else "") + show(abs(change))
-
-
-def _range(show: Show, low: float | None, high: float | None) -> str:
-    return "" if low is None or high is None else f"{show(low)} to {show(high)}"

@@ -1,13 +1,12 @@
 """The subjects of a plan that lie between and around the steps: failures, site, fabric, cost."""
 
-from collections.abc import Callable
-
 from sixnd.planner.result import Plan
 from sixnd.site.cost import Cost, PriceUsed
 from sixnd.site.fabric import Fabric
 from sixnd.site.power import ORDINARY_RACK_KW
 from sixnd.units import BYTES, COUNT, DAYS, GBPS, HOURS, KW, MWH, SECONDS, SHARE, USD, three_digits
 from sixnd.views.document import Fact, Facts, Paragraph, Part, Section, Table
+from sixnd.views.wording import between, if_known
 
 LOSS_LABELS = {
     "checkpoints": "Saving checkpoints",
@@ -27,13 +26,13 @@ def failure_sections(plan: Plan) -> list[Section]:
         f"{three_digits(model.nodes_in_repair)} in repair on average; "
         f"the job is whole {SHARE.show(model.chance_spares_suffice)} of the time"
     )
-    written = _if_known(model.checkpoint_write_s, lambda s: f"; written in {SECONDS.show(s)}")
-    steps = _if_known(model.checkpoint_interval_steps, lambda count: f"{count:,.0f} steps; ")
+    written = if_known(model.checkpoint_write_s, lambda s: f"; written in {SECONDS.show(s)}")
+    steps = if_known(model.checkpoint_interval_steps, lambda count: f"{count:,.0f} steps; ")
     facts = [
         Fact(
             "A failure every",
             HOURS.show(model.mtbf_hours),
-            _if_known(expected, lambda count: f"{COUNT.show(count)} expected in this run"),
+            if_known(expected, lambda count: f"{COUNT.show(count)} expected in this run"),
         ),
         Fact("Restart", SECONDS.show(model.restart_seconds)),
         Fact(
@@ -72,14 +71,12 @@ def _where_time_goes(plan: Plan) -> list[Part]:
     if model.goodput_is_given:
         parts.append(Paragraph("This goodput replaces the failure model above.", quiet=True))
     elif model.campaign_factor_is_default and model.campaign_factor < 1:
-        parts.append(
-            Paragraph(
-                f"Failures and checkpoints alone leave {SHARE.show(model.failure_goodput)}. "
-                "Published campaigns lost more, to slow servers, evaluation and rollbacks; "
-                "--campaign-factor 100% leaves that out.",
-                quiet=True,
-            )
+        remark = (
+            f"Failures and checkpoints alone leave {SHARE.show(model.failure_goodput)}. "
+            "Published campaigns lost more, to slow servers, evaluation and rollbacks; "
+            "--campaign-factor 100% leaves that out."
         )
+        parts.append(Paragraph(remark, quiet=True))
     return parts
 
 
@@ -89,7 +86,7 @@ def site_sections(plan: Plan) -> list[Section]:
         return [Section("Site", [*map(Paragraph, power.notes)])]
 
     def kw(value: float | None) -> str:
-        return _if_known(value, KW.show)
+        return if_known(value, KW.show)
 
     facts = [
         Fact(
@@ -97,15 +94,15 @@ def site_sections(plan: Plan) -> list[Section]:
             kw(power.facility_kw),
             f"GPUs {kw(power.gpu_kw)}; all computers {kw(power.it_kw)}; PUE {plan.scenario.pue:g}",
         ),
-        Fact("The same as", f"{_if_known(power.homes, COUNT.show)} US homes"),
+        Fact("The same as", f"{if_known(power.homes, COUNT.show)} US homes"),
         Fact(
             "Energy, to pay for",
-            _if_known(power.energy_mwh, MWH.show),
+            if_known(power.energy_mwh, MWH.show),
             f"at a mean of {kw(power.mean_kw)}; {_usd(plan.cost.electricity_usd)}",
         ),
         Fact(
             "Carbon",
-            f"{_if_known(power.carbon_tonnes, COUNT.show)} t CO2e",
+            f"{if_known(power.carbon_tonnes, COUNT.show)} t CO2e",
             f"at {power.carbon_g_per_kwh:g} g/kWh ({power.region or 'given'})",
         ),
         Fact(
@@ -141,7 +138,7 @@ def fabric_sections(plan: Plan) -> list[Section]:
             f"{item.count:,}",
             _usd(item.unit_usd),
             _usd(item.usd),
-            _if_known(item.kw or None, KW.show),
+            if_known(item.kw or None, KW.show),
         )
         for item in fabric.items
     ]
@@ -161,7 +158,7 @@ def _wiring(fabric: Fabric) -> list[Fact]:
             "spine": fabric.spine_switches,
             "core": fabric.core_switches,
         }
-        shape = Fact("Tiers", str(fabric.tiers), f"switches: {_listed(tiers)}")
+        shape = Fact("Tiers", str(fabric.tiers), f"switches: {_counts(tiers)}")
         inner, outer = "leaf to spine", "spine to core"
     else:
         shape = Fact("Groups", f"{fabric.groups:,}", f"{fabric.leaf_switches:,} switches in all")
@@ -171,7 +168,7 @@ def _wiring(fabric: Fabric) -> list[Fact]:
         inner: fabric.leaf_cables,
         outer: fabric.upper_cables,
     }
-    return [shape, Fact("GPUs wired", f"{fabric.endpoints:,}", f"cables: {_listed(cables)}")]
+    return [shape, Fact("GPUs wired", f"{fabric.endpoints:,}", f"cables: {_counts(cables)}")]
 
 
 def cost_sections(plan: Plan) -> list[Section]:
@@ -190,12 +187,12 @@ def _rent(plan: Plan) -> list[Part]:
             _usd(cost.rental_usd),
             f"{cost.billed_gpus:,} with spares, at {_usd(cost.rental_usd_per_hour)} an hour",
         ),
-        Fact("P10 to P90", f"{_usd(cost.rental_usd_p10)} to {_usd(cost.rental_usd_p90)}"),
-        Fact("Storage", _usd(cost.storage_usd), f"{_if_known(cost.storage_tb, COUNT.show)} TB"),
+        Fact("P10 to P90", between(cost.rental_usd_p10, cost.rental_usd_p90, USD.show)),
+        Fact("Storage", _usd(cost.storage_usd), f"{if_known(cost.storage_tb, COUNT.show)} TB"),
         Fact("In all", _usd(cost.total_usd)),
         Fact(
             "Term to reserve",
-            _if_known(cost.reservation_days, DAYS.show),
+            if_known(cost.reservation_days, DAYS.show),
             f"covers P90; {_usd(cost.reservation_usd)} for the GPUs",
         ),
     ]
@@ -223,7 +220,7 @@ def _buy(plan: Plan) -> list[Part]:
         ("Facility", cost.colocation_usd_per_year, "colocation"),
         ("Operations", cost.operations_usd_per_year, "staff and upkeep"),
     )
-    share = _if_known(cost.electricity_share, lambda part: f"{SHARE.show(part)} of that")
+    share = if_known(cost.electricity_share, lambda part: f"{SHARE.show(part)} of that")
     facts += [
         *(Fact(label, f"{_usd(usd)} a year", why) for label, usd, why in yearly if usd is not None),
         Fact(
@@ -257,15 +254,11 @@ def _price_row(price: PriceUsed) -> tuple[str, str, str]:
     return price.label, f"{USD.show(price.usd)} per {price.per}", source
 
 
-def _if_known(value: float | None, show: Callable[[float], str]) -> str:
-    return "" if value is None else show(value)
-
-
 def _usd(value: float | None) -> str:
-    return _if_known(value, USD.show)
+    return if_known(value, USD.show)
 
 
-def _listed(counts: dict[str, int]) -> str:
+def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 

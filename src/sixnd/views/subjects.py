@@ -1,9 +1,8 @@
-"""The subjects of a plan that open on request, and its working."""
+"""The subjects of a plan that open on request."""
 
-from collections.abc import Callable, Sequence
-from textwrap import wrap
+from collections.abc import Callable
 
-from sixnd.planner.result import TOPICS, Plan
+from sixnd.planner.result import Plan
 from sixnd.units import (
     BYTES,
     COUNT,
@@ -20,10 +19,14 @@ from sixnd.units import (
     three_digits,
 )
 from sixnd.views import layouts, site
-from sixnd.views.document import Code, Document, Fact, Facts, Paragraph, Part, Section, Table
+from sixnd.views.document import Document, Fact, Facts, Paragraph, Part, Section, Table
 from sixnd.views.scale import scaling_facts
+from sixnd.views.wording import DASH, between, or_dash
+from sixnd.views.working import assumptions
 
-_LINE_WIDTH = 96
+_NETWORK_NOT_FOLLOWED = (
+    "A given speed does not follow the network. Leave it out to see what each costs in time."
+)
 
 
 def sections_on(subject: str, plan: Plan) -> Document:
@@ -51,11 +54,12 @@ def speed(plan: Plan) -> Document:
             "as PaLM and TorchTitan count",
         ),
         Fact(f"Of the {precision} peak", SHARE.show(speed.mfu_of_precision_peak)),
-        *(
-            [Fact("HFU", SHARE.show(speed.hfu), "with all that is computed, recomputation too")]
-            if speed.hfu
-            else []
-        ),
+    ]
+    if speed.hfu:
+        facts.append(
+            Fact("HFU", SHARE.show(speed.hfu), "with all that is computed, recomputation too")
+        )
+    facts += [
         Fact(
             "Per GPU",
             f"{three_digits(speed.effective_tflops)} TFLOP/s",
@@ -126,8 +130,8 @@ def sizes(plan: Plan) -> Document:
             *map(WHOLE.show, (size.gpus, size.nodes)),
             *map(SHARE.show, (size.mfu, size.goodput)),
             *map(DAYS.show, (size.days, size.days_p90)),
-            _or_dash(KW.show, size.facility_kw),
-            _or_dash(USD.show, size.rental_usd),
+            or_dash(size.facility_kw, KW.show),
+            or_dash(size.rental_usd, USD.show),
         )
         for size in plan.sizes
     ]
@@ -155,13 +159,8 @@ def finish(plan: Plan) -> Document:
         for label, days, day, usd in percentiles
     ]
     if finish.deadline_days and finish.chance_of_deadline is not None:
-        facts.append(
-            Fact(
-                "Chance",
-                f"{finish.chance_of_deadline:.0%}",
-                f"of finishing within {DAYS.show(finish.deadline_days)}",
-            )
-        )
+        in_time = f"of finishing within {DAYS.show(finish.deadline_days)}"
+        facts.append(Fact("Chance", f"{finish.chance_of_deadline:.0%}", in_time))
     return [Section("Finish", [Facts(facts)])]
 
 
@@ -169,16 +168,14 @@ def sensitivity(plan: Plan) -> Document:
     rows = [
         (
             swing.label,
-            f"{swing.low} to {swing.high}",
-            f"{three_digits(swing.days_at_low)} to {three_digits(swing.days_at_high)}",
-            f"{_or_dash(USD.show, swing.rental_usd_at_low)} to "
-            f"{_or_dash(USD.show, swing.rental_usd_at_high)}",
+            f"{swing.low_shown} to {swing.high_shown}",
+            between(swing.days_at_low, swing.days_at_high, three_digits),
+            between(swing.rental_usd_at_low, swing.rental_usd_at_high, USD.show) or DASH,
         )
         for swing in plan.sensitivity
     ]
-    return [
-        Section("What moves the answer most", [Table(("Input", "From, to", "Days", "Rent"), rows)])
-    ]
+    table = Table(("Input", "From, to", "Days", "Rent"), rows)
+    return [Section("What moves the answer most", [table])]
 
 
 def fabric(plan: Plan) -> Document:
@@ -193,8 +190,8 @@ def networks(plan: Plan) -> Document:
             GBPS.show(option.nic_gbps),
             f"{option.oversubscription:g}:1",
             DAYS.show(option.days),
-            _or_dash(USD.show, option.rental_usd),
-            _or_dash(USD.show, option.fabric_usd),
+            or_dash(option.rental_usd, USD.show),
+            or_dash(option.fabric_usd, USD.show),
         )
         for option in plan.networks
     ]
@@ -203,13 +200,7 @@ def networks(plan: Plan) -> Document:
     columns = ("Per GPU", "Oversubscribed", "Time", "Rent", "Fabric to buy")
     parts: list[Part] = [Table(columns, rows, "r", wired.index(own) if own in wired else None)]
     if plan.speed.mean_network_gbps is None:
-        parts.append(
-            Paragraph(
-                "A given speed does not follow the network. Leave it out to see what each costs "
-                "in time.",
-                quiet=True,
-            )
-        )
+        parts.append(Paragraph(_NETWORK_NOT_FOLLOWED, quiet=True))
     else:
         need = (
             f"This layout sends {GBPS.show(plan.speed.mean_network_gbps)} per GPU on average, in "
@@ -221,42 +212,9 @@ def networks(plan: Plan) -> Document:
 
 def scaling(plan: Plan) -> Document:
     if plan.scaling is None:
-        return [
-            Section("Scaling", [Paragraph("Scaling laws describe pre-training, not adapters.")])
-        ]
+        reason = Paragraph("Scaling laws describe pre-training, not adapters.")
+        return [Section("Scaling", [reason])]
     return [Section("Scaling", [scaling_facts(plan.scaling)])]
-
-
-def assumptions(plan: Plan) -> Document:
-    rows = [(each.label, each.shown, each.origin, each.source) for each in plan.assumptions]
-    return [Section("Assumptions", [Table(("Input", "Value", "Origin", "Source"), rows, "lrll")])]
-
-
-def explanation(plan: Plan) -> Document:
-    """Each formula, then its values, then its result."""
-    sections = []
-    for topic in TOPICS:
-        lines = []
-        for step in (each for each in plan.explanation if each.topic == topic):
-            lines += _equation(step.name, (step.formula, step.values, step.shown))
-        sections.append(Section(f"Working: {topic.lower()}", [Code("\n".join(lines))]))
-        if topic == "Speed" and plan.step:
-            sections.append(layouts.step_time(plan.step))
-    return [*sections, *([] if "assumptions" in plan.subjects else assumptions(plan))]
-
-
-def _equation(name: str, sides: Sequence[str]) -> list[str]:
-    lines = [name]
-    for side in dict.fromkeys(sides):
-        if len(lines[-1]) + len(side) + 3 <= _LINE_WIDTH:
-            lines[-1] += f" = {side}"
-        else:
-            lines += wrap(side, _LINE_WIDTH, initial_indent="    = ", subsequent_indent="      ")
-    return lines
-
-
-def _or_dash(show: Callable[[float], str], value: float | None) -> str:
-    return "-" if value is None else show(value)
 
 
 _SUBJECTS: dict[str, Callable[[Plan], Document]] = {

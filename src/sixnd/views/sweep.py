@@ -9,19 +9,19 @@ from typing import Any
 
 from sixnd.planner.result import Plan
 from sixnd.planner.sweeps import Point, Sweep
-from sixnd.scenario.fields import Number
 from sixnd.scenario.inputs import INPUTS
 from sixnd.units import COUNT, KW, SHARE, USD, WHOLE, three_digits
 from sixnd.views.document import Document, Paragraph, Section, Table, notes_section
 from sixnd.views.markdown import as_markdown
 from sixnd.views.plan import broken_limits
+from sixnd.views.wording import DASH, Show, or_dash
 
 
 @dataclass(frozen=True)
 class _Column:
     heading: str
     path: str
-    show: Callable[[float], str]
+    show: Show
     always: bool = False  # else only where the plans differ in it
 
     def of(self, plan: Plan) -> Any:
@@ -40,6 +40,10 @@ _COLUMNS = (
     _Column("Total rent", "cost.rental_usd", USD.show, always=True),
     _Column("Capital", "cost.capex_usd", USD.show),
 )
+_AT_LIST_PRICES = (
+    "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
+    "--price-per-gpu-hour."
+)
 _CSV_PATHS = (
     *("cluster.gpu", "work.model", "work.flops", "cluster.nodes", "cluster.spare_nodes"),
     *(column.path for column in _COLUMNS),
@@ -57,21 +61,15 @@ def describe(sweep: Sweep) -> Document:
     ]
     if {"region", "carbon_intensity"}.intersection(sweep.varied):
         columns.append(_Column("t CO2e", "power.carbon_tonnes", COUNT.show))
-    rows = [[*_labels(point), *_cells(sweep, point, columns)] for point in sweep.points]
+    rows = [[*_labels(point), *_cells(sweep.plan_at(point), columns)] for point in sweep.points]
     headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
     parts: list[Table | Paragraph] = [Table(headings, rows, "l" * len(sweep.varied))]
     if any("price_per_gpu_hour" not in plan.inputs for plan in sweep.plans):
-        parts.append(
-            Paragraph(
-                "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
-                "--price-per-gpu-hour.",
-                quiet=True,
-            )
-        )
+        parts.append(Paragraph(_AT_LIST_PRICES, quiet=True))
     watch = [
         f"{', '.join(_labels(point))}: {warning}"
         for point in sweep.points
-        if (warning := point.error or _warning(sweep.plans[point.plan or 0]))
+        if (warning := _warning(plan) if (plan := sweep.plan_at(point)) else point.error)
     ]
     return [Section("", parts), *notes_section(watch)]
 
@@ -83,11 +81,8 @@ def as_csv(sweep: Sweep) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*sweep.varied, *paths, "error"])
     for point in sweep.points:
-        figures = (
-            [None] * len(paths)
-            if point.plan is None
-            else attrgetter(*paths)(sweep.plans[point.plan])
-        )
+        plan = sweep.plan_at(point)
+        figures = attrgetter(*paths)(plan) if plan else [None] * len(paths)
         writer.writerow(map(_inert, [*point.values.values(), *figures, point.error]))
     return text.getvalue()
 
@@ -105,21 +100,11 @@ def _repeats(path: str, sweep: Sweep) -> bool:
 
 
 def _labels(point: Point) -> list[str]:
-    def label(name: str, value: Any) -> str:
-        input_ = INPUTS[name]
-        if value is None:
-            return "auto"
-        return input_.unit.show(value) if isinstance(input_, Number) else str(value)
-
-    return [label(name, value) for name, value in point.values.items()]
+    return [INPUTS[name].shown(value) for name, value in point.values.items()]
 
 
-def _cells(sweep: Sweep, point: Point, columns: list[_Column]) -> list[str]:
-    values = (None if point.plan is None else each.of(sweep.plans[point.plan]) for each in columns)
-    return [
-        "-" if value is None else each.show(value)
-        for each, value in zip(columns, values, strict=True)
-    ]
+def _cells(plan: Plan | None, columns: list[_Column]) -> list[str]:
+    return [or_dash(each.of(plan), each.show) if plan else DASH for each in columns]
 
 
 def _warning(plan: Plan) -> str | None:

@@ -12,6 +12,7 @@ from sixnd.views.document import (
     Bullets,
     Code,
     Document,
+    Fact,
     Facts,
     Headline,
     Paragraph,
@@ -50,17 +51,16 @@ def as_text(document: Document) -> str:
 
 def _print_part(console: Console, part: Part, indented: bool) -> None:
     if isinstance(part, Facts) and console.width < _NARROW_COLUMNS:
-        part = Bullets(
-            [
-                f"{each.label}: {'; '.join(filter(None, (each.value, each.remark)))}"
-                for each in part.rows
-            ]
-        )
+        part = Bullets([*map(_in_a_line, part.rows)])
     if isinstance(part, Code):
         for line in part.text.splitlines():
             console.print(_text("  " * indented + line), soft_wrap=True)
     else:
         console.print(Padding(_draw(part), _INDENT if indented else 0, expand=False))
+
+
+def _in_a_line(fact: Fact) -> str:
+    return f"{fact.label}: {'; '.join(filter(None, (fact.value, fact.remark)))}"
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -1,9 +1,9 @@
 """The record of the step model on a table of runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from sixnd.evidence.validation import ScoredRun, Summary, Validation
-from sixnd.units import three_digits
+from sixnd.units import counted, spelt, three_digits
 from sixnd.views.document import (
     Document,
     Fact,
@@ -22,15 +22,18 @@ WORST_RUNS = 5
 def describe(result: Validation, every_run: bool = False) -> Document:
     summary = result.summary
     sections = [Section("", [Headline(_headline(result)), Facts(_facts(summary))])]
-    for title, groups in (("GPU", result.by_gpu), ("Framework", result.by_framework)):
+    for title, heading, groups in (
+        ("By GPU", "GPU", result.by_gpu),
+        ("By framework", "Framework", result.by_framework),
+    ):
         if summary.timed_runs and len(groups) > 1:
-            sections.append(Section(f"By {title.replace('F', 'f')}", [grouped(title, groups)]))
+            sections.append(Section(title, [grouped(heading, groups)]))
     if every_run or summary.runs <= LISTED_RUNS or not summary.timed_runs:
-        sections.append(Section("Runs", [_runs(result.runs), _UNITS]))
+        sections.append(Section("Runs", [Table.of([*map(_cells, result.runs)]), _UNITS]))
     else:
         worst = sorted(result.points, key=lambda run: -abs(run.speed_error or 0))[:WORST_RUNS]
         more = Paragraph(f"{_UNITS.text} --all lists every run.", quiet=True)
-        sections.append(Section("Largest misses", [_runs(worst), more]))
+        sections.append(Section("Largest misses", [Table.of([*map(_cells, worst)]), more]))
     return [*sections, *notes_section(result.notes)]
 
 
@@ -61,18 +64,15 @@ def percent(share: float | None, form: str = ".1%") -> str:
 _UNITS = Paragraph("Speeds are tokens/s per GPU. Error is predicted / measured - 1.", quiet=True)
 
 
-def _count(runs: int, kind: str = "") -> str:
-    return f"{runs:,} {kind}{'run' if runs == 1 else 'runs'}"
-
-
 def _headline(result: Validation) -> str:
     summary = result.summary
     if not summary.timed_runs:
-        return f"Predictions for {_count(summary.runs)} in {result.table}, with no speed to score."
+        runs = counted(summary.runs, "run")
+        return f"Predictions for {runs} in {result.table}, with no speed to score."
     where = (
-        f"{_count(summary.timed_runs, 'published ')}, each left out of the fit"
+        f"{counted(summary.timed_runs, 'published run')}, each left out of the fit"
         if result.out_of_fold
-        else f"{_count(summary.timed_runs, 'timed ')} in {result.table}"
+        else f"{counted(summary.timed_runs, 'timed run')} in {result.table}"
     )
     return (
         f"On {where}, the {'calibrated' if result.is_calibrated else 'predicted'} speed is off by "
@@ -82,21 +82,18 @@ def _headline(result: Validation) -> str:
 
 
 def _facts(summary: Summary) -> list[Fact]:
+    sized, failed, ran = (
+        counted(runs, "run") for runs in (summary.memory_runs, summary.oom_runs, summary.ok_runs)
+    )
     figures = [
         ("Dense models", summary.dense_median, "median error in speed"),
         ("Mixtures of experts", summary.moe_median, "median error in speed"),
         ("Inside P10-P90", summary.inside_range, "of the timed runs; a true range holds 80%"),
-        ("Peak memory", summary.memory_median, f"median error on {_count(summary.memory_runs)}"),
-        ("Out of memory", summary.oom_called, f"foreseen, of {_count(summary.oom_runs)}"),
-        ("Fitted in memory", summary.ok_called, f"foreseen, of {_count(summary.ok_runs)}"),
+        ("Peak memory", summary.memory_median, f"median error on {sized}"),
+        ("Out of memory", summary.oom_called, f"foreseen, of {failed}"),
+        ("Fitted in memory", summary.ok_called, f"foreseen, of {ran}"),
     ]
     return [Fact(label, percent(v), remark) for label, v, remark in figures if v is not None]
-
-
-def _runs(runs: Sequence[ScoredRun]) -> Table:
-    rows = [_cells(run) for run in runs]
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    return Table(columns, [[row[name] for name in columns] for row in rows])
 
 
 def _cells(run: ScoredRun) -> dict[str, str]:
@@ -111,5 +108,5 @@ def _cells(run: ScoredRun) -> dict[str, str]:
         "Error": percent(run.speed_error, "+.1%"),
         "Peak GiB": three_digits(predicted.peak_memory_gib),
         "Seen GiB": three_digits(memory) if memory else "",
-        "Fits": ("yes" if predicted.fits else "no") + (", wrongly" if is_wrong else ""),
+        "Fits": spelt(predicted.fits) + (", wrongly" if is_wrong else ""),
     }

@@ -1,11 +1,13 @@
 """A plan as a workbook whose formulas are the plan's own, so that changed inputs flow through."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from xlsxwriter import Workbook
+from xlsxwriter.utility import xl_col_to_name
 
-from sixnd.formula import Figure, depending_on, feeding, recalculate
+from sixnd.formula import Expr, Figure, depending_on, feeding, recalculate
 from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import TOPICS, Plan
 from sixnd.planner.studies import cluster_sizes
@@ -37,8 +39,8 @@ def workbook(result: Plan | PhasedPlan) -> bytes:
     return output.getvalue()
 
 
-def _own_name(figure: Figure) -> str:
-    return figure.name
+def _own_name(figure: Figure, prefix: str = "") -> str:
+    return prefix + figure.name
 
 
 def _single(book: Workbook, plan: Plan) -> None:
@@ -112,22 +114,19 @@ def _trade_off(book: Workbook, plan: Plan, figures: dict[str, Figure]) -> None:
         for size, ratio in zip(sizes, relative, strict=True)
     ]
     for figure in rows:
-        page.text(
-            0, f"{figure.label}, {unit}" if (unit := unit_label(figure.unit)) else figure.label
-        )
+        unit = unit_label(figure.unit)
+        page.text(0, f"{figure.label}, {unit}" if unit else figure.label)
         for column, values in enumerate(columns, 1):
-
-            def cell(each: Figure, letter: str = chr(ord("A") + column)) -> str:
-                return f"{letter}{row_of[each.name] + 1}" if each.name in row_of else each.name
+            cell = partial(_cell_in, column, row_of)
 
             if figure.name == "gpus":
                 formula = f"ROUND(gpus*{values['gpus'] / figure.value!r},0)"
             elif figure is speed:
                 formula = f"{speed.name}*{relative_cells[column - 1]}"
-            elif figure in moved and figure.definition and figure.name != "goodput":
-                formula = figure.definition.in_spreadsheet(cell)
             elif figure.definition and figure.name == "goodput":
-                formula = _scaled_goodput(figure, cell)
+                formula = _scaled_goodput(figure.definition, cell)
+            elif figure.definition and figure in moved:
+                formula = figure.definition.in_spreadsheet(cell)
             else:
                 formula = figure.name
             style = "total" if figure in answers or figure.name == "gpus" else "quiet"
@@ -144,13 +143,19 @@ def _trade_off(book: Workbook, plan: Plan, figures: dict[str, Figure]) -> None:
     )
     chart.set_title({"name": "Days by number of GPUs"})
     chart.set_legend({"none": True})
-    page.add_chart(f"{chr(ord('C') + len(sizes))}{first_row}", chart)
+    page.add_chart(f"{xl_col_to_name(len(sizes) + 2)}{first_row}", chart)
 
 
-def _scaled_goodput(goodput: Figure, cell: Callable[[Figure], str]) -> str:
+def _cell_in(column: int, row_of: Mapping[str, int], figure: Figure) -> str:
+    """The column's own copy of a figure if it has one, else the plan's."""
+    if figure.name not in row_of:
+        return figure.name
+    return f"{xl_col_to_name(column)}{row_of[figure.name] + 1}"
+
+
+def _scaled_goodput(goodput: Expr, cell: Callable[[Figure], str]) -> str:
     """The formula at this size, scaled so that a goodput typed over the plan's carries across."""
-    assert goodput.definition
-    here, planned = (goodput.definition.in_spreadsheet(name) for name in (cell, _own_name))
+    here, planned = (goodput.in_spreadsheet(name) for name in (cell, _own_name))
     return f"MIN(1,goodput*({here})/({planned}))"
 
 
@@ -212,15 +217,14 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
         page.number(4, row.node_hours, HOURS, f"{runs}*{nodes}*{hours}")
         page.number(5, row.gpu_hours, HOURS, f"{runs}*{own}gpu_hours")
         page.number(6, row.runs * plan.schedule.days, DAYS, f"{runs}*{own}days")
-        page.number(
-            7, row.storage_bytes, BYTES, f"{runs}*{own}checkpoint_bytes*{own}checkpoints_kept"
-        )
+        stored = f"{runs}*{own}checkpoint_bytes*{own}checkpoints_kept"
+        page.number(7, row.storage_bytes, BYTES, stored)
         if row.rental_usd is not None:
             page.number(8, row.rental_usd, USD, f"{runs}*{own}rental_usd")
         page.row += 1
 
         detail = Page(book, f"Phase {number}", row.phase, _WIDTHS)
-        _by_topic(detail, plan.figures, TOPICS, lambda figure, own=own: own + figure.name)  # type: ignore[misc]
+        _by_topic(detail, plan.figures, TOPICS, partial(_own_name, prefix=own))
 
     last, totals = page.row, phased.totals
     page.text(0, "Margin")
@@ -237,8 +241,7 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
     }
     for column, (name, unit) in enumerate(summed.items(), 4):
         if (value := getattr(totals, name)) is not None:
-            letter = chr(ord("A") + column)
-            page.number(
-                column, value, unit, f"SUM({letter}{first}:{letter}{last})*(1+margin)", "total"
-            )
+            letter = xl_col_to_name(column)
+            formula = f"SUM({letter}{first}:{letter}{last})*(1+margin)"
+            page.number(column, value, unit, formula, "total")
             page.name_cell(column, name)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from sixnd.planner.result import Plan
-from sixnd.scenario.fields import Choice, Day, Number, Reference
-from sixnd.scenario.inputs import GROUPS, INPUTS, Scenario
+from sixnd.scenario.fields import UNSET, Choice, Day, Reference
+from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
 from sixnd.scenario.plan_file import PlanFile, as_toml
-from sixnd.units import COUNT, DAYS, WHOLE
+from sixnd.units import COUNT, DAYS, WHOLE, spelt
 from sixnd.web.guard import BY_NAME
 
 # All other inputs are folded away under their groups.
@@ -79,7 +79,7 @@ def folded_groups() -> dict[str, list[Field]]:
 def values_used(plan: Plan) -> dict[str, str]:
     """What the plan took for each input, for the form to show where nothing is typed."""
     layout = vars(plan.layout) if plan.layout else {}
-    used = {name: _word(value) for name, value in layout.items()}
+    used = {name: spelt(value) for name, value in layout.items()}
     used |= {step.name: step.shown for step in plan.explanation}
     used |= {assumption.name: assumption.shown for assumption in plan.assumptions}
     used |= {
@@ -96,29 +96,24 @@ def values_used(plan: Plan) -> dict[str, str]:
 def as_typed(scenario: Scenario) -> dict[str, str]:
     """The given inputs as a person would type them, and as a plan file has them."""
     saved = tomllib.loads(as_toml(PlanFile(scenario)))
-    return {name: _word(value) for name, value in saved.items() if name in INPUTS}
-
-
-def _word(value: object) -> str:
-    return ("no", "yes")[value] if isinstance(value, bool) else str(value)
+    return {name: spelt(value) for name, value in saved.items() if name in INPUTS}
 
 
 def _field(name: str) -> Field:
-    input_, declared = INPUTS[name], Scenario.model_fields[name]
-    default, plain = declared.default, Field(name, _LABELS.get(name, input_.label), input_.help)
+    input_, default = INPUTS[name], Scenario.model_fields[name].default
+    plain = Field(name, _LABELS.get(name, input_.label), input_.help)
     if name in BY_NAME:
         catalogue = BY_NAME[name]
         plain = replace(plain, help=catalogue.takes)
         options, default = catalogue.labels(), default and catalogue.find(default)
     elif isinstance(input_, Choice):
         options = {choice: choice for choice in input_.choices}
-    elif declared.annotation in (bool, bool | None):
-        options = {word: word for word in map(_word, (True, False))}
+    elif name in SWITCHES:
+        options = {word: word for word in map(spelt, (True, False))}
     elif isinstance(input_, Day):
         return replace(plain, kind="date")
     else:
-        show = input_.unit.show if isinstance(input_, Number) else str
-        return replace(plain, placeholder="" if default is None else show(default))
+        return replace(plain, placeholder="" if default is None else input_.shown(default))
     if default is None:
-        return replace(plain, options={"": "auto", **options})
-    return replace(plain, options=options, default=_word(default))
+        return replace(plain, options={"": UNSET, **options})
+    return replace(plain, options=options, default=spelt(default))

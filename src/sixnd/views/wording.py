@@ -1,0 +1,30 @@
+"""Figures that may be unknown, and ranges, as every view words them."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+Show: TypeAlias = Callable[[float], str]
+
+DASH = "-"
+
+
+def if_known(value: float | None, show: Show) -> str:
+    return "" if value is None else show(value)
+
+
+def or_dash(value: float | None, show: Show) -> str:
+    return DASH if value is None else show(value)
+
+
+def between(low: float | None, high: float | None, show: Show) -> str:
+    """Both ends in full, or nothing where one is unknown."""
+    return "" if low is None or high is None else f"{show(low)} to {show(high)}"
+
+
+def span(low: float | None, high: float | None, show: Show) -> str:
+    """A range with its unit said once, or nothing where the two ends read the same."""
+    start, end = if_known(low, show), if_known(high, show)
+    if start == end or not (start and end):
+        return ""
+    number, _, unit = start.partition(" ")
+    return f"{number if unit and end.endswith(unit) else start} to {end}"
