@@ -124,6 +124,10 @@ class Worksheet:
         """A figure computed earlier, or an input. Only inputs that are read join the sheet."""
         return self._figures.get(name) or self._add(self._inputs[name])
 
+    def known(self, name: str) -> float | None:
+        """A figure's value, if there is such a figure."""
+        return self[name].value if name in self else None
+
     def enter(
         self, name: str, value: float, unit: Unit, label: str, origin: Origin, source: str = ""
     ) -> Figure:

@@ -56,6 +56,10 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def json_keys(record: Any) -> list[str]:
+    """Of a dataclass, or an instance of one."""
+    return [field.name for field in fields(record) if field.metadata.get("json", True)]
+
+
 def _fields_of(record: Any) -> dict[str, Any]:
-    shown = (field.name for field in fields(record) if field.metadata.get("json", True))
-    return {name: plain(getattr(record, name)) for name in shown}
+    return {name: plain(getattr(record, name)) for name in json_keys(record)}

@@ -102,6 +102,8 @@ def test_the_catalogue_holds_every_reference_figure(reference):
     with (reference / "facts/accelerators.csv").open() as file:
         for row in csv.DictReader(file):
             gpu = catalogue_accelerator(row["id"])
+            row["nic_gbps"] = row["nic_gbit_s"]
+            row |= {f"{name}_tflops": row[name] for name in ("best_matmul_bf16", "best_matmul_fp8")}
             for name in NUMBER_COLUMNS:
                 assert getattr(gpu, name) == (float(row[name]) if row[name] else None)
 

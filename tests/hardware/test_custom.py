@@ -42,7 +42,7 @@ def test_a_change_to_a_known_part_drops_the_figures_it_outdates(read):
         (BASED + "tdp_w = [1]", "tdp_w: expected a number"),
         (BASED + "domain_size = 2.5", "whole number"),
         (BASED + 'topology = "ring"', "not one of switch"),
-        (BASED + "best_matmul_bf16 = 2000", "cannot be above bf16_tflops"),
+        (BASED + "best_matmul_bf16_tflops = 2000", "cannot be above bf16_tflops"),
         (BASED + "server_kw = 2", "less than its 8 GPUs draw"),
         (BASED + "format_version = 2", "Upgrade sixnd"),
         ('based_on = "h1000"', "unknown GPU"),

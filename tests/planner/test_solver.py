@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 import sixnd
 from sixnd import InputError, NoPlanError
+from sixnd.step.predict import TIME_PARTS
 
 JOB = {"model": "llama-3.1-70b", "tokens": "2T", "gpu": "h100"}
 
@@ -253,3 +254,14 @@ def test_offload_at_a_given_speed_needs_the_optimizer_s_bytes_on_the_host():
 
 def test_a_plan_is_a_starting_point_for_another():
     assert sixnd.plan(sixnd.plan(**JOB, mfu=0.4, gpus=64), gpus=128).work.tokens == 2e12
+
+
+def test_a_cluster_far_too_large_for_its_model_is_called_idle():
+    run = {"model": "qwen3-0.6b", "tokens": "1T"}
+    plan = sixnd.plan(**run, gpus=32_768)
+    (idle,) = (note for note in plan.notes[:2] if "mostly idle" in note)
+    longest = max(plan.step.parts_s, key=plan.step.parts_s.get)
+    assert TIME_PARTS[longest].lower() in idle
+    assert "--show sizes" in idle
+    for other in ({"gpus": 64}, {"gpus": 32_768, "mfu": "2%"}):
+        assert "idle" not in " ".join(sixnd.plan(**run, **other).notes)

@@ -142,6 +142,40 @@ def test_openapi_describes_the_scenario_and_its_examples_work(client):
         assert client.post(path, json=example).status_code == 200
 
 
+JSON_TYPES = {"null": type(None), "boolean": bool, "integer": int, "number": int | float}
+JSON_TYPES |= {"string": str, "array": list, "object": dict}
+
+
+def fits(value, schema, schemas):
+    if "$ref" in schema:
+        return fits(value, schemas[schema["$ref"].rpartition("/")[2]], schemas)
+    if "anyOf" in schema:
+        return any(fits(value, each, schemas) for each in schema["anyOf"])
+    if not isinstance(value, JSON_TYPES.get(schema.get("type"), object)):
+        return False
+    if "items" in schema:
+        return all(fits(item, schema["items"], schemas) for item in value)
+    if keys := schema.get("properties"):
+        return value.keys() == keys.keys() and all(fits(value[k], keys[k], schemas) for k in keys)
+    inner = schema.get("additionalProperties")
+    return not inner or all(fits(item, inner, schemas) for item in value.values())
+
+
+def test_each_reply_is_as_openapi_describes_it(client):
+    description = client.get("/openapi.json").json()
+    schemas = description["components"]["schemas"]
+    for path, methods in description["paths"].items():
+        for method, route in methods.items():
+            if "download" in path:
+                continue
+            asked = route.get("requestBody", {}).get("content", {}).get("application/json", {})
+            body = asked.get("example", {}) | ({"show": "all"} if path == "/api/plan" else {})
+            reply = client.request(method, path.format(target="slurm"), json=body or None).json()
+            schema = route["responses"]["200"]["content"]["application/json"]["schema"]
+            assert fits(reply, schema, schemas), path
+            assert not fits(reply | {"format_version": "1"}, schema, schemas), path
+
+
 def test_a_slow_request_holds_up_no_other(address, monkeypatch):
     started, released = threading.Event(), threading.Event()
     sweep_of = api.sweep_of

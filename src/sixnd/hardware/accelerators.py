@@ -11,13 +11,15 @@ from typing import Any
 from sixnd.errors import InputError, quoted
 from sixnd.files import may_open_files
 from sixnd.hardware.catalogue import Price, Server, purchase_prices, rent_of, server_of, table
+from sixnd.records import NOT_IN_JSON
 from sixnd.units import GB, GIB, MIB
 
 WHOLE_COLUMNS = ("year", "domain_size")
 NUMBER_COLUMNS = (
-    *("bf16_tflops", "fp8_tflops", "fp4_tflops", "best_matmul_bf16", "best_matmul_fp8"),
+    *("bf16_tflops", "fp8_tflops", "fp4_tflops"),
+    *("best_matmul_bf16_tflops", "best_matmul_fp8_tflops"),
     *("memory_gb", "driver_memory_mib", "memory_tb_s", "tdp_w"),
-    *("scaleup_gb_s", "single_peer_gb_s", "nic_gbit_s"),
+    *("scaleup_gb_s", "single_peer_gb_s", "nic_gbps"),
 )
 _NOT_PART_OF_A_NAME = {
     *("nvidia", "amd", "intel", "google", "aws", "habana"),
@@ -37,7 +39,7 @@ class Accelerator:
     fp8_tflops: float | None = None
     fp4_tflops: float | None = None
     memory_gb: float  # the label, whose unit varies from part to part
-    memory_in_gib: bool = False
+    memory_in_gib: bool = field(default=False, metadata=NOT_IN_JSON)
     driver_memory_mib: float | None = None
     memory_tb_s: float
     tdp_w: float | None = None
@@ -45,9 +47,9 @@ class Accelerator:
     single_peer_gb_s: float | None = None
     domain_size: int = 8
     topology: str = "switch"
-    nic_gbit_s: float | None = None
-    best_matmul_bf16: float | None = None
-    best_matmul_fp8: float | None = None
+    nic_gbps: float | None = None
+    best_matmul_bf16_tflops: float | None = None
+    best_matmul_fp8_tflops: float | None = None
     provisional: bool = False
     second_hand: tuple[str, ...] = ()
     unverified: tuple[str, ...] = ()
@@ -65,6 +67,10 @@ class Accelerator:
         if self.driver_memory_mib:
             return self.driver_memory_mib * MIB
         return self.memory_gb * (GIB if self.memory_in_gib else GB)
+
+    @property
+    def best_matmul_bf16(self) -> float | None:
+        return self.best_matmul_bf16_tflops
 
     @property
     def peaks_tflops(self) -> dict[str, float]:

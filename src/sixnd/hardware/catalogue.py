@@ -1,10 +1,12 @@
 """The tables in data/, and the servers and dated prices that they hold."""
 
 import csv
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from statistics import median
+
+from sixnd.records import NOT_IN_JSON
 
 PLACEHOLDER = "placeholder"
 
@@ -33,7 +35,7 @@ class Price:
     date: str
     source: str
     placeholder: bool = False
-    own: bool = False  # from the user's hardware file
+    own: bool = field(default=False, metadata=NOT_IN_JSON)  # from the user's hardware file
     low_usd: float | None = None
     high_usd: float | None = None
 

@@ -23,8 +23,7 @@ _NUMBERS: dict[str, tuple[Unit, float, float]] = {
     "bf16_tflops": _TFLOPS,
     "fp8_tflops": _TFLOPS,
     "fp4_tflops": _TFLOPS,
-    "best_matmul_bf16": _TFLOPS,
-    "best_matmul_fp8": _TFLOPS,
+    "best_matmul_bf16_tflops": _TFLOPS,
     "memory_gb": (unit_of("GB"), 1, 1e4),
     "driver_memory_mib": (unit_of("MiB"), 1024, 1e7),
     "memory_tb_s": (unit_of("TB/s"), 0.01, 200),
@@ -32,7 +31,7 @@ _NUMBERS: dict[str, tuple[Unit, float, float]] = {
     "scaleup_gb_s": _GB_S,
     "single_peer_gb_s": _GB_S,
     "domain_size": (WHOLE, 1, 1e6),
-    "nic_gbit_s": (GBPS, 1, 1e5),
+    "nic_gbps": (GBPS, 1, 1e5),
     "gpus_per_node": (WHOLE, 1, 1024),
     "server_kw": (KW, 0.05, 1000),
     "price_per_gpu_hour": (USD, 0, 1e4),
@@ -41,8 +40,8 @@ _NUMBERS: dict[str, tuple[Unit, float, float]] = {
 # A figure of the base part that no longer holds once another is changed.
 _DEPENDS_ON = {
     "driver_memory_mib": "memory_gb",
-    "best_matmul_bf16": "bf16_tflops",
-    "best_matmul_fp8": "fp8_tflops",
+    "best_matmul_bf16_tflops": "bf16_tflops",
+    "best_matmul_fp8_tflops": "fp8_tflops",
 }
 
 
@@ -126,8 +125,7 @@ def _checked(gpu: Accelerator) -> Accelerator:
     if gpu.topology not in TOPOLOGIES:
         raise InputError(f"topology {quoted(gpu.topology)} is not one of {', '.join(TOPOLOGIES)}.")
     for part, whole in (
-        ("best_matmul_bf16", "bf16_tflops"),
-        ("best_matmul_fp8", "fp8_tflops"),
+        ("best_matmul_bf16_tflops", "bf16_tflops"),
         ("single_peer_gb_s", "scaleup_gb_s"),
     ):
         if (getattr(gpu, part) or 0) > (getattr(gpu, whole) or 0):

@@ -42,7 +42,7 @@ def machine_for(
         gpu=gpu,
         gpus_per_node=gpus_per_node,
         domain_size=domain_size or usual_domain,
-        nic_gbps=nic_gbps or gpu.nic_gbit_s or PLACEHOLDER_NIC_GBPS,
+        nic_gbps=nic_gbps or gpu.nic_gbps or PLACEHOLDER_NIC_GBPS,
         memory_bytes=memory_bytes or gpu.memory_bytes,
         usable_memory=usable_memory or 1.0,
         oversubscription=oversubscription or 1.0,
@@ -56,7 +56,7 @@ def hardware_notes(machine: Machine, gpus: int) -> tuple[str, ...]:
         notes.append(f"The {gpu.name} is provisional: its figures are announced, not measured.")
     elif "bf16_tflops" in gpu.unverified:
         notes.append(f"The peak of the {gpu.name}, {gpu.bf16_tflops:,g} TFLOP/s, is unverified.")
-    nic_is_guessed = gpu.nic_gbit_s is None and machine.nic_gbps == PLACEHOLDER_NIC_GBPS
+    nic_is_guessed = gpu.nic_gbps is None and machine.nic_gbps == PLACEHOLDER_NIC_GBPS
     if nic_is_guessed and gpus > machine.gpus_per_node:
         notes.append(
             f"The network is a placeholder of {PLACEHOLDER_NIC_GBPS:g} Gbit/s per GPU; "

@@ -1,11 +1,11 @@
 """The result of `sixnd gpus`: the catalogue, or the parts named, side by side."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from sixnd.errors import InputError
 from sixnd.hardware.accelerators import Accelerator, accelerators, find_accelerator
-from sixnd.records import Record
+from sixnd.records import NOT_IN_JSON, Record
 from sixnd.units import GIB
 
 MAX_COMPARED = 100
@@ -24,7 +24,7 @@ class GpuSummary(Accelerator):
 @dataclass(frozen=True)
 class Gpus(Record):
     gpus: tuple[GpuSummary, ...]
-    whole_catalogue: bool
+    whole_catalogue: bool = field(metadata=NOT_IN_JSON)
 
 
 def gpus(*names: str | Path) -> Gpus:

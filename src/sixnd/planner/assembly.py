@@ -1,11 +1,11 @@
 """A chosen trial, worked out in full into a Plan."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from sixnd.architecture.flops import token_flops
 from sixnd.evidence.neighbours import nearest_runs
 from sixnd.planner.notes import notes_on
-from sixnd.planner.result import ChosenLayout, Cluster, Plan, Question, Schedule, Work
+from sixnd.planner.result import ChosenLayout, Cluster, Plan, Question, Schedule, Work, settings_of
 from sixnd.planner.speed import speed_section
 from sixnd.planner.state import memory_section
 from sixnd.planner.trial import Trial
@@ -26,9 +26,8 @@ def assemble(trial: Trial, solved_for: Question, enough: Trial | None = None) ->
     scenario, machine = setting.scenario, job.machine
     step = None
     if trial.fastest and trial.forecast:
-        step = sped_up(
-            describe(job, trial.fastest.layout, setting.constants), trial.forecast.factor
-        )
+        predicted = describe(job, trial.fastest.layout, setting.constants)
+        step = sped_up(predicted, trial.forecast.factor)
     finish = trial.finish
     cluster = _cluster(trial, gpus_needed(trial, enough))
     sheet.topic = "Memory"
@@ -125,9 +124,7 @@ def _layout(trial: Trial) -> ChosenLayout | None:
         return None
     layout, recipe = trial.fastest.layout, trial.workload.job.recipe
     return ChosenLayout(
-        **{name: value for name, value in asdict(layout).items() if name != "gpus"},
-        dp=layout.dp,
-        micro_batches=layout.micro_batches,
+        **settings_of(layout),
         framework=str(recipe.framework),
         precision=recipe.precision,
         searched=trial.fastest.searched,

@@ -13,7 +13,7 @@ from sixnd.errors import NoPlanError
 from sixnd.hardware.accelerators import catalogue_accelerator
 from sixnd.planner.solver import solve
 from sixnd.scenario.inputs import Scenario
-from sixnd.units import COUNT, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
+from sixnd.units import COUNT, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR, TERA, spelt
 
 Row = dict[str, str]
 
@@ -106,7 +106,7 @@ def _inputs(row: Row) -> dict[str, Any]:
 
 def _assumed_gpus(row: Row) -> int:
     flops = 6 * load_preset(row["model"]).active_params * float(row["tokens"])
-    per_gpu = catalogue_accelerator(row["gpu"]).bf16_tflops * 1e12 * _ASSUMED_MFU
+    per_gpu = catalogue_accelerator(row["gpu"]).bf16_tflops * TERA * _ASSUMED_MFU
     return 1 << round(math.log2(flops / (per_gpu * _ASSUMED_DAYS * SECONDS_PER_DAY)))
 
 
@@ -127,7 +127,7 @@ def _comparison_report(compared: Sequence[Comparison]) -> list[str]:
             COUNT.show(run.predicted),
             f"{COUNT.show(run.p10)} to {COUNT.show(run.p90)}",
             f"{run.predicted / run.published - 1:+.0%}",
-            "yes" if run.inside else "no",
+            spelt(run.inside),
         ]
 
     columns = ["Campaign", "GPUs", "Published", "Predicted", "P10 to P90", "Error", "Inside"]

@@ -11,7 +11,7 @@ from sixnd.planner.state import min_gpus_for_state
 from sixnd.planner.trial import Trial, try_cluster
 from sixnd.planner.workload import Workload
 from sixnd.scenario.layout import MAX_GPUS
-from sixnd.units import SECONDS_PER_DAY
+from sixnd.units import SECONDS_PER_DAY, TERA
 
 # Between two powers of two there are eight sizes; sixteen once a step is eight servers or more.
 _STEPS_PER_DOUBLING = 8
@@ -81,7 +81,7 @@ def doubling_trials(
 ) -> Iterator[Trial]:
     """Ever larger clusters, from one too small for `days` until growing no longer helps."""
     sizes = Sizes.of(setting).doublings(most)
-    peak = setting.machine.gpu.peak_tflops(setting.scenario.precision) * 1e12
+    peak = setting.machine.gpu.peak_tflops(setting.scenario.precision) * TERA
     hopeful = workload.flops / (_HOPEFUL_MFU * peak * days * SECONDS_PER_DAY)
     if not setting.scenario.given_speed:
         hopeful = max(hopeful, min_gpus_for_state(workload))
@@ -154,9 +154,8 @@ def _smallest_below(
 
     if sizes.any_multiple:
         candidates = sizes.between(enough.gpus / 2, enough.gpus - 1)
-        candidates = candidates[
-            bisect_left(candidates, True, key=lambda gpus: bool(meeting(gpus))) :
-        ]
+        first = bisect_left(candidates, True, key=lambda gpus: bool(meeting(gpus)))
+        candidates = candidates[first:]
     else:
         # Layouts make the speed uneven from size to size, so each is tried. No size in between
         # is much more efficient than the powers of two around it.

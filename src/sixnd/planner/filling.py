@@ -16,7 +16,7 @@ from sixnd.planner.result import Plan
 from sixnd.planner.setting import Setting
 from sixnd.planner.trial import Trial, try_cluster
 from sixnd.run.reliability import NO_PROGRESS_GOODPUT
-from sixnd.units import DAYS, SECONDS_PER_DAY
+from sixnd.units import DAYS, SECONDS_PER_DAY, TERA
 
 _FULL_ENOUGH = 0.85  # of the time; work that takes less is held back by memory
 _FIRST_GUESS_MFU = 0.35
@@ -69,7 +69,7 @@ def _is_full(trial: Trial) -> bool:
 
 
 def _first_guess(setting: Setting, gpus: int) -> float:
-    peak_flops = gpus * setting.machine.gpu.bf16_tflops * 1e12 * SECONDS_PER_DAY
+    peak_flops = gpus * setting.machine.gpu.bf16_tflops * TERA * SECONDS_PER_DAY
     return peak_flops * _days(setting, gpus) * (setting.scenario.mfu or _FIRST_GUESS_MFU)
 
 

@@ -1,13 +1,13 @@
 """`layouts`: the ways to spread one job over one cluster, best first."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sixnd.errors import InputError, NoPlanError, flag
 from sixnd.evidence.ranges import Forecast, forecast
 from sixnd.planner.planning import run_of
-from sixnd.planner.result import Plan
+from sixnd.planner.result import LayoutSettings, Plan, settings_of
 from sixnd.planner.setting import Setting
 from sixnd.planner.solver import solve
 from sixnd.planner.workload import Workload
@@ -17,28 +17,14 @@ from sixnd.step.predict import Prediction, describe
 from sixnd.step.ranking import NEAR_TIE, Ranked, Ranking, name_layout, sped_up
 from sixnd.step.remedies import Shortfall, shortfall
 from sixnd.step.search import HEADROOM, search
-from sixnd.units import GIB, SHARE
+from sixnd.units import GIB, SHARE, TERA
 
 DEFAULT_TOP = 10
 MAX_TOP = 10_000
 
 
 @dataclass(frozen=True)
-class RankedLayout:
-    tp: int
-    pp: int
-    vp: int
-    cp: int
-    ep: int
-    etp: int
-    dp: int
-    zero: int
-    shard_size: int
-    micro_batch: int
-    micro_batches: int
-    global_batch: int
-    recompute: str
-    sequence_parallel: bool
+class RankedLayout(LayoutSettings):
     step_s: float
     tokens_per_s_per_gpu: float
     tokens_per_s_per_gpu_p10: float
@@ -114,7 +100,7 @@ def _record(
     step = describe(job, explained, setting.constants) if explained else None
     # The best layout's factor and range serve for all, so a calibration keeps the order.
     expected = forecast(job, explained, setting.calibration) if explained else Forecast(1, 1, 1)
-    mfu_per_token_per_s = workload.size.flops_per_token(job) / (gpu.bf16_tflops * 1e12)
+    mfu_per_token_per_s = workload.size.flops_per_token(job) / (gpu.bf16_tflops * TERA)
     return RankedLayouts(
         model=job.architecture.name,
         gpu=gpu.id,
@@ -134,13 +120,9 @@ def _record(
 
 
 def _row(ranked: Ranked, expected: Forecast, mfu_per_token_per_s: float) -> RankedLayout:
-    settings = asdict(ranked.layout)
-    del settings["gpus"]
     speed = ranked.tokens_per_s_per_gpu * expected.factor
     return RankedLayout(
-        **settings,
-        dp=ranked.layout.dp,
-        micro_batches=ranked.layout.micro_batches,
+        **settings_of(ranked.layout),
         step_s=ranked.step_s / expected.factor,
         tokens_per_s_per_gpu=speed,
         tokens_per_s_per_gpu_p10=speed * expected.p10,

@@ -8,7 +8,7 @@ from sixnd.planner.setting import Setting
 from sixnd.planner.trial import cluster_sheet
 from sixnd.planner.workload import Workload
 from sixnd.scenario.layout import MAX_GPUS
-from sixnd.step.remedies import why_nothing_fits
+from sixnd.step.remedies import shortfall
 from sixnd.units import HOURS_PER_DAY, KW, MW
 
 HORIZON_DAYS = 90  # stands in for a deadline where a cluster must be chosen without one
@@ -49,14 +49,11 @@ def days_that_budget_buys(setting: Setting, gpus: int) -> float:
 
 
 def nothing_fits(setting: Setting, workload: Workload, gpus: int) -> NoPlanError:
-    scenario = setting.scenario
-    return NoPlanError(
-        why_nothing_fits(workload.job, gpus, workload.batch, scenario, setting.constants, scenario)
-    )
+    problem = (workload.job, gpus, workload.batch, setting.pins, setting.constants)
+    return NoPlanError(str(shortfall(*problem, asked=setting.scenario)))
 
 
 def _needed(setting: Setting, gpus: int, name: str, missing: InputError) -> float:
-    sheet = cluster_sheet(setting, gpus)
-    if name not in sheet or not sheet[name].value:
-        raise missing
-    return sheet[name].value
+    if value := cluster_sheet(setting, gpus).known(name):
+        return value
+    raise missing

@@ -8,36 +8,38 @@ from sixnd.hardware.machine import hardware_notes
 from sixnd.planner.result import Plan
 from sixnd.planner.trial import Trial
 from sixnd.scenario.layout import Pins
+from sixnd.step.predict import TIME_PARTS
+from sixnd.step.ranking import lower_first
 from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD
 
 _LITTLE_HEADROOM = 0.05
 _MUCH_ATTENTION = 0.25  # of 6ND
 _SAFE_CHANCE = 0.8
+_MOSTLY_IDLE_MFU = 0.1  # with causal attention
+_COMPUTE_PARTS = ("matmuls", "attention", "memory_bound", "recompute")
 
 
 def notes_on(plan: Plan, enough: Trial | None) -> tuple[str, ...]:
     trial = plan._trial
-    return tuple(
-        dict.fromkeys(
-            (
-                *_broken_limits(plan, enough),
-                *_memory(plan),
-                *_unused(plan),
-                *_chance(plan),
-                *_speed(plan),
-                *trial.setting.calibration.notes,
-                *(trial.forecast.notes if trial.forecast else ()),
-                *plan.reliability.notes,
-                *_defaults(plan),
-                *hardware_notes(plan.job.machine, plan.cluster.gpus),
-                *plan.cost.notes,
-                *plan.job.architecture.notes,
-                *(plan.scaling.notes if plan.scaling else ()),
-                *plan.power.notes,
-                *plan.fabric.notes,
-            )
-        )
+    notes = (
+        *_broken_limits(plan, enough),
+        *_memory(plan),
+        *_idling(plan),
+        *_unused(plan),
+        *_chance(plan),
+        *_speed(plan),
+        *trial.setting.calibration.notes,
+        *(trial.forecast.notes if trial.forecast else ()),
+        *plan.reliability.notes,
+        *_defaults(plan),
+        *hardware_notes(plan.job.machine, plan.cluster.gpus),
+        *plan.cost.notes,
+        *plan.job.architecture.notes,
+        *(plan.scaling.notes if plan.scaling else ()),
+        *plan.power.notes,
+        *plan.fabric.notes,
     )
+    return tuple(dict.fromkeys(notes))
 
 
 def _broken_limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
@@ -46,10 +48,10 @@ def _broken_limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
         return
     if verdict.deadline_days and not verdict.meets_deadline and plan.solved_for == "verdict":
         ways = [f"{enough.gpus:,} GPUs"] if enough and enough.meets(verdict.deadline_days) else []
-        if (verdict.effective_tflops_needed or 0) <= job.machine.gpu.peak_tflops(
-            job.recipe.precision
-        ):
-            ways.append(f"{SHARE.show(verdict.mfu_needed or 0)} MFU on this cluster")
+        peak = job.machine.gpu.peak_tflops(job.recipe.precision)
+        mfu, tflops = verdict.mfu_needed, verdict.effective_tflops_needed
+        if mfu and tflops and tflops <= peak:
+            ways.append(f"{SHARE.show(mfu)} MFU on this cluster")
         deadline = DAYS.show(verdict.deadline_days)
         yield (
             f"To finish in {deadline} takes {', or '.join(ways)}."
@@ -73,10 +75,10 @@ def _broken_limits(plan: Plan, enough: Trial | None) -> Iterator[str]:
 def _chance(plan: Plan) -> Iterator[str]:
     finish = plan.finish
     is_on_time = plan.verdict and plan.verdict.meets_deadline and not finish.confidence
-    chance = finish.chance_of_deadline or 0
-    if is_on_time and chance < _SAFE_CHANCE:
+    deadline, chance = finish.deadline_days, finish.chance_of_deadline
+    if is_on_time and deadline and chance is not None and chance < _SAFE_CHANCE:
         yield (
-            f"The chance of finishing within {DAYS.show(finish.deadline_days or 0)} is "
+            f"The chance of finishing within {DAYS.show(deadline)} is "
             f"{chance:.0%}. --confidence 90% plans for a safer one."
         )
 
@@ -89,9 +91,8 @@ def _unused(plan: Plan) -> Iterator[str]:
         "--method is full": (scenario.method == "full", ("lora_rank", "lora_targets")),
     }
     for reason, (applies, names) in reasons.items():
-        if applies and (
-            given := [flag(name) for name in names if name in scenario.model_fields_set]
-        ):
+        given = [flag(name) for name in names if name in scenario.model_fields_set]
+        if applies and given:
             yield f"Not used, since {reason}: {', '.join(given)}."
 
 
@@ -113,6 +114,19 @@ def _memory(plan: Plan) -> Iterator[str]:
         )
 
 
+def _idling(plan: Plan) -> Iterator[str]:
+    step, cluster = plan.step, plan.cluster
+    if step is None or cluster.nodes == 1 or plan.speed.mfu_causal_attention >= _MOSTLY_IDLE_MFU:
+        return
+    waits = {part: seconds for part, seconds in step.parts_s.items() if part not in _COMPUTE_PARTS}
+    longest = max(waits, key=lambda part: waits[part])
+    yield (
+        f"This cluster is mostly idle; the largest loss, {waits[longest] / step.step_s:.0%} of a "
+        f"step, is {lower_first(TIME_PARTS[longest])}. Try fewer GPUs (--show sizes) or a larger "
+        "--global-batch."
+    )
+
+
 def _speed(plan: Plan) -> Iterator[str]:
     scenario, work = plan.scenario, plan.work
     if not scenario.given_speed:
@@ -121,9 +135,8 @@ def _speed(plan: Plan) -> Iterator[str]:
         yield doubt
     if work.attention_flops > _MUCH_ATTENTION * work.flops:
         yield (
-            f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. With "
-            "it, "
-            f"your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
+            f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. "
+            f"With it, your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
         )
 
 

@@ -1,7 +1,7 @@
 """The Plan: an immutable answer, from which every view is drawn."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
 from sixnd.evidence.published import PublishedRun
@@ -89,7 +89,9 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class ChosenLayout:
+class LayoutSettings:
+    """A layout as results give it."""
+
     tp: int
     pp: int
     vp: int
@@ -104,6 +106,14 @@ class ChosenLayout:
     global_batch: int
     recompute: str
     sequence_parallel: bool
+
+
+def settings_of(layout: Layout) -> dict[str, Any]:
+    return {each.name: getattr(layout, each.name) for each in fields(LayoutSettings)}
+
+
+@dataclass(frozen=True)
+class ChosenLayout(LayoutSettings):
     framework: str
     precision: str
     searched: int

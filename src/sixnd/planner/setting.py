@@ -104,9 +104,8 @@ class Setting:
                 f"{COUNT.show(MAX_TOKENS)}. Check the units of the other inputs."
             )
         sequences = scenario.global_batch or _default_batch(tokens, job.seq_len)
-        workload = Workload(
-            size, job, tokens, origin, Batch(sequences, bool(scenario.global_batch))
-        )
+        batch = Batch(sequences, exact=bool(scenario.global_batch))
+        workload = Workload(size, job, tokens, origin, batch)
         self._refuse_disagreement(workload)
         return workload
 

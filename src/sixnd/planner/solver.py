@@ -23,6 +23,7 @@ from sixnd.scenario.layout import MAX_GPUS
 from sixnd.units import DAYS, MW
 
 _HALVINGS_FOR_BUDGET = 3
+_AT_ONCE_DAYS = 1e-9  # a deadline that nothing meets, so the fastest cluster is chosen
 
 
 def solve(scenario: Scenario, logged: Scenario | None = None) -> Plan:
@@ -84,9 +85,10 @@ def _for_deadline(setting: Setting, workload: Workload, days: float) -> Plan:
 def _without_deadline(setting: Setting, workload: Workload) -> Plan:
     """All that a power cap allows; else a table of sizes, around one that takes a season."""
     most, is_capped = most_gpus_for_power(setting), bool(setting.scenario.power_mw)
-    chosen = (
-        fewest_gpus(setting, workload, 1e-9, most) if is_capped else _seasonal(setting, workload)
-    )
+    if is_capped:
+        chosen = fewest_gpus(setting, workload, _AT_ONCE_DAYS, most)
+    else:
+        chosen = _seasonal(setting, workload)
     if chosen is None:
         raise nothing_fits(setting, workload, _roomy_cluster(setting, workload, most))
     chosen = _within_budget(chosen)
@@ -111,9 +113,9 @@ def _within_budget(trial: Trial) -> Trial:
     if trial.meets(days_that_budget_buys(setting, trial.gpus)):
         return trial
     for gpus in Sizes.of(setting).doublings(trial.gpus)[-2::-1][:_HALVINGS_FOR_BUDGET]:
-        smaller = (
-            try_cluster(setting, workload, gpus) if gpus >= min_gpus_for_state(workload) else None
-        )
+        if gpus < min_gpus_for_state(workload):
+            break
+        smaller = try_cluster(setting, workload, gpus)
         if smaller and smaller.meets(days_that_budget_buys(setting, gpus)):
             return smaller
     return trial

@@ -9,9 +9,8 @@ from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.work import TFLOPS, TOKENS_PER_S
 from sixnd.step.job import Job
 from sixnd.step.predict import Prediction
-from sixnd.units import SHARE, unit_of
+from sixnd.units import GB, SHARE, TERA, unit_of
 
-_TERA = 1e12
 _PFLOPS = unit_of("PFLOP/s")
 
 
@@ -62,13 +61,13 @@ def enter_speed(
         )
     if "tokens_per_s_per_gpu" in sheet:
         tflops = sheet.derive(
-            "effective_tflops", per_token * sheet["tokens_per_s_per_gpu"] / _TERA, TFLOPS, label
+            "effective_tflops", per_token * sheet["tokens_per_s_per_gpu"] / TERA, TFLOPS, label
         )
     else:
         if "mfu" in sheet:
             sheet.derive("effective_tflops", sheet["mfu"] * peak, TFLOPS, label)
         tflops = sheet["effective_tflops"]
-        sheet.derive("tokens_per_s_per_gpu", tflops * _TERA / per_token, TOKENS_PER_S, rate_label)
+        sheet.derive("tokens_per_s_per_gpu", tflops * TERA / per_token, TOKENS_PER_S, rate_label)
     if "mfu" not in sheet:
         sheet.derive("mfu", tflops / peak, SHARE, "MFU")
     sheet.derive(
@@ -104,7 +103,7 @@ def speed_section(
         mfu_full_attention=mfu + mfu_per_flop * flops.full_attention,
         mfu_of_precision_peak=mfu * gpu.bf16_tflops / gpu.peak_tflops(job.recipe.precision),
         hfu=mfu_per_flop * step.hardware_flops_per_token if step else None,
-        mean_network_gbps=step.scale_out_bytes * 8 / 1e9 / step.step_s if step else None,
+        mean_network_gbps=step.scale_out_bytes * 8 / GB / step.step_s if step else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sixnd.formula import Worksheet, ceil
+from sixnd.formula import Figure, Worksheet, ceil
 from sixnd.planner.workload import Workload, enter_work
 from sixnd.step.adapters import frozen_bytes_per_param
 from sixnd.step.job import Job
@@ -82,24 +82,18 @@ def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memor
 
 def _enter_state(sheet: Worksheet, job: Job) -> None:
     recipe, machine, trained = job.recipe, job.machine, sheet["trainable_params"]
-    each, source = bytes_per_param(recipe), f"mixed-precision Adam in {recipe.framework}"
-    weight = sheet.enter("bytes_per_weight", each.weights, _PER_PARAM, "Weights", "default", source)
-    gradient = sheet.enter(
-        "bytes_per_gradient", each.gradients, _PER_PARAM, "Gradients", "default", source
-    )
-    moments = sheet.enter(
-        "bytes_per_optimizer", each.optimizer, _PER_PARAM, "Optimizer", "default", source
-    )
+    each, adam = bytes_per_param(recipe), f"mixed-precision Adam in {recipe.framework}"
+
+    def bytes_per(name: str, size: float, label: str, source: str = adam) -> Figure:
+        return sheet.enter(f"bytes_per_{name}", size, _PER_PARAM, label, "default", source)
+
+    weight = bytes_per("weight", each.weights, "Weights")
+    gradient = bytes_per("gradient", each.gradients, "Gradients")
+    moments = bytes_per("optimizer", each.optimizer, "Optimizer")
     all_weights = trained * weight
     if recipe.method != "full":
-        frozen = sheet.enter(
-            "bytes_per_frozen_weight",
-            frozen_bytes_per_param(recipe),
-            _PER_PARAM,
-            "Frozen weights",
-            "default",
-            recipe.method,
-        )
+        size = frozen_bytes_per_param(recipe)
+        frozen = bytes_per("frozen_weight", size, "Frozen weights", recipe.method)
         all_weights += sheet["params"] * frozen
     weights = sheet.derive("weights_bytes", all_weights, BYTES, "Weights")
     gradients = sheet.derive("gradients_bytes", trained * gradient, BYTES, "Gradients")

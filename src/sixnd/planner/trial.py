@@ -14,7 +14,17 @@ from sixnd.run.spares import spares
 from sixnd.scenario.fields import UNSOURCED
 from sixnd.site.cost import hourly_rent
 from sixnd.site.power import peak_power
-from sixnd.units import COUNT, DAYS, HOURS_PER_DAY, SECONDS, SECONDS_PER_DAY, SHARE, WHOLE, unit_of
+from sixnd.units import (
+    COUNT,
+    DAYS,
+    HOURS_PER_DAY,
+    SECONDS,
+    SECONDS_PER_DAY,
+    SHARE,
+    TERA,
+    WHOLE,
+    unit_of,
+)
 
 FLOAT_NOISE = 1e-13  # relative; so that a result that is fed back still meets its limit
 
@@ -107,7 +117,7 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
     failures = reliability(sheet, scenario)
 
     sheet.topic = "Schedule"
-    flops_per_day = sheet["gpus"] * tflops * 1e12 * SECONDS_PER_DAY
+    flops_per_day = sheet["gpus"] * tflops * TERA * SECONDS_PER_DAY
     training = sheet.derive(
         "training_days", sheet["flops"] / flops_per_day, DAYS, "Time inside steps"
     )

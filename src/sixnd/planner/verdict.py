@@ -26,13 +26,10 @@ def verdict_on(trial: Trial) -> Verdict | None:
     if not (scenario.days or scenario.budget or cap_kw):
         return None
 
-    def value(name: str) -> float | None:
-        return sheet[name].value if name in sheet else None
-
-    hourly_usd = value("rental_usd_per_hour")
+    hourly_usd = sheet.known("rental_usd_per_hour")
     margin_days = _margin(scenario.days, days)
     margin_usd = _margin(scenario.budget, hourly_usd and hourly_usd * days * HOURS_PER_DAY)
-    margin_kw = _margin(cap_kw, value("facility_kw"))
+    margin_kw = _margin(cap_kw, sheet.known("facility_kw"))
     speed_up = scenario.days and days / scenario.days
     return Verdict(
         holds=all((margin or 0) >= 0 for margin in (margin_days, margin_usd, margin_kw)),

@@ -1,7 +1,7 @@
 """When the run may finish: a seeded simulation of the speed's error, failures and luck."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache
 from statistics import NormalDist
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sixnd.formula import Worksheet
+from sixnd.records import NOT_IN_JSON
 from sixnd.run import campaign
 from sixnd.run.checkpoints import MAX_EXPONENT
 from sixnd.run.reliability import Reliability
@@ -29,7 +30,7 @@ class Finish:
     days_p10: float
     days_p50: float
     days_p90: float
-    days_mean: float
+    days_mean: float = field(metadata=NOT_IN_JSON)  # of the samples: a check on the formula
     deadline_days: float | None
     chance_of_deadline: float | None
     confidence: float | None
@@ -148,10 +149,8 @@ def _luck(training_days: Floats, reliability: Reliability, random: np.random.Gen
     negative binomial. Each costs the time up to its failure and a recovery, which can fail too;
     their sum is drawn from a gamma distribution with the exact mean and variance.
     """
-    mtbf_s, interval_s = (
-        reliability.mtbf_hours * SECONDS_PER_HOUR,
-        reliability.checkpoint_interval_s,
-    )
+    mtbf_s = reliability.mtbf_hours * SECONDS_PER_HOUR
+    interval_s = reliability.checkpoint_interval_s
     stretch = min((interval_s + reliability.checkpoint_seconds) / mtbf_s, MAX_EXPONENT)
     recovery = min(reliability.recovery_s / mtbf_s, MAX_EXPONENT)
     odds = math.expm1(stretch)

@@ -40,7 +40,7 @@ class Reliability:
     failure_goodput: float  # after checkpoints and failures alone
     planned_pauses: float
     campaign_factor: float
-    campaign_factor_is_default: bool
+    campaign_factor_is_default: bool = field(metadata=NOT_IN_JSON)
     lost_shares: dict[str, float]  # of calendar time, by cause; they add up to 1 - goodput
     nodes_in_repair: float
     chance_spares_suffice: float
@@ -68,12 +68,11 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         goodput, pauses, campaign = _goodput(sheet, inputs, surviving)
         cycle = (mtbf.value, stall.value, recovery.value, interval.value)
         lost = _lost_shares(surviving.value, pauses, campaign, *cycle)
-        notes = _failure_notes(mtbf_hours, surviving.value) or _campaign_notes(
-            sheet, inputs, campaign
-        )
+        grave = _failure_notes(mtbf_hours, surviving.value)
+        notes = grave or _campaign_notes(sheet, inputs, campaign)
 
     in_repair = mean_in_repair(sheet).value
-    step_s = _value(sheet, "step_seconds")
+    step_s = sheet.known("step_seconds")
     return Reliability(
         goodput=goodput,
         goodput_is_given=is_given,
@@ -83,7 +82,7 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         checkpoint_bytes=size.value,
         checkpoint_mode=inputs.checkpoint_mode if inputs.checkpoint_seconds is None else None,
         checkpoint_seconds=stall.value,
-        checkpoint_write_s=_value(sheet, "checkpoint_write_s"),
+        checkpoint_write_s=sheet.known("checkpoint_write_s"),
         checkpoint_interval_s=interval.value,
         checkpoint_interval_steps=max(1, round(interval.value / step_s)) if step_s else None,
         young_daly_interval_s=sheet["young_daly_interval_s"].value,
@@ -149,10 +148,6 @@ def _lost_shares(
         "planned_pauses": pauses,
         "campaign": 1 - pauses - running,
     }
-
-
-def _value(sheet: Worksheet, name: str) -> float | None:
-    return sheet[name].value if name in sheet else None
 
 
 def _failure_notes(mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """What a scaling law says about one run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from sixnd.records import NOT_IN_JSON
 from sixnd.scaling.batch import critical_batch_tokens, wasted_tokens
 from sixnd.scaling.estimate import loss_range, p10_and_p90
 from sixnd.scaling.forms import Law, Reach, SizeRule, training_flops
@@ -40,7 +41,7 @@ class Scaling:
     reach: Reach
     critical_batch_tokens: float
     wasted_tokens: float
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)
 
 
 def assess(

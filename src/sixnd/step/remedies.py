@@ -65,13 +65,6 @@ class Shortfall:
         return "\n".join([self.reason, "Each of these would do, the cheapest first:", *lines])
 
 
-def why_nothing_fits(
-    job: Job, gpus: int, batch: Batch, pins: Pins, constants: Constants, asked: Recipe | None = None
-) -> str:
-    """The message for a search without a best layout."""
-    return str(shortfall(job, gpus, batch, pins, constants, asked))
-
-
 def shortfall(
     job: Job, gpus: int, batch: Batch, pins: Pins, constants: Constants, asked: Recipe | None = None
 ) -> Shortfall:
@@ -127,10 +120,8 @@ class _Problem:
         try:
             asked = self.asked.model_copy(update=among(Recipe))
             recipe = settle(asked, job.machine.gpu, job.architecture)
-            job, pins = (
-                replace(job, seq_len=seq_len, recipe=recipe),
-                self.pins.model_copy(update=among(Pins)),
-            )
+            job = replace(job, seq_len=seq_len, recipe=recipe)
+            pins = self.pins.model_copy(update=among(Pins))
             ranking = search(job, changes.get("gpus", self.gpus), batch, pins, self.constants)
         except InputError:
             return None

@@ -6,18 +6,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
+from sixnd.architecture.summary import ModelSummary, PresetList
 from sixnd.errors import InputError, quoted
-from sixnd.hardware.accelerators import catalogue_accelerator
-from sixnd.hardware.summary import gpus
-from sixnd.launchers.exporting import export
-from sixnd.planner.layouts import DEFAULT_TOP, layouts
+from sixnd.hardware.summary import Gpus, gpus
+from sixnd.launchers.exporting import Export, export
+from sixnd.planner.layouts import DEFAULT_TOP, RankedLayouts, layouts
 from sixnd.planner.model import MODEL_INPUTS, model
+from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.planning import SUBJECTS, plan_of, run_of, subjects_in
-from sixnd.planner.scale import scale
-from sixnd.planner.sweeps import combinations, sweep_of
+from sixnd.planner.result import Plan
+from sixnd.planner.scale import Sizing, scale
+from sixnd.planner.sweeps import Sweep, combinations, sweep_of
 from sixnd.views.outputs import FORMS
 from sixnd.web.guard import MAX_LAYOUTS, MAX_SWEEP_POINTS, check_references, checked_plan_file
-from sixnd.web.openapi import taking
+from sixnd.web.openapi import replies, taking
 from sixnd.web.protocol import Body, Options, as_file, as_json, read
 
 # The handlers are not async, so each runs in a thread and a slow one holds up no other.
@@ -59,7 +61,7 @@ class ScaleOptions(RunOptions):
     compare_tokens: float | str | list[float | str] = Field([], description="Other token counts")
 
 
-@router.post("/plan", name="plan", **taking(PlanOptions))
+@router.post("/plan", name="plan", **taking(PlanOptions, Plan | PhasedPlan))
 def post_plan(body: Body) -> Response:
     """How many GPUs, for how long, at what cost: the JSON of `sixnd plan --json`."""
     asked = read(body, PlanOptions)
@@ -67,7 +69,7 @@ def post_plan(body: Body) -> Response:
     return as_json(plan_of(checked_plan_file(asked.inputs), asked.phase_name, subjects))
 
 
-@router.post("/sweep", name="sweep", **taking(SweepOptions, vary={"gpu": ["h100", "b200"]}))
+@router.post("/sweep", name="sweep", **taking(SweepOptions, Sweep, vary={"gpu": ["h100", "b200"]}))
 def post_sweep(body: Body) -> Response:
     """Plans side by side: the JSON of `sixnd sweep --json`."""
     asked = read(body, SweepOptions)
@@ -78,7 +80,7 @@ def post_sweep(body: Body) -> Response:
     return as_json(sweep_of(base, changes))
 
 
-@router.post("/layouts", name="layouts", **taking(LayoutOptions))
+@router.post("/layouts", name="layouts", **taking(LayoutOptions, RankedLayouts))
 def post_layouts(body: Body) -> Response:
     """The parallel layouts of a job, best first: the JSON of `sixnd layouts --json`."""
     asked = read(body, LayoutOptions)
@@ -86,7 +88,7 @@ def post_layouts(body: Body) -> Response:
     return as_json(layouts(asked.inputs, phase=asked.phase_name, top=asked.top))
 
 
-@router.post("/scale", name="scale", **taking(ScaleOptions))
+@router.post("/scale", name="scale", **taking(ScaleOptions, Sizing))
 def post_scale(body: Body) -> Response:
     """The best model size and token count for a budget: the JSON of `sixnd scale --json`."""
     asked = read(body, ScaleOptions)
@@ -94,7 +96,9 @@ def post_scale(body: Body) -> Response:
     return as_json(scale(asked.inputs, phase=asked.phase_name, compare_tokens=asked.compare_tokens))
 
 
-@router.post("/download/{form}", name="download", **taking(RunOptions))
+@router.post(
+    "/download/{form}", name="download", response_class=Response, **taking(RunOptions, None)
+)
 def post_download(form: str, body: Body) -> Response:
     """The plan as a file, as `sixnd plan -o` writes it. `form` is html, md, xlsx, toml or json."""
     ending, asked = f".{form}", read(body, RunOptions)
@@ -106,7 +110,7 @@ def post_download(form: str, body: Body) -> Response:
     return as_file(f"plan{ending}", FORMS[ending](result, Path()), media_type)
 
 
-@router.post("/export/{target}", name="export", **taking(RunOptions))
+@router.post("/export/{target}", name="export", **taking(RunOptions, Export))
 def post_export(target: str, body: Body) -> Response:
     """A launch file for megatron, torchtitan, deepspeed or slurm: `sixnd export --json`."""
     asked = read(body, RunOptions)
@@ -114,7 +118,7 @@ def post_export(target: str, body: Body) -> Response:
     return as_json(export(target, asked.inputs, phase=asked.phase_name))
 
 
-@router.post("/model", name="model", **taking(None))
+@router.post("/model", name="model", **taking(None, ModelSummary | PresetList))
 def post_model(body: Body) -> Response:
     """The shape, parameters and FLOPs of a model: the JSON of `sixnd model --json`."""
     inputs = checked_plan_file(read(body, Options).inputs).scenario.given()
@@ -123,14 +127,13 @@ def post_model(body: Body) -> Response:
     return as_json(model(**inputs))
 
 
-@router.get("/model", name="presets")
+@router.get("/model", name="presets", responses=replies(PresetList))
 def get_presets() -> Response:
     """The models that are known by name: the JSON of `sixnd model --json`."""
     return as_json(model())
 
 
-@router.get("/gpus", name="gpus")
+@router.get("/gpus", name="gpus", responses=replies(Gpus))
 def get_gpus(name: Annotated[list[str] | None, Query()] = None) -> Response:
     """The catalogue, or the accelerators named: the JSON of `sixnd gpus --json`."""
-    parts = [catalogue_accelerator(each) for typed in name or () for each in typed.split(",")]
-    return as_json(gpus(*(part.id for part in parts)))  # an id is never taken for a file
+    return as_json(gpus(*(each for typed in name or () for each in typed.split(","))))

@@ -2,12 +2,22 @@
 
 from typing import Any
 
+from sixnd.architecture.summary import ModelSummary, PresetList
+from sixnd.hardware.summary import Gpus
+from sixnd.launchers.exporting import Export
+from sixnd.planner.layouts import RankedLayouts
 from sixnd.planner.model import MODEL_INPUTS
+from sixnd.planner.phases import PhasedPlan
+from sixnd.planner.result import Plan
+from sixnd.planner.scale import Sizing
+from sixnd.planner.sweeps import Sweep
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.web.guard import BY_NAME, MAX_PHASES
 from sixnd.web.protocol import BAD_INPUT, NO_PLAN, TOO_LARGE, Options
+from sixnd.web.schemas import named, object_schema, schema_of
 
+_RESULTS = (Plan, PhasedPlan, Sweep, RankedLayouts, Sizing, Export, ModelSummary, PresetList, Gpus)
 _EXAMPLE = {"model": "llama-3.1-70b", "tokens": "15T", "gpu": "h100", "days": 60}
 _FAILURES = {
     BAD_INPUT: "Bad input; `field` names the input at fault",
@@ -21,22 +31,24 @@ _FAILURE = {
 }
 
 
-def taking(options: type[Options] | None, **example: Any) -> dict[str, Any]:
+def replies(result: Any) -> dict[int | str, dict[str, Any]]:
+    """The reply that holds a result of this type; with None, a file."""
+    content = {"application/json": {"schema": schema_of(result)}} if result else {"*/*": {}}
+    return {200: {"description": "The result", "content": content}}
+
+
+def taking(options: type[Options] | None, result: Any, **example: Any) -> dict[str, Any]:
     """A route's settings for a body of a scenario and `options`; with None, of a model alone."""
-    schema = _named("Model")
+    schema = named("Model")
     if options:
         own = {"properties": options.model_json_schema()["properties"]}
-        schema, example = {"allOf": [_named("PlanFile"), own]}, _EXAMPLE | example
+        schema, example = {"allOf": [named("PlanFile"), own]}, _EXAMPLE | example
     body = {"schema": schema, "example": example or {"model": _EXAMPLE["model"]}}
+    failure = {"application/json": {"schema": named("Failure")}}
+    failures = {code: {"description": why, "content": failure} for code, why in _FAILURES.items()}
     return {
         "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": body}}},
-        "responses": {
-            status: {
-                "description": meaning,
-                "content": {"application/json": {"schema": _named("Failure")}},
-            }
-            for status, meaning in _FAILURES.items()
-        },
+        "responses": {**replies(result), **failures},
     }
 
 
@@ -46,23 +58,20 @@ def with_schemas(description: dict[str, Any]) -> dict[str, Any]:
         for name, schema in Scenario.model_json_schema()["properties"].items()
         if name in BY_NAME or not isinstance(INPUTS[name], Reference)
     }
-    phase = {"allOf": [_named("Scenario"), {"properties": {"runs": {"type": "integer"}}}]}
+    phase = {"allOf": [named("Scenario"), {"properties": {"runs": {"type": "integer"}}}]}
     in_phases = {
         "phases": {"type": "array", "items": phase, "maxItems": MAX_PHASES},
         "margin": {"type": ["number", "string"], "description": "Share added on top of the phases"},
     }
     description.setdefault("components", {}).setdefault("schemas", {}).update(
+        {result.__name__: object_schema(result) for result in _RESULTS},
         Scenario={
             "type": "object",
             "description": Scenario.__doc__,
             "properties": {name: inputs[name] for name in INPUTS if name in inputs},
         },
-        PlanFile={"allOf": [_named("Scenario"), {"properties": in_phases}]},
+        PlanFile={"allOf": [named("Scenario"), {"properties": in_phases}]},
         Model={"type": "object", "properties": {name: inputs[name] for name in MODEL_INPUTS}},
         Failure=_FAILURE,
     )
     return description
-
-
-def _named(schema: str) -> dict[str, Any]:
-    return {"$ref": f"#/components/schemas/{schema}"}
