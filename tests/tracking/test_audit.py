@@ -155,7 +155,7 @@ def test_one_node_has_no_network_to_test(cli):
 
 def test_the_probe_without_torch(cli, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "torch", None)
-    outcome = cli(["audit", "--probe", "--out", tmp_path / "probe.json"])
+    outcome = cli(["audit", "--probe", "--output", tmp_path / "probe.json"])
     assert outcome.status == 2
     assert "pip install 'sixnd[probe]'" in outcome.err
     assert not list(tmp_path.iterdir())
@@ -172,3 +172,10 @@ def test_the_probe_without_torch(cli, monkeypatch, tmp_path):
 def test_products_that_share_a_name(tmp_path, name, total_mib, inputs, status):
     report = audit(saved(tmp_path, f"{name}, {total_mib} MiB\n" * 4), **inputs)
     assert [each.status for each in report.findings if each.check == "Memory"] == [status]
+
+
+def test_the_probe_does_not_overwrite_a_diagnostic(cli, tmp_path):
+    file = saved(tmp_path, nccl(480))
+    outcome = cli(["audit", file, "--probe", "--output", file])
+    assert (outcome.status, file.read_text()) == (2, nccl(480))
+    assert "is an input" in outcome.err

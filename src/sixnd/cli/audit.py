@@ -3,11 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
-from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
+from sixnd.cli.options import AsJson, PhaseName, output_option, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
 from sixnd.scenario.work import ClusterInputs
-from sixnd.tracking.auditor import audit
+from sixnd.tracking.auditor import audit_files
 from sixnd.views.audit import describe
 
 PROBE_FILE = Path("sixnd-probe.json")
@@ -22,15 +22,15 @@ _INPUTS = (
 def command(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Diagnostics; - is standard input"),
+        typer.Argument(metavar="FILE", help="Diagnostics; - is standard input"),
     ] = None,
     plan: PlanOption = None,
     phase: PhaseName = None,
     probe: Annotated[
         bool, typer.Option("--probe", help="Measure this machine's first GPU, through torch")
     ] = False,
-    out: Annotated[
-        Path | None, typer.Option(help=f"Where --probe saves its result (default {PROBE_FILE})")
+    output: Annotated[
+        Path | None, output_option(f"Where --probe saves its result (default {PROBE_FILE})")
     ] = None,
     as_json: AsJson = False,
     **inputs: Any,
@@ -41,14 +41,9 @@ def command(
 
     sixnd audit gpus.csv all-reduce.txt --gpu h100 --nic-gbps 400
     """
+    output = output or (PROBE_FILE if probe else None)
     with progress_bar() as progress:
-        report = audit(
-            *files or (),
-            plan=plan,
-            phase=phase,
-            probe=probe,
-            out=out or (PROBE_FILE if probe else None),
-            progress=progress,
-            **typed(inputs),
+        report = audit_files(
+            files or (), plan, phase, typed(inputs), probe=probe, output=output, progress=progress
         )
     emit(report, describe, as_json)

@@ -14,7 +14,8 @@ from sixnd.views.document import one_line
 SHOWN_FROM_BYTES = 5 * 10**6
 
 PlanOption = Annotated[
-    Path | None, typer.Option("--plan", help="A plan file to hold the measurements against")
+    Path | None,
+    typer.Option("--plan", metavar="FILE", help="A plan file to hold the measurements against"),
 ]
 
 

@@ -6,7 +6,7 @@ from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
 from sixnd.measurements.run_log import SETTINGS
-from sixnd.tracking.tracker import track
+from sixnd.tracking.tracker import track_files
 from sixnd.views.track import describe
 
 _INPUTS = (
@@ -21,11 +21,13 @@ _INPUTS = (
 def command(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FILE...", help="The files of one run; - is standard input"),
+        typer.Argument(metavar="FILE", help="The files of one run; - is standard input"),
     ] = None,
     plan: PlanOption = None,
     phase: PhaseName = None,
-    run: Annotated[str | None, typer.Option(help="One run of a W&B export, by name")] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One run of a W&B export, by name")
+    ] = None,
     as_json: AsJson = False,
     **inputs: Any,
 ) -> None:
@@ -37,7 +39,5 @@ def command(
     sixnd track train.log --gpu h100 --plan plan.toml
     """
     with progress_bar() as progress:
-        report = track(
-            *files or (), plan=plan, phase=phase, run=run, progress=progress, **typed(inputs)
-        )
+        report = track_files(files or (), plan, phase, run, typed(inputs), progress)
     emit(report, describe, as_json)

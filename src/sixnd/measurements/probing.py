@@ -9,7 +9,7 @@ from typing import Any
 
 from sixnd.errors import InputError
 from sixnd.measurements.formats.probe import Probe
-from sixnd.units import GB, GIB, MIB
+from sixnd.units import GB, GIB, MIB, TERA
 
 REPEATS = 7
 # Large enough to reach the device's best rate, and to fall outside its caches.
@@ -65,7 +65,7 @@ def _probe(torch: Any, device: str) -> Probe:
         device=device,
         device_name=name,
         memory_bytes=memory_bytes,
-        matmul_tflops={precision: 2 * side**3 / matmul_s / 1e12},
+        matmul_tflops={precision: 2 * side**3 / matmul_s / TERA},
         memory_gb_s=2 * _COPY_BYTES[device] / copy_s / GB,
         torch_version=str(torch.__version__),
     )

@@ -1,13 +1,13 @@
 """`audit`: is this cluster as it was sold?"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from sixnd.errors import InputError
-from sixnd.files import write_atomically
+from sixnd.files import refuse_overwriting, write_atomically
 from sixnd.hardware.accelerators import find_accelerator
 from sixnd.hardware.machine import machine_for
 from sixnd.measurements.devices import model_of
@@ -66,20 +66,35 @@ def audit(
     plan: PlanSource = None,
     phase: str | None = None,
     probe: bool = False,
-    out: File | None = None,
-    progress: Progress | None = None,
+    output: File | None = None,
     **inputs: Any,
 ) -> AuditReport:
     """Hold diagnostics against the catalogue and a plan: `audit("nccl.txt", gpu="h100")`.
 
     With no file, give the acceptance checklist. `probe` measures the local device through torch,
-    and saves the result to `out` if that is given.
+    and saves the result to `output` if that is given.
     """
+    return audit_files(files, plan, phase, inputs, probe=probe, output=output)
+
+
+def audit_files(
+    files: Sequence[File],
+    plan: PlanSource,
+    phase: str | None,
+    inputs: Mapping[str, Any],
+    *,
+    probe: bool,
+    output: File | None,
+    progress: Progress | None = None,
+) -> AuditReport:
     paths, plan = plan_among(files, plan)
     intent = intent_of(plan, phase, inputs, always_plan=True)
     expected = _expected(intent)
-    if out is not None and not probe:
-        raise InputError("--out is where --probe saves its result. Add --probe.", "out")
+    if output is not None:
+        if not probe:
+            raise InputError("--output is where --probe saves its result. Add --probe.", "output")
+        read = (Path(each) for each in (*paths, plan) if isinstance(each, str | os.PathLike))
+        refuse_overwriting(Path(output), *read)
     if not (paths or probe or expected.sold):
         raise InputError(
             "name diagnostics to check, or give --plan or --gpu for the acceptance checklist, "
@@ -90,7 +105,7 @@ def audit(
     if runs and len(runs) == len(found):
         raise InputError(f"{runs[0].files[0]} is about a training run. Give it to `sixnd track`.")
     if probe:
-        found.append(_probed(out))
+        found.append(_probed(output))
 
     findings = [finding for each in found for finding in _findings(each, expected)]
     findings += check_against_peers([each for each in found if isinstance(each, CollectiveTest)])
@@ -140,13 +155,13 @@ def _is_of_training(found: Measurement) -> bool:
     return isinstance(found, Accounting)
 
 
-def _probed(out: File | None) -> Probe:
+def _probed(output: File | None) -> Probe:
     result = probe_device()
-    if out is None:
+    if output is None:
         return replace(result, files=("this machine",))
-    write_atomically(Path(out), result.to_json() + "\n")
-    saved = f"The probe is saved in {os.fspath(out)}, which --calibration and `sixnd audit` read."
-    return replace(result, files=(os.fspath(out),), notes=(saved,))
+    write_atomically(Path(output), result.to_json() + "\n")
+    saved = f"The probe is saved in {output}, which --calibration and `sixnd audit` read."
+    return replace(result, files=(os.fspath(output),), notes=(saved,))
 
 
 def _findings(found: Measurement, expected: Expected) -> Iterator[Finding]:

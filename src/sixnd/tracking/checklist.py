@@ -46,7 +46,7 @@ def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[Ite
     if plan and plan.memory.peak_bytes:
         need = f"; the plan needs {three_digits(plan.memory.peak_bytes / GIB)} GiB free"
     is_nvidia = gpu.vendor in ("NVIDIA", "")
-    probe = "sixnd audit --probe --out probe-$(hostname).json"
+    probe = "sixnd audit --probe --output probe-$(hostname).json"
     yield Item(
         "memory",
         "GPUs and their memory, on every node",

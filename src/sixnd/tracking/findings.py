@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from sixnd import units
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.measurements.devices import known_gpu, model_of
 from sixnd.planner.result import Plan
@@ -81,10 +82,11 @@ def _is_part(driver_name: str, expected: Expected) -> bool:
 
 
 def listed(items: Iterable[object]) -> str:
+    """In prose, and cut short where there are many."""
     words = [str(item) for item in items]
     if len(words) > _MAX_LISTED:
         words[_MAX_LISTED - 1 :] = [f"{len(words) - _MAX_LISTED + 1} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return units.listed(words)
 
 
 def binary_size(size_bytes: int) -> str:

@@ -20,7 +20,7 @@ from sixnd.tracking.findings import (
     listed,
     part_findings,
 )
-from sixnd.units import DAYS, MIB, three_digits
+from sixnd.units import DAYS, MIB, counted, three_digits
 
 SLOW_PAIR_SHARE = 0.7  # unsourced: of the fastest pair
 _TITLES = {
@@ -59,7 +59,7 @@ def check_collective(test: CollectiveTest, expected: Expected) -> Iterator[Findi
 
 def _title(test: CollectiveTest) -> str:
     name = _TITLES.get(test.collective or "", test.collective or "Collective")
-    return name + (f", {test.nodes} node{'s' * (test.nodes > 1)}" if test.nodes else "")
+    return name + (f", {counted(test.nodes, 'node')}" if test.nodes else "")
 
 
 def _why_unchecked(test: CollectiveTest, machine: Machine | None, ranks: int) -> str:

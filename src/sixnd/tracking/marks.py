@@ -89,7 +89,7 @@ def peer_copy(gpu: Accelerator) -> Mark | None:
 
 def matmul_tflops(gpu: Accelerator) -> Mark:
     of_best, of_peak = (MARGIN * share for share in _LOWEST_MATMUL_SHARES)
-    if best := gpu.best_matmul_bf16:
+    if best := gpu.best_matmul_bf16_tflops:
         return Mark(of_best * best, f"{of_best:.0%} of the best measured {best:,.0f} TFLOP/s")
     return Mark(of_peak * gpu.bf16_tflops, f"{of_peak:.0%} of the dense peak")
 

@@ -8,9 +8,7 @@ from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.speed import product, ratio
 from sixnd.tracking.subject import Subject
-from sixnd.units import SECONDS_PER_DAY, SECONDS_PER_HOUR
-
-_TERA = 1e12
+from sixnd.units import SECONDS_PER_DAY, SECONDS_PER_HOUR, TERA
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,12 +155,12 @@ def _with_flops(measured: Measured, subject: Subject) -> Measured:
     if not (size and rate):
         return measured
     passes = 6 if subject.log.facts.get("method", "full") == "full" else 4
-    effective = passes * size.flop_params * rate / _TERA
+    effective = passes * size.flop_params * rate / TERA
     causal = full = None
     if seq_len:
         flops = token_flops(size.architecture, seq_len)
-        causal = effective + (flops.causal - flops.weights) * rate / _TERA
-        full = effective + (flops.full - flops.weights) * rate / _TERA
+        causal = effective + (flops.causal - flops.weights) * rate / TERA
+        full = effective + (flops.full - flops.weights) * rate / TERA
     measured = replace(measured, effective_tflops=effective, causal_tflops_per_gpu=causal)
     if not subject.gpu or is_impossible(measured, subject):
         return measured

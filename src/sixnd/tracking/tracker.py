@@ -73,7 +73,6 @@ def track(
     plan: PlanSource = None,
     phase: str | None = None,
     run: str | None = None,
-    progress: Progress | None = None,
     **inputs: Any,
 ) -> TrackReport:
     """Read the files of one run: `track("train.log", plan="plan.toml", gpu="h100")`.
@@ -81,6 +80,17 @@ def track(
     `inputs` supply or replace what the files say; `plan` supplies what is still unknown, and is
     what the run is held against. `run` picks one run of a W&B export.
     """
+    return track_files(files, plan, phase, run, inputs)
+
+
+def track_files(
+    files: Sequence[File],
+    plan: PlanSource,
+    phase: str | None,
+    run: str | None,
+    inputs: Mapping[str, Any],
+    progress: Progress | None = None,
+) -> TrackReport:
     paths, plan = plan_among(files, plan)
     if not paths:
         raise InputError("name a log to read, or - for standard input.")

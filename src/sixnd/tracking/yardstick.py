@@ -12,7 +12,7 @@ from sixnd.step.predict import describe
 from sixnd.step.search import search
 from sixnd.tracking.measured import Measured, is_impossible
 from sixnd.tracking.subject import Subject
-from sixnd.units import GIB
+from sixnd.units import GIB, TERA
 
 NEEDS = ("gpus", "seq_len", "global_batch", "model", "gpu")
 WORTH_A_CHANGE = 0.03
@@ -89,7 +89,7 @@ def predicted(measured: Measured, subject: Subject, notes: list[str]) -> Predict
         tokens_per_s_per_gpu_p90=high,
         step_s=step_s,
         parts_s=parts_s | {"unexplained": step_s * (central / rate - 1)},
-        hfu=hardware_flops * rate / (job.machine.gpu.bf16_tflops * 1e12),
+        hfu=hardware_flops * rate / (job.machine.gpu.bf16_tflops * TERA),
         peak_memory_gib=step.peak_bytes_by_kind["reserved"] / GIB,
         layout=layout,
         assumed=assumed,

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from sixnd.step.ranking import lower_first
 from sixnd.tracking.auditor import AuditReport, Result
 from sixnd.tracking.findings import Finding, Status, binary_size
-from sixnd.units import three_digits
+from sixnd.units import counted, three_digits
 from sixnd.views.document import (
     Bullets,
     Code,
@@ -57,7 +57,7 @@ def _headline(report: AuditReport) -> str:
     worst = dict.fromkeys(each.check.lower() for each in report.findings if each.status == status)
     one, many = ("fails", "fail") if counts["fail"] else ("is doubtful", "are doubtful")
     verb = one if counts[status] == 1 else many
-    return f"{counts[status]} of {checked} check{'s' * (checked > 1)} {verb}: {'; '.join(worst)}."
+    return f"{counts[status]} of {counted(checked, 'check')} {verb}: {'; '.join(worst)}."
 
 
 def _name(file: str) -> str:
@@ -72,7 +72,7 @@ def _line(finding: Finding, names_files: bool) -> str:
 def _figures(result: Result) -> Iterator[Fact]:
     m = result.measured
     if count := m.gpus or m.ranks:
-        nodes = f"on {m.nodes} node{'s' * (m.nodes > 1)}" if m.nodes else ""
+        nodes = f"on {counted(m.nodes, 'node')}" if m.nodes else ""
         yield Fact("GPUs", f"{count} x {m.gpu_model}" if m.gpu_model else str(count), nodes)
     elif m.gpu_model:
         yield Fact("GPU", m.gpu_model)

@@ -8,7 +8,7 @@ from sixnd.tracking.measured import Measured
 from sixnd.tracking.outlook import Forecast, Standing
 from sixnd.tracking.tracker import Ending, TrackReport
 from sixnd.tracking.yardstick import Predicted
-from sixnd.units import COUNT, DAYS, SECONDS, SHARE, USD, WHOLE, three_digits
+from sixnd.units import COUNT, DAYS, SECONDS, SHARE, USD, WHOLE, counted, three_digits
 from sixnd.views.document import (
     Document,
     Facts,
@@ -18,7 +18,8 @@ from sixnd.views.document import (
     Table,
     notes_section,
 )
-from sixnd.views.track_facts import counted, joined, run_facts, shown, standing_facts
+from sixnd.views.track_facts import joined, run_facts, shown, standing_facts
+from sixnd.views.wording import or_dash, span
 
 _MAX_ENDINGS = 12
 _SMALL_PART = 0.002
@@ -82,11 +83,8 @@ def _without_pace(report: TrackReport) -> str:
 
 
 def _range(ahead: Forecast) -> str:
-    low, high = DAYS.show(ahead.days_left_p10), DAYS.show(ahead.days_left_p90)
-    if low == high:
-        return ""
-    same_unit = low.split()[-1] == high.split()[-1] == DAYS.show(ahead.days_left).split()[-1]
-    return f" (P10-P90: {' to '.join(end.split()[0] if same_unit else end for end in (low, high))})"
+    ends = span(ahead.days_left_p10, ahead.days_left_p90, DAYS.show)
+    return ends and f" (P10-P90: {ends})"
 
 
 def _verdicts(standing: Standing | None) -> Iterator[str]:
@@ -108,7 +106,7 @@ def _cause(ending: Ending) -> str:
 def _endings(endings: tuple[Ending, ...]) -> Section:
     rows = [
         [
-            *(shown(n, WHOLE.show) or "-" for n in (end.launch, end.last_step, end.lost_steps)),
+            *(or_dash(n, WHOLE.show) for n in (end.launch, end.last_step, end.lost_steps)),
             _cause(end),
         ]
         for end in endings[-_MAX_ENDINGS:]

@@ -6,7 +6,7 @@ from datetime import datetime
 from sixnd.tracking.measured import Measured
 from sixnd.tracking.outlook import Forecast, Standing
 from sixnd.tracking.tracker import TrackReport
-from sixnd.units import COUNT, DAYS, HOURS, MWH, SECONDS, SHARE, USD, WHOLE, three_digits
+from sixnd.units import COUNT, DAYS, HOURS, MWH, SECONDS, SHARE, USD, WHOLE, counted, three_digits
 from sixnd.views.document import Fact
 
 
@@ -18,8 +18,8 @@ def joined(*words: str, between: str = "; ") -> str:
     return between.join(filter(None, words))
 
 
-def counted(count: int | None, one: str, many: str = "") -> str:
-    return "" if count is None else f"{count:,} {one if count == 1 else many or one + 's'}"
+def _counted(count: int | None, noun: str, form: str = "{}") -> str:
+    return shown(count, lambda number: counted(number, noun), form)
 
 
 def _fact(label: str, *figures: str) -> Fact:
@@ -35,7 +35,7 @@ def run_facts(report: TrackReport) -> Iterator[Fact]:
         "Run",
         m.program or "",
         shown(m.parameters, COUNT.show, "{} parameters"),
-        counted(m.gpus, "GPU") + (f" ({m.gpu})" if m.gpus and m.gpu else ""),
+        _counted(m.gpus, "GPU") + (f" ({m.gpu})" if m.gpus and m.gpu else ""),
         m.layout or "",
         batch and batch + shown(m.sequence_length, WHOLE.show, " x {}"),
     )
@@ -93,19 +93,19 @@ def _time_and_money(m: Measured, ahead: Forecast | None) -> Iterator[Fact]:
     yield _fact(
         "Jobs",
         shown(m.jobs_run, WHOLE.show),
-        counted(m.node_failures, "node failure"),
-        counted(m.other_failures, "other failure"),
+        _counted(m.node_failures, "node failure"),
+        _counted(m.other_failures, "other failure"),
         shown(m.time_limit_ends, WHOLE.show, "{} at the time limit"),
     )
     yield _fact(
         "Restarts",
         shown(m.restarts or None, WHOLE.show),
-        counted(m.repeated_steps or None, "step lost", "steps lost"),
+        _counted(m.repeated_steps or None, "step", "{} lost"),
     )
     yield _fact(
         "MTBF",
         shown(m.mtbf_hours, HOURS.show),
-        counted(m.failures if m.mtbf_hours else None, "failure"),
+        _counted(m.failures if m.mtbf_hours else None, "failure"),
     )
     yield _fact(
         "Time",

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sixnd.errors import InputError, quoted
+from sixnd.files import FORMAT_VERSION, check_format_version
 from sixnd.measurements.source import Source
 from sixnd.measurements.text import positive
 
-FORMAT_VERSION = 1
 KIND = "sixnd probe"
 
 
@@ -39,12 +39,10 @@ def probe_file(source: Source) -> list[Probe] | None:
         data: dict[str, Any] = json.loads(source.head)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source.name} is a probe file, but not valid JSON: {error}.") from None
-    version = data.get("format_version", 1)
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{source.name} has format_version {quoted(version)}, and this sixnd reads "
-            f"{FORMAT_VERSION}. Upgrade sixnd, or probe again."
-        )
+    try:
+        check_format_version(data.get("format_version"))
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}") from None
 
     def figure(name: str, value: object) -> float:
         number = positive(value) if isinstance(value, int | float) else None

@@ -10,6 +10,7 @@ from sixnd.measurements.source import Source
 from sixnd.measurements.speed import product, ratio
 from sixnd.measurements.text import NUMBER, positive, whole
 from sixnd.measurements.trace import Trace
+from sixnd.units import TERA
 
 MAX_OUTSIDE_HISTORY = 2**20
 # After a resume, `train_loss` is the last launch's sum over all the steps, and so falls short.
@@ -93,7 +94,7 @@ def _read_summary(
     if resumed:
         return
     flops = summary.get("total_flos") or state.get("total_flos")
-    trace.average("tflops_total", ratio(flops, runtime_s * 1e12))
+    trace.average("tflops_total", ratio(flops, runtime_s * TERA))
     if not is_timed:
         trace.learn(clock_holds_stalls=True, runtime_s=runtime_s)
         trace.average("step_time_s", runtime_s / steps)
