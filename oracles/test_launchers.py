@@ -197,6 +197,14 @@ def test_megatron_accepts_each_preset_that_is_not_refused(model, tmp_path, monke
     assert theirs == pytest.approx(ours, rel=0.005 if is_plain else 0.08)
 
 
+@pytest.mark.parametrize("inputs", [{}, {"cuda_graphs": True}, {"precision": "fp8"}], ids=named)
+def test_megatron_recomputes_whole_experts(inputs, tmp_path, monkeypatch):
+    pins = {"tp": 4, "pp": 8, "ep": 8, "cp": 1, "micro_batch": 1, "recompute": "selective"}
+    run = {"gpus": 256, "global_batch": 256, "seq_len": 16384} | inputs
+    _, config = check_with_megatron(planned("megatron", MOE | pins | run), tmp_path, monkeypatch)
+    assert config.recompute_modules == ["layernorm", "moe"]
+
+
 def test_megatron_accepts_the_command_in_a_batch_script(tmp_path, monkeypatch):
     check_with_megatron(planned("megatron", MOE), tmp_path, monkeypatch, target="slurm")
 

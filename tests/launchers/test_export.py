@@ -43,6 +43,13 @@ def keywords_in(source):
     return {pair.arg: ast.unparse(pair.value) for pair in pairs}
 
 
+@pytest.mark.parametrize(("seq_len", "module"), [(4096, "moe_act"), (16384, "moe")])
+def test_megatron_recomputes_whole_experts_where_the_plan_does(tmp_path, seq_len, module):
+    pins = {"tp": 4, "pp": 8, "ep": 8, "cp": 1, "micro_batch": 1, "recompute": "selective"}
+    flags, _ = megatron_flags(tmp_path, model="qwen3-235b-a22b", gpus=256, seq_len=seq_len, **pins)
+    assert flags["--recompute-modules"] == f"layernorm {module}"
+
+
 def test_megatron_gets_shape_layout_batch_steps_and_saves(tmp_path):
     pins = {"tp": 4, "pp": 4, "vp": 5, "cp": 1, "micro_batch": 1, "precision": "fp8"}
     flags, environment = megatron_flags(tmp_path, **pins)

@@ -29,12 +29,13 @@ class Launch:
     job: Job
     layout: Layout
     layers_per_chunk: tuple[int, ...]
+    recomputes_experts: bool
 
     @classmethod
     def of(cls, plan: Plan, target: str) -> Self:
         assert plan.chosen_layout and plan.step
-        chunks = tuple(plan.step.layers_per_chunk)
-        return cls(target, plan, plan.job, plan.chosen_layout, chunks)
+        step, layout = plan.step, plan.chosen_layout
+        return cls(target, plan, plan.job, layout, step.layers_per_chunk, step.recomputes_experts)
 
     @property
     def save_interval(self) -> int:

@@ -126,7 +126,8 @@ def _recompute(launch: Launch) -> Iterator[Flag]:
     if recompute == "selective":
         modules = ["layernorm"] if launch.job.recipe.attention == "flash" else ["core_attn"]
         modules += ["mla_up_proj"] * any(layer.latent for layer in layers_of(model, Attention))
-        modules += ["moe_act"] * model.is_moe
+        if model.is_moe:
+            modules.append("moe" if launch.recomputes_experts else "moe_act")
         yield "--recompute-granularity", "selective"
         yield "--recompute-modules", *modules
     elif recompute != "none":
@@ -169,7 +170,8 @@ def _kernels(launch: Launch) -> Iterator[Flag]:
     if job.recipe.cuda_graphs:
         yield "--cuda-graph-impl", "transformer_engine"
         if job.architecture.is_moe:  # the experts' shapes change from step to step
-            yield "--cuda-graph-modules", "attn", "moe_router"
+            router = () if launch.recomputes_experts else ("moe_router",)  # Megatron refuses both
+            yield "--cuda-graph-modules", "attn", *router
     if not job.architecture.is_moe:
         return
     if job.recipe.dispatcher == "deepep" and layout.ep > 1:
