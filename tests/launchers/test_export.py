@@ -220,3 +220,11 @@ def test_the_command_saves_a_phase_and_never_replaces_the_plan(cli, tmp_path):
     assert (result["text"], result["written_for"]) == (saved.read_text(), "megatron-core 0.21.0")
     assert cli(["export", "slurm", path, "--phase", "long", "-o", path]).status == 2
     assert path.read_text() == content
+
+
+def test_a_launch_file_never_replaces_the_models_config(cli, tmp_path):
+    config, content = tmp_path / "config.json", '{"model_type": "llama"}'
+    config.write_text(content)
+    outcome = cli(["export", "deepspeed", "--model", tmp_path, "--gpus", 8, "-o", config])
+    assert (outcome.status, config.read_text()) == (2, content)
+    assert "overwrite" in outcome.err

@@ -20,6 +20,10 @@ class Machine:
     oversubscription: float = 1.0
 
     @property
+    def is_rack_scale(self) -> bool:
+        return self.domain_size > self.gpus_per_node
+
+    @property
     def usable_bytes(self) -> float:
         return self.memory_bytes * self.usable_memory
 

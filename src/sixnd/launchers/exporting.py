@@ -6,7 +6,6 @@ from typing import Any, Literal
 from sixnd.errors import InputError, SixndError, blaming, flag
 from sixnd.launchers import deepspeed, megatron, slurm, torchtitan
 from sixnd.launchers.launch import Launch, Written
-from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.planning import run_of
 from sixnd.planner.result import Plan
 from sixnd.planner.solver import solve
@@ -43,7 +42,7 @@ class Export(Record):
 
 def export(
     target: str,
-    source: "Plan | PhasedPlan | Source" = None,
+    source: Source = None,
     /,
     *,
     phase: str | None = None,
@@ -56,9 +55,7 @@ def export(
     """
     with blaming("target"):
         target = _TARGET.read(target)
-    given = source.scenario if isinstance(source, Plan) else source
-    given = given.inputs if isinstance(given, PhasedPlan) else given
-    scenario = run_of(load_plan_file(given, inputs), phase)
+    scenario = run_of(load_plan_file(source, inputs), phase)
     if target == "slurm":
         software, written = slurm.SOFTWARE, _batch_script(scenario)
     else:

@@ -7,7 +7,7 @@ from itertools import groupby
 from sixnd.architecture.blocks import Attention
 from sixnd.launchers.launch import Launch, Written, header, servers
 from sixnd.launchers.megatron_model import is_hybrid, model_flags
-from sixnd.launchers.shell import Flag, Program, Setting, declared, torchrun
+from sixnd.launchers.shell import Flag, Overridable, Program, declared, torchrun
 from sixnd.step.rules import layers_of
 
 SOFTWARE = "megatron-core 0.21.0"
@@ -17,7 +17,7 @@ LEFT_TO_YOU = (
     "scores and balances."
 )
 
-_CHECKPOINTS = Setting("CHECKPOINT_DIR", "checkpoints")
+_CHECKPOINTS = Overridable("CHECKPOINT_DIR", "checkpoints")
 _SHARDING = {2: "optim_grads", 3: "optim_grads_params"}
 
 
@@ -59,7 +59,7 @@ def program(launch: Launch) -> Program:
 
 
 def _check_recipe(launch: Launch) -> None:
-    recipe = launch.job.recipe
+    recipe, layout = launch.job.recipe, launch.layout
     if recipe.method != "full":
         launch.refuse(
             f"--method {recipe.method}", "Export it for TorchTitan or DeepSpeed.", "method"
@@ -67,13 +67,9 @@ def _check_recipe(launch: Launch) -> None:
     launch.refuse_settings({"compile": True, "loss_kernel": "chunked"})
     if recipe.precision == "fp8":
         launch.refuse_settings({"fp8_recipe": "rowwise"}, "It has tensorwise and blockwise.")
-    if launch.layout.pp > 1 and recipe.pipeline_schedule != "1f1b":
+    if layout.pp > 1 and recipe.pipeline_schedule != "1f1b":
         launch.refuse_settings({"pipeline_schedule": recipe.pipeline_schedule}, "It runs 1f1b.")
-    if (
-        launch.plan.scenario.tp_overlap
-        and launch.layout.tp > 1
-        and not launch.layout.sequence_parallel
-    ):
+    if launch.plan.scenario.tp_overlap and layout.tp > 1 and not layout.sequence_parallel:
         launch.refuse("--tp-overlap without sequence parallelism", field="tp_overlap")
 
 
@@ -125,7 +121,8 @@ def _recompute(launch: Launch) -> Iterator[Flag]:
     recompute, model = launch.layout.recompute, launch.job.architecture
     if recompute == "selective":
         modules = ["layernorm"] if launch.job.recipe.attention == "flash" else ["core_attn"]
-        modules += ["mla_up_proj"] * any(layer.latent for layer in layers_of(model, Attention))
+        if any(layer.latent for layer in layers_of(model, Attention)):
+            modules.append("mla_up_proj")
         if model.is_moe:
             modules.append("moe" if launch.recomputes_experts else "moe_act")
         yield "--recompute-granularity", "selective"
@@ -134,10 +131,8 @@ def _recompute(launch: Launch) -> Iterator[Flag]:
         is_half = recompute == "half"
         yield "--recompute-granularity", "full"
         yield "--recompute-method", "block" if is_half else "uniform"
-        yield (
-            "--recompute-num-layers",
-            math.ceil(max(launch.layers_per_chunk) / 2) if is_half else 1,
-        )
+        layers = math.ceil(max(launch.layers_per_chunk) / 2) if is_half else 1
+        yield "--recompute-num-layers", layers
 
 
 def _precision(launch: Launch) -> Iterator[Flag]:
@@ -176,8 +171,7 @@ def _kernels(launch: Launch) -> Iterator[Flag]:
         return
     if job.recipe.dispatcher == "deepep" and layout.ep > 1:
         yield "--moe-token-dispatcher-type", "flex"
-        is_rack_scale = job.machine.domain_size > job.machine.gpus_per_node
-        yield "--moe-flex-dispatcher-backend", "hybridep" if is_rack_scale else "deepep"
+        yield "--moe-flex-dispatcher-backend", "hybridep" if job.machine.is_rack_scale else "deepep"
         yield "--moe-router-dtype", "fp32"
     else:
         yield "--moe-token-dispatcher-type", "alltoall"

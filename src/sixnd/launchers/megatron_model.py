@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from sixnd.architecture import layers
 from sixnd.architecture.blocks import Attention, Block, Experts, Layer, Mlp, Recurrence
@@ -32,7 +32,7 @@ def is_hybrid(launch: Launch) -> bool:
     return any(mixer.kind == "mamba2" for mixer in layers_of(launch.job.architecture, Recurrence))
 
 
-def _refuse(launch: Launch, what: str) -> None:
+def _refuse(launch: Launch, what: str) -> NoReturn:
     launch.refuse(f"{launch.job.architecture.name}'s {what}", _ELSEWHERE, "model")
 
 
@@ -186,10 +186,8 @@ def _recurrence(launch: Launch) -> Iterator[Flag]:
         yield "--mamba-state-dim", mixer.state_dim
         return
     yield "--experimental-attention-variant", "gdn"
-    yield (
-        "--linear-attention-freq",
-        _which([isinstance(each.mixer, Recurrence) for each in model.blocks]),
-    )
+    is_linear = [isinstance(block.mixer, Recurrence) for block in model.blocks]
+    yield "--linear-attention-freq", _which(is_linear)
     yield "--linear-num-key-heads", mixer.groups
     yield "--linear-key-head-dim", mixer.state_dim
     yield "--linear-num-value-heads", mixer.heads
@@ -218,7 +216,7 @@ def _feed_forward(launch: Launch) -> Iterator[Flag]:
     }.get((mlp.gated, activation))
     if flags is None:
         _refuse(launch, f"{'gated ' * mlp.gated}{activation} activation")
-    elif flags:
+    if flags:
         yield flags
 
 

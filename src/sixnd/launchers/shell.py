@@ -9,14 +9,14 @@ RENDEZVOUS_PORT = 29500
 
 
 @dataclass(frozen=True)
-class Setting:
+class Overridable:
     """A word that the environment may override."""
 
     variable: str
     default: str
 
 
-Word: TypeAlias = str | int | float | Setting
+Word: TypeAlias = str | int | float | Overridable
 Flag: TypeAlias = tuple[Word, ...]
 
 
@@ -51,6 +51,6 @@ def torchrun(nodes: int, gpus_per_node: int, run_id: str, host: str) -> str:
 
 
 def _quoted(word: Word) -> str:
-    if isinstance(word, Setting):
+    if isinstance(word, Overridable):
         return f'"${{{word.variable}:-{word.default}}}"'
     return shlex.quote(str(word))

@@ -6,7 +6,7 @@ import re
 from sixnd.launchers.launch import Written, header, servers
 from sixnd.launchers.shell import Program, declared, torchrun
 from sixnd.planner.result import Plan
-from sixnd.units import HOURS_PER_DAY
+from sixnd.units import HOURS_PER_DAY, SECONDS_PER_HOUR
 
 SOFTWARE = "Slurm 22.05 or later"
 
@@ -21,7 +21,8 @@ def write(plan: Plan, program: Program | None, notes: tuple[str, ...]) -> Writte
     """Without a `program`, the script's arguments name the one to run."""
     nodes, gpus_per_node = servers(plan)
     lead_s = _signal_lead_s(plan)
-    needed_hours = plan.schedule.days_p90 * HOURS_PER_DAY + _START_UP_HOURS + lead_s / 3600
+    around_hours = _START_UP_HOURS + lead_s / SECONDS_PER_HOUR
+    needed_hours = plan.schedule.days_p90 * HOURS_PER_DAY + around_hours
     hours = min(math.ceil(needed_hours), MAX_JOB_HOURS)
     if needed_hours > hours:
         notes += (

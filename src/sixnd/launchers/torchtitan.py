@@ -7,7 +7,7 @@ from itertools import groupby
 from sixnd.architecture.blocks import Attention
 from sixnd.launchers.launch import Launch, Written, header
 from sixnd.launchers.python import Call, call
-from sixnd.launchers.shell import Flag, Program, Setting
+from sixnd.launchers.shell import Flag, Overridable, Program
 from sixnd.launchers.torchtitan_limits import LORA_HALVES, REMAT, Flavor, check_recipe, flavor_of
 from sixnd.step.rules import layers_of
 
@@ -88,7 +88,7 @@ def program(launch: Launch) -> Program:
     check_recipe(launch)
     words: list[Flag] = [
         ("-m", "torchtitan.train"),
-        ("--module", Setting("RECIPE", MODULE)),
+        ("--module", Overridable("RECIPE", MODULE)),
         ("--config", "recipe"),
     ]
     return Program({"": words})
@@ -161,9 +161,8 @@ def _model(launch: Launch, flavor: Flavor) -> Call:
     if precision != "BF16":
         layers = '["attention", "feed_forward", "shared_experts"]'  # not the router or the head
         converters = [call(f"{precision}LinearConverter.Config", fqns=layers)]
-        converters += [
-            call(f"{precision}GroupedLinearConverter.Config", pad_multiple=128)
-        ] * model.is_moe
+        if model.is_moe:
+            converters.append(call(f"{precision}GroupedLinearConverter.Config", pad_multiple=128))
         arguments["converters"] = Call("[", converters, "]")
     return call("build_model_config", **arguments)
 
@@ -182,6 +181,8 @@ def _trainer(launch: Launch) -> Call:
     job, layout, recipe = launch.job, launch.layout, launch.job.recipe
     tokens = layout.micro_batch * job.seq_len
     loss = call("CrossEntropyLoss.Config", global_vocab_size="decoder_vocab_size(model)")
+    if recipe.loss_kernel == "chunked":
+        loss = call("ChunkedLossWrapper.Config", loss_fn=loss)
     optimizers = call(
         "OptimizersContainer.Config", optimizers='[AdamW.Config(pattern=".*", lr=3e-4)]'
     )
@@ -202,9 +203,7 @@ def _trainer(launch: Launch) -> Call:
             disable_cuda_graphs=not recipe.cuda_graphs,
         ),
         activation_remat="remat",
-        loss=call("ChunkedLossWrapper.Config", loss_fn=loss)
-        if recipe.loss_kernel == "chunked"
-        else loss,
+        loss=loss,
         checkpointer=call(
             "CheckpointManager.Config",
             interval=launch.save_interval,
@@ -224,13 +223,7 @@ def _trainer(launch: Launch) -> Call:
 def _transforms(launch: Launch) -> Iterator[Call]:
     job, layout, recipe = launch.job, launch.layout, launch.job.recipe
     if layout.cp > 1:
-        kernels = {
-            ("MLAAttention", "AllGatherKVMLAFlexAttention")
-            if layer.latent
-            else (f"{kind}FlexInnerAttention", f"AllGatherKV{kind}FlexInnerAttention")
-            for layer in layers_of(job.architecture, Attention)
-            for kind in ["SlidingWindow" if layer.window else ""]
-        }
+        kernels = set(map(_attention_kernels, layers_of(job.architecture, Attention)))
         pairs = [f"{plain}: {split}" for plain, split in sorted(kernels)]
         yield call("ContextParallelTransform", inner_attention_map=Call("{", pairs, "}"))
     if layout.tp > 1 and recipe.tp_overlap:
@@ -240,10 +233,10 @@ def _transforms(launch: Launch) -> Iterator[Call]:
             disable_inplace_wgrad_accum=True,
         )
     if layout.ep > 1 and recipe.dispatcher == "deepep":
-        is_rack_scale = job.machine.domain_size > job.machine.gpus_per_node
+        backend = "HybridEP" if job.machine.is_rack_scale else "DeepEP"
         yield call(
             "TokenDispatcherTransform",
-            dispatcher="HybridEPTokenDispatcher" if is_rack_scale else "DeepEPTokenDispatcher",
+            dispatcher=f"{backend}TokenDispatcher",
             num_max_tokens_per_rank=layout.micro_batch * job.seq_len // (layout.cp * layout.tp),
         )
     if recipe.method == "lora":
@@ -252,3 +245,11 @@ def _transforms(launch: Launch) -> Iterator[Call]:
             f'"{name}"' for half in LORA_HALVES[recipe.lora_targets] for name in matrices[half]
         ]
         yield call("LoRATransform", rank=recipe.lora_rank, target_modules=Call("[", names, "]"))
+
+
+def _attention_kernels(layer: Attention) -> tuple[str, str]:
+    """The layer's own, and the one that replaces it under CP."""
+    if layer.latent:
+        return "MLAAttention", "AllGatherKVMLAFlexAttention"
+    own = "SlidingWindowFlexInnerAttention" if layer.window else "FlexInnerAttention"
+    return own, f"AllGatherKV{own}"
