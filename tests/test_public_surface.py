@@ -4,7 +4,7 @@
 """
 
 import inspect
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -13,7 +13,7 @@ import typer
 
 import sixnd
 from sixnd.cli.main import COMMANDS
-from sixnd.records import Record
+from sixnd.records import Record, json_keys
 from sixnd.scenario.fields import Choice
 from sixnd.scenario.inputs import INPUTS
 from sixnd.web.server import application
@@ -54,14 +54,13 @@ def keys_of(hint, path):
             yield from keys_of(inner, path)
         return
     hints = get_type_hints(hint)
-    for field in fields(hint):
-        if field.metadata.get("json", True):
-            yield f"{path}.{field.name}"
-            if sixnd.Plan not in get_args(hints[field.name]):  # listed in its own right
-                yield from keys_of(hints[field.name], f"{path}.{field.name}")
+    for key in json_keys(hint):
+        yield f"{path}.{key}"
+        if sixnd.Plan not in get_args(hints[key]):  # listed in its own right
+            yield from keys_of(hints[key], f"{path}.{key}")
 
 
-def json_keys():
+def results():
     for result in Record.__subclasses__():
         yield from keys_of(result, f"json {result.__name__}")
 
@@ -72,7 +71,7 @@ def routes():
 
 
 def surface():
-    return {*python_names(), *inputs(), *flags(), *json_keys(), *routes()}
+    return {*python_names(), *inputs(), *flags(), *results(), *routes()}
 
 
 def test_nothing_promised_is_gone():

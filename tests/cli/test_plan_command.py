@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import sixnd
+from sixnd.cli.main import COMMANDS
 
 WORK = "plan --params 70B --tokens 15T --gpus 2048 "
 
@@ -142,3 +143,10 @@ def test_version(cli):
 def test_a_terminal_without_a_character_gets_a_stand_in():
     line = ("-m", "sixnd", *WORK.split(), "--mfu", "0.4", "--name", "模型", "--show", "memory")
     assert in_new_process(*line, PYTHONIOENCODING="ascii").stdout.startswith("??")
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_shows_no_type_for_a_switch_and_no_doubled_brackets(cli, command):
+    text = cli(f"{command} --help").out
+    assert "--help" in text
+    assert not any(noise in text for noise in ("<bool>", "[[", "...]..."))

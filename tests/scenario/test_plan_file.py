@@ -78,6 +78,7 @@ def test_an_inline_config_is_saved_whole():
         ('{"gpus": 8, "gpus": 16}', "twice"),
         (TEXT + "sequence_len = 8", "Did you mean .*seq_len"),
         (TEXT + "format_version = 2", "Upgrade"),
+        (TEXT + "format_version = 0", "must be 1"),
         (TEXT + "margin = 0.2", "phases"),
         (json.dumps(CONFIG), "--model"),
         ("#" * 6_000_000, "limit"),

@@ -1,8 +1,8 @@
 """A believable shape for a model of which only the size is known.
 
-The proportions are those of Llama 3; the experts, eight to a
-token beside a shared one, follow DeepSeek-V3. Heads, layers and experts are numbers that divide
-well, and the widths of the MLPs take up the difference.
+The proportions are those of Llama 3; the experts, eight to a token beside a shared one, follow
+DeepSeek-V3. Heads, layers and experts are numbers that divide well, and the widths of the MLPs take
+up the difference.
 """
 
 import math
@@ -10,11 +10,9 @@ from functools import lru_cache
 
 from sixnd.architecture import layers
 from sixnd.architecture.blocks import Architecture, Block, Experts, Style
-from sixnd.architecture.config import MAX_EXPERTS, MAX_PARAMS
+from sixnd.architecture.config import MAX_EXPERTS, MAX_PARAMS, MIN_PARAMS
 from sixnd.errors import InputError
 from sixnd.units import COUNT
-
-MIN_PARAMS = 10**5
 
 _HIDDEN_AT_8B = 4096
 _HIDDEN_EXPONENT = 0.37  # gives 768 at 124M, 8,192 at 70B and 16,384 at 405B

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from sixnd.architecture.blocks import Architecture
+from sixnd.architecture.config import MAX_PARAMS, MIN_PARAMS
 from sixnd.architecture.conventional import conventional_shape
 from sixnd.errors import InputError, blaming
 from sixnd.evidence.calibration import Calibration, load_calibration
@@ -18,7 +19,7 @@ from sixnd.scaling.laws import find_law
 from sixnd.scaling.optimum import optimal_split
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.layout import Pins
-from sixnd.scenario.work import MAX_PARAMS, MAX_TOKENS, MIN_PARAMS
+from sixnd.scenario.work import MAX_TOKENS
 from sixnd.step.constants import Constants
 from sixnd.step.job import Job, Layout
 from sixnd.step.recipe import settle

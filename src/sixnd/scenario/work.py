@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Annotated, Any
 
+from sixnd.architecture.config import MAX_PARAMS, MIN_PARAMS
 from sixnd.scenario.fields import Day, Input, Inputs, Number, Reference
 from sixnd.scenario.layout import MAX_GPUS
 from sixnd.units import (
@@ -20,7 +21,6 @@ from sixnd.units import (
     unit_of,
 )
 
-MIN_PARAMS, MAX_PARAMS = 1e5, 1e15
 MIN_TOKENS, MAX_TOKENS = 1e4, 1e18
 MAX_DAYS = 36_500
 TFLOPS = unit_of("TFLOP/s")
