@@ -71,16 +71,21 @@ def targets():
         return [name, f"{value:.1%}", target, "met" if low <= value <= high else "**missed**"]
 
     rows = [
-        row(f"Speed, median error on {five.timed_runs} runs", five.speed_median, 0, 0.07),
-        row("Speed, 90th percentile", five.speed_p90, 0, 0.22),
-        row("Speed of dense models, median", five.dense_median, 0, 0.06),
-        row("Speed of mixtures of experts, median", five.moe_median, 0, 0.11),
-        row("Speed with each family left out in turn, median", family.speed_median, 0, 0.12),
+        row(f"Speed, median error on {five.timed_runs} runs", five.speed_error_median, 0, 0.07),
+        row("Speed, 90th percentile", five.speed_error_p90, 0, 0.22),
+        row("Speed of dense models, median", five.dense_error_median, 0, 0.06),
+        row("Speed of mixtures of experts, median", five.moe_error_median, 0, 0.11),
+        row("Speed with each family left out in turn, median", family.speed_error_median, 0, 0.12),
         row("Runs inside P10-P90", coverage("five_fold"), 0.75, 0.85),
         row("The same with each family left out in turn", coverage("family_out"), 0.75, 0.85),
-        row(f"Peak memory, median error on {five.memory_runs} runs", five.memory_median, 0, 0.06),
-        row(f"Of {five.oom_runs} runs out of memory, called so", five.oom_called, 0.9, 1),
-        row(f"Of {five.ok_runs} runs that fitted, called so", five.ok_called, 0.97, 1),
+        row(
+            f"Peak memory, median error on {five.memory_runs} runs",
+            five.memory_error_median,
+            0,
+            0.06,
+        ),
+        row(f"Of {five.oom_runs} runs out of memory, called so", five.oom_called_share, 0.9, 1),
+        row(f"Of {five.ok_runs} runs that fitted, called so", five.ok_called_share, 0.97, 1),
         row(
             f"The layout ranked first, behind the fastest measured: worst of {len(losses)} jobs "
             f"({(losses <= 0.05).sum()} are within 5%)",

@@ -23,17 +23,17 @@ from sixnd.units import GIB
 def test_accuracy_on_runs_that_the_constants_have_not_seen():
     scores = score(shipped_runs(), held_out("five_fold"))
     assert (scores.timed_runs, scores.memory_runs, scores.oom_runs) == (690, 166, 55)
-    assert scores.speed_median <= 0.07
-    assert scores.speed_p90 <= 0.22
-    assert scores.dense_median <= 0.06
-    assert scores.moe_median <= 0.11
-    assert scores.memory_median <= 0.06
-    assert scores.oom_called >= 0.90
-    assert scores.ok_called >= 0.97
+    assert scores.speed_error_median <= 0.07
+    assert scores.speed_error_p90 <= 0.22
+    assert scores.dense_error_median <= 0.06
+    assert scores.moe_error_median <= 0.11
+    assert scores.memory_error_median <= 0.06
+    assert scores.oom_called_share >= 0.90
+    assert scores.ok_called_share >= 0.97
 
 
 def test_accuracy_on_another_teams_runs():
-    assert score(shipped_runs(), held_out("family_out")).speed_median <= 0.09
+    assert score(shipped_runs(), held_out("family_out")).speed_error_median <= 0.09
 
 
 def test_the_layout_ranked_first_is_nearly_the_fastest():
@@ -93,6 +93,6 @@ def test_scores_of_a_worked_example():
     failed = replace(run, outcome="oom", tokens_per_s_per_gpu=None)
     speeds, fits = np.array([110.0, 80.0, 105.0, 1.0]), np.array([True, True, False, False])
     scores = score([run, run, run, failed], Forecasts(speeds, np.ones(4), fits))
-    assert (scores.speed_median, scores.speed_p90) == pytest.approx((0.10, 0.18))
-    assert (scores.oom_called, scores.ok_called) == pytest.approx((1, 2 / 3))
-    assert scores.moe_median is scores.memory_median is None
+    assert (scores.speed_error_median, scores.speed_error_p90) == pytest.approx((0.10, 0.18))
+    assert (scores.oom_called_share, scores.ok_called_share) == pytest.approx((1, 2 / 3))
+    assert scores.moe_error_median is scores.memory_error_median is None

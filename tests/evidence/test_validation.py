@@ -40,7 +40,7 @@ def test_the_summary_follows_from_the_runs_in_the_json(shipped):
     ]
     errors = [abs(said["tokens_per_s_per_gpu"] / speed - 1) for said, speed in timed]
     inside = sum(said["p10"] <= speed <= said["p90"] for said, speed in timed) / len(timed)
-    assert result["summary"]["speed_median"] == pytest.approx(median(errors))
+    assert result["summary"]["speed_error_median"] == pytest.approx(median(errors))
     assert result["summary"]["inside_range"] == pytest.approx(inside)
     assert 0.75 <= inside <= 0.85
     assert sum(group["runs"] for group in result["by_gpu"].values()) == 836
@@ -65,7 +65,10 @@ def test_a_row_is_predicted_as_a_plan_would_be_in_its_memory_kind(tmp_path):
 def test_rows_without_measurements_are_only_predicted(tmp_path, cli):
     result = cli(["validate", table(tmp_path, {"id": "a"}, {"id": "b", "tp": 2}), "--json"]).json
     assert [run["id"] for run in result["runs"]] == ["a", "b"]
-    assert (result["summary"]["speed_median"], result["summary"]["inside_range"]) == (None, None)
+    assert (result["summary"]["speed_error_median"], result["summary"]["inside_range"]) == (
+        None,
+        None,
+    )
     assert "no speed to score" in cli(["validate", tmp_path / "runs.csv"]).out
 
 

@@ -40,7 +40,9 @@ def test_flags_override_the_shared_inputs_and_not_a_phase_s_own():
 
 
 def test_passing_a_limit_is_noted():
-    assert len(sixnd.plan(PHASES, days=10, budget=1000).notes) == 2
+    result = sixnd.plan(PHASES, days=10, budget=1000)
+    assert len(result.notes) == 2
+    assert str(result).startswith("One after the other, the phases miss the deadline")
 
 
 def test_one_phase_by_name_or_number():

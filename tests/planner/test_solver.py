@@ -238,8 +238,8 @@ def test_a_tight_budget_takes_a_smaller_cluster():
 @pytest.mark.parametrize(
     ("limits", "opening"),
     [
-        ({"days": 30, "budget": "1M"}, "The budget of $1M is passed by"),
-        ({"days": 30, "gpus": 1024, "power_mw": 1}, "The cap of 1 MW is passed by"),
+        ({"days": 30, "budget": "1M"}, "The budget of $1M is exceeded by"),
+        ({"days": 30, "gpus": 1024, "power_mw": 1}, "The cap of 1 MW is exceeded by"),
         ({"days": 27, "gpus": 1024, "confidence": 0.95}, "At 95% confidence the deadline of 27"),
     ],
 )
@@ -265,3 +265,30 @@ def test_a_cluster_far_too_large_for_its_model_is_called_idle():
     assert "--show sizes" in idle
     for other in ({"gpus": 64}, {"gpus": 32_768, "mfu": "2%"}):
         assert "idle" not in " ".join(sixnd.plan(**run, **other).notes)
+
+
+def test_a_pinned_plan_keeps_its_cluster_and_layout_when_other_inputs_change(tmp_path):
+    free = sixnd.plan(**JOB, days=30)
+    sixnd.save(sixnd.plan(**JOB, days=30, pin=True), tmp_path / "plan.toml")
+    assert sixnd.plan(tmp_path / "plan.toml").schedule.days == pytest.approx(free.schedule.days)
+    assert sixnd.plan(tmp_path / "plan.toml", gpu="b200").chosen_layout == free.chosen_layout
+
+
+def test_a_budget_with_a_deadline_is_spent_though_sizes_are_coarse():
+    plan = sixnd.plan(
+        model="llama-3.1-70b", budget=3e6, days=90, price_per_gpu_hour=2.55, spare_nodes=0
+    )
+    assert plan.schedule.days <= 90
+    assert plan.cluster.gpus in (512, 576)  # 545 by the hour
+    assert plan.work.tokens >= sixnd.plan(plan, gpus=512).work.tokens
+
+
+def test_a_fine_tune_gets_no_advice_on_model_size():
+    notes = " ".join(sixnd.plan(model="llama-3.1-8b", tokens="50M", gpus=8).notes)
+    assert "fine-tuning" in notes
+    assert "optimum" not in notes
+
+
+def test_a_prediction_above_every_nearby_run_says_so():
+    plan = sixnd.plan(params="70B", tokens="1T", gpu="h20", gpus=512)
+    assert any(note.startswith("The predicted MFU is above all") for note in plan.notes)

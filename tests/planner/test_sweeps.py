@@ -73,3 +73,10 @@ def test_a_log_is_one_run_whatever_gpu_is_planned(cli):
         vary="gpu=h100,b200",
     )
     assert all("on 512 x H100" in " ".join(plan.notes) for plan in result.plans)
+
+
+def test_gpus_compare_by_the_loss_that_a_budget_buys(cli):
+    out = cli("sweep --budget 10M --days 90 --mfu 40% --vary gpu=h100,b200").out
+    assert {"FLOPs", "Loss", "Price"} <= set(out.splitlines()[0].split())
+    assert max(map(len, out.splitlines())) <= 100
+    assert "Loss" not in cli("sweep --flops 1e23 --gpus 512 --vary law=besiroglu,hoffmann").out

@@ -24,6 +24,12 @@ def command(
     explain: Annotated[
         bool, typer.Option("--explain", help="Show each formula with its values")
     ] = False,
+    pin: Annotated[
+        bool,
+        typer.Option(
+            "--pin", help="Make the cluster, batch and layout inputs, so that -o keeps them"
+        ),
+    ] = False,
     output: Annotated[
         list[Path] | None, output_option("Save as .toml (the inputs), .json, .md, .html or .xlsx")
     ] = None,
@@ -43,7 +49,7 @@ def command(
     loaded = load_plan_file(plan_file, typed(inputs))
 
     def compute() -> Plan | PhasedPlan:
-        result = plan_of(loaded, phase, subjects)
+        result = plan_of(loaded, phase, subjects, pin)
         for path in output or ():  # before printing, which a closed pipe may cut short
             save(result, path)
             tell(f"saved {path}")

@@ -21,6 +21,7 @@ _JUDGING = _CITING | {
     **{"moe": 100.0, "bits": 100.0, "gpus": 0.4, "seq_len": 0.5},
     **{"gpu": 0.25, "precision": 0.0, "year": 0.0, "framework": 0.0},
 }
+_CONFIRM = "Confirm it with a short run (--calibration)."
 _ADVICE = "Leave the speed out to get a prediction."
 
 
@@ -29,7 +30,7 @@ def nearest_runs(job: Job, gpus: int, count: int = 3) -> tuple[PublishedRun, ...
     return tuple(published().run(repeats[0]) for repeats in _nearest(job, gpus, count, _CITING))
 
 
-def doubt_about_mfu(job: Job, gpus: int, mfu: float) -> str | None:
+def doubt_about_mfu(job: Job, gpus: int, mfu: float, is_predicted: bool = False) -> str | None:
     """A note when published runs of this kind and scale do not support the MFU."""
     known = published().columns
     peers = np.concatenate(_nearest(job, gpus, PEER_JOBS, _JUDGING))
@@ -39,9 +40,12 @@ def doubt_about_mfu(job: Job, gpus: int, mfu: float) -> str | None:
     span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
     record = (
         f"the {len(peers)} nearest published runs ({kind} in {formats} on {span} GPUs), which "
-        f"range from {reached.min():.0%} to {reached.max():.0%}. {_ADVICE}"
+        f"range from {reached.min():.0%} to {reached.max():.0%}."
     )
     as_fast = int((reached.round(2) >= round(mfu, 2)).sum())
+    if is_predicted:  # its range already allows for size, and a slow layout is no surprise
+        return None if as_fast else f"The predicted MFU is above all of {record} {_CONFIRM}"
+    record += f" {_ADVICE}"
     if as_fast <= RARE * len(peers):
         return f"An MFU of {mfu:.0%} is above all {f'but {as_fast} ' if as_fast else ''}of {record}"
     if mfu < reached.min() / 2:

@@ -22,16 +22,16 @@ class Scores:
     """A figure is None where no run bears on it."""
 
     timed_runs: int
-    speed_median: float | None
-    speed_p90: float | None
-    dense_median: float | None
-    moe_median: float | None
+    speed_error_median: float | None
+    speed_error_p90: float | None
+    dense_error_median: float | None
+    moe_error_median: float | None
     memory_runs: int
-    memory_median: float | None
+    memory_error_median: float | None
     oom_runs: int
-    oom_called: float | None
+    oom_called_share: float | None
     ok_runs: int  # without activation offload, which is no evidence that a layout fits
-    ok_called: float | None
+    ok_called_share: float | None
 
 
 def score(runs: Sequence[Run], forecasts: Forecasts) -> Scores:
@@ -42,16 +42,16 @@ def score(runs: Sequence[Run], forecasts: Forecasts) -> Scores:
     ok = np.array([run.outcome == "ok" and not run.job.recipe.activation_offload for run in runs])
     return Scores(
         timed_runs=int(np.isfinite(speed).sum()),
-        speed_median=_over(speed, np.median),
-        speed_p90=_over(speed, lambda errors: np.quantile(errors, 0.9)),
-        dense_median=_over(speed[~is_moe], np.median),
-        moe_median=_over(speed[is_moe], np.median),
+        speed_error_median=_over(speed, np.median),
+        speed_error_p90=_over(speed, lambda errors: np.quantile(errors, 0.9)),
+        dense_error_median=_over(speed[~is_moe], np.median),
+        moe_error_median=_over(speed[is_moe], np.median),
         memory_runs=int(np.isfinite(memory).sum()),
-        memory_median=_over(memory, np.median),
+        memory_error_median=_over(memory, np.median),
         oom_runs=int(oom.sum()),
-        oom_called=_over(1.0 - forecasts.fits[oom], np.mean),
+        oom_called_share=_over(1.0 - forecasts.fits[oom], np.mean),
         ok_runs=int(ok.sum()),
-        ok_called=_over(1.0 * forecasts.fits[ok], np.mean),
+        ok_called_share=_over(1.0 * forecasts.fits[ok], np.mean),
     )
 
 

@@ -19,6 +19,7 @@ from sixnd.run.reliability import NO_PROGRESS_GOODPUT
 from sixnd.units import DAYS, SECONDS_PER_DAY, TERA
 
 _FULL_ENOUGH = 0.85  # of the time; work that takes less is held back by memory
+_SPENT_ENOUGH = 0.98  # of the budget
 _FIRST_GUESS_MFU = 0.35
 _MAX_ROUNDS = 24
 _HELD_BY_MEMORY = "Memory, not time, limits the size: no larger model fits this cluster."
@@ -36,7 +37,7 @@ def most_work(setting: Setting) -> Plan:
     for gpus in sizes:
         if trial := _fill(setting, gpus):
             trials.append(trial)
-            if _is_full(trial):
+            if _is_full(trial) and _spends_enough(trial):
                 break
     if not trials:
         raise nothing_fits(setting, setting.workload(_first_guess(setting, sizes[-1])), sizes[-1])
@@ -56,8 +57,9 @@ def _clusters(setting: Setting) -> list[int]:
         return [setting.scenario.gpus]
     most = most_gpus_for_power(setting)
     first = min(most, most_gpus_for_budget(setting))
-    larger = [gpus for gpus in Sizes.of(setting).doublings(most) if gpus > first]
-    return [first, *larger[:DOUBLINGS_TO_FIT]]
+    sizes = Sizes.of(setting)
+    larger = [gpus for gpus in sizes.doublings(most) if gpus > first][:DOUBLINGS_TO_FIT]
+    return sorted({first, *sizes.between(first, min(most, 2 * first))[:1], *larger})
 
 
 def _days(setting: Setting, gpus: int) -> float:
@@ -66,6 +68,14 @@ def _days(setting: Setting, gpus: int) -> float:
 
 def _is_full(trial: Trial) -> bool:
     return trial.planned_days >= _FULL_ENOUGH * _days(trial.setting, trial.gpus)
+
+
+def _spends_enough(trial: Trial) -> bool:
+    """Orderable sizes are far enough apart that the next one, for fewer days, may do more."""
+    scenario, days = trial.setting.scenario, _days(trial.setting, trial.gpus)
+    if scenario.given_speed or not scenario.budget:
+        return True
+    return days >= _SPENT_ENOUGH * days_that_budget_buys(trial.setting, trial.gpus)
 
 
 def _first_guess(setting: Setting, gpus: int) -> float:

@@ -139,7 +139,7 @@ def _notes(ranking: Ranking, without_headroom: Ranking) -> Iterator[str]:
     if not ranking.batch.exact:
         yield (
             f"The global batch of {best.layout.global_batch:,} sequences is a default from the "
-            "token count. Give --global-batch, or --tokens, to match your run."
+            "token count. Give --global-batch to match your run."
         )
     if best.peak_bytes > (1 - HEADROOM) * ranking.job.machine.memory_bytes:
         yield (

@@ -37,6 +37,7 @@ def notes_on(plan: Plan, enough: Trial | None) -> tuple[str, ...]:
         *plan.job.architecture.notes,
         *(plan.scaling.notes if plan.scaling else ()),
         *plan.power.notes,
+        *_part_racks(plan),
         *plan.fabric.notes,
     )
     return tuple(dict.fromkeys(notes))
@@ -129,14 +130,25 @@ def _idling(plan: Plan) -> Iterator[str]:
 
 def _speed(plan: Plan) -> Iterator[str]:
     scenario, work = plan.scenario, plan.work
-    if not scenario.given_speed:
-        return
-    if doubt := doubt_about_mfu(plan.job, plan.cluster.gpus, plan.speed.mfu):
+    is_open = plan.layout and not scenario.calibration and work.method == "full"
+    if (scenario.given_speed or is_open) and (
+        doubt := doubt_about_mfu(plan.job, plan.cluster.gpus, plan.speed.mfu, bool(plan.layout))
+    ):
         yield doubt
-    if work.attention_flops > _MUCH_ATTENTION * work.flops:
+    if scenario.given_speed and work.attention_flops > _MUCH_ATTENTION * work.flops:
         yield (
             f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. "
             f"With it, your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
+        )
+
+
+def _part_racks(plan: Plan) -> Iterator[str]:
+    gpu, billed = plan.job.machine.gpu, plan.cost.billed_gpus
+    is_rack_scale = gpu.topology == "switch" and gpu.domain_size > gpu.server.gpus
+    if is_rack_scale and billed > gpu.domain_size and billed % gpu.domain_size:
+        yield (
+            f"With spares these are {billed / gpu.domain_size:,.1f} racks of {gpu.domain_size}. "
+            "Costs are by the GPU, and a supplier may sell only whole racks."
         )
 
 

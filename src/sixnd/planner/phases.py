@@ -8,6 +8,7 @@ from typing import Any
 from sixnd.errors import NoPlanError, flag
 from sixnd.planner.result import Plan
 from sixnd.planner.sharing import on_shared_cluster, solve_phase
+from sixnd.planner.verdict import margin_of
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.run.finish import date_after
 from sixnd.scenario.plan_file import Phase, PlanFile, stored_form
@@ -45,6 +46,8 @@ class Totals:
     days_p10: float
     days_p90: float
     finish_date: date | None
+    margin_days: float | None  # what is left of the deadline, and of the budget
+    margin_usd: float | None
     node_hours: float
     gpu_hours: float
     storage_bytes: float
@@ -67,8 +70,8 @@ def plan_phases(plan_file: PlanFile) -> PhasedPlan:
     placed = on_shared_cluster(plan_file)
     plans = tuple(map(solve_phase, placed.phases))
     rows = tuple(map(_grant_row, placed.phases, plans))
-    totals = _totals(plans, rows, plan_file.margin, plan_file.scenario.start)
-    notes = (*_passed_limits(plan_file, totals), *_doubts(plan_file, plans))
+    totals = _totals(plans, rows, plan_file)
+    notes = (*broken_limits(totals), *_doubts(plan_file, plans))
     name, inputs = plan_file.scenario.name, stored_form(plan_file)
     phased = PhasedPlan(name, plans, rows, totals, notes, inputs, plan_file)
     deadline_days = plan_file.scenario.days
@@ -97,9 +100,9 @@ def _grant_row(phase: Phase, plan: Plan) -> GrantRow:
     )
 
 
-def _totals(
-    plans: Sequence[Plan], rows: Sequence[GrantRow], margin: float, start: date | None
-) -> Totals:
+def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], plan_file: PlanFile) -> Totals:
+    margin, limits = plan_file.margin, plan_file.scenario
+
     def summed(of: Callable[[Plan], float]) -> float:
         return sum(row.runs * of(plan) for row, plan in zip(rows, plans, strict=True))
 
@@ -109,6 +112,7 @@ def _totals(
         return summed(lambda plan: of(plan) or 0) * (1 + margin)
 
     days = summed(lambda plan: plan.schedule.days) * (1 + margin)
+    rental_usd = if_known(lambda plan: plan.cost.rental_usd)
     # One team's phases are fast or slow together, so their percentiles add.
     return Totals(
         runs=sum(row.runs for row in rows),
@@ -117,27 +121,27 @@ def _totals(
         flops=summed(lambda plan: plan.work.flops),
         margin=margin,
         days=days,
-        finish_date=date_after(start, days),
+        finish_date=date_after(limits.start, days),
+        margin_days=margin_of(limits.days, days),
+        margin_usd=margin_of(limits.budget, rental_usd),
         days_p10=summed(lambda plan: plan.schedule.days_p10) * (1 + margin),
         days_p90=summed(lambda plan: plan.schedule.days_p90) * (1 + margin),
         node_hours=sum(row.node_hours for row in rows) * (1 + margin),
         gpu_hours=sum(row.gpu_hours for row in rows) * (1 + margin),
         storage_bytes=sum(row.storage_bytes for row in rows) * (1 + margin),
         energy_mwh=if_known(lambda plan: plan.power.energy_mwh),
-        rental_usd=if_known(lambda plan: plan.cost.rental_usd),
+        rental_usd=rental_usd,
     )
 
 
-def _passed_limits(plan_file: PlanFile, totals: Totals) -> Iterator[str]:
-    limits = plan_file.scenario
-    if limits.days and totals.days > limits.days:
+def broken_limits(totals: Totals) -> Iterator[str]:
+    if totals.margin_days and totals.margin_days < 0:
         yield (
-            f"One after the other, the phases miss the deadline of {DAYS.show(limits.days)} by "
-            f"{DAYS.show(totals.days - limits.days)}."
+            "One after the other, the phases miss the deadline by "
+            f"{DAYS.show(-totals.margin_days)}."
         )
-    if limits.budget and totals.rental_usd and totals.rental_usd > limits.budget:
-        over_usd = totals.rental_usd - limits.budget
-        yield f"The phases pass the budget of {USD.show(limits.budget)} by {USD.show(over_usd)}."
+    if totals.margin_usd and totals.margin_usd < 0:
+        yield f"The phases exceed the budget by {USD.show(-totals.margin_usd)}."
 
 
 def _doubts(plan_file: PlanFile, plans: Sequence[Plan]) -> Iterator[str]:

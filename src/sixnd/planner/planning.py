@@ -12,6 +12,7 @@ from sixnd.planner.solver import solve
 from sixnd.planner.studies import cluster_sizes, networks, nic_gbps_needed, ownership, sensitivity
 from sixnd.scenario.fields import Choice
 from sixnd.scenario.inputs import Scenario
+from sixnd.scenario.layout import Pins
 from sixnd.scenario.plan_file import PlanFile, Source, load_plan_file
 
 Subject = Literal[
@@ -35,15 +36,26 @@ _SUBJECT = Choice("Subject", "Detail to add", of=Literal[Subject, "all"])
 
 @overload
 def plan(
-    source: Scenario | None = None, /, *, show: str | Iterable[str] = (), **inputs: Any
+    source: Scenario | None = None,
+    /,
+    *,
+    show: str | Iterable[str] = (),
+    pin: bool = False,
+    **inputs: Any,
 ) -> Plan: ...
 @overload
 def plan(
-    source: Source, /, *, phase: str, show: str | Iterable[str] = (), **inputs: Any
+    source: Source,
+    /,
+    *,
+    phase: str,
+    show: str | Iterable[str] = (),
+    pin: bool = False,
+    **inputs: Any,
 ) -> Plan: ...
 @overload
 def plan(
-    source: Source, /, *, show: str | Iterable[str] = (), **inputs: Any
+    source: Source, /, *, show: str | Iterable[str] = (), pin: bool = False, **inputs: Any
 ) -> Plan | PhasedPlan: ...
 def plan(
     source: Source = None,
@@ -51,25 +63,43 @@ def plan(
     *,
     phase: str | None = None,
     show: str | Iterable[str] = (),
+    pin: bool = False,
     **inputs: Any,
 ) -> Plan | PhasedPlan:
     """Plan a training run: `plan(model="llama-3.1-70b", tokens="15T", gpu="h100", days=60)`.
 
     `source` is a plan file, its content or a Scenario; `inputs` override it. A file with phases
     gives a PhasedPlan, unless `phase` picks one. `show` names subjects to add in detail.
+    With `pin`, the cluster, batch and layout that were found become inputs, which saving keeps.
     Raises InputError for bad input, and NoPlanError when no plan exists.
     """
-    return plan_of(load_plan_file(source, inputs), phase, subjects_in(show))
+    return plan_of(load_plan_file(source, inputs), phase, subjects_in(show), pin)
 
 
 def plan_of(
-    plan_file: PlanFile, phase: str | None = None, subjects: Iterable[str] = ()
+    plan_file: PlanFile, phase: str | None = None, subjects: Iterable[str] = (), pin: bool = False
 ) -> Plan | PhasedPlan:
     if plan_file.phases and phase is None:
-        if tuple(subjects):
-            raise InputError("--show opens one run: choose it with --phase.", "show")
+        if pin or tuple(subjects):
+            option = "pin" if pin else "show"
+            raise InputError(f"--{option} is for one run: choose it with --phase.", option)
         return plan_phases(plan_file)
-    return with_detail(solve(run_of(plan_file, phase)), subjects)
+    solved = solve(run_of(plan_file, phase))
+    return with_detail(solve(_pinned(solved)) if pin else solved, subjects)
+
+
+def _pinned(plan: Plan) -> Scenario:
+    """The plan's scenario with all that was solved or searched now given."""
+    found: dict[str, Any] = {
+        "params": None if plan.scenario.model else plan.work.params,
+        "tokens": plan.work.tokens,
+        "gpus": plan.cluster.gpus,
+        "seq_len": plan.work.seq_len,
+        "global_batch": plan.work.global_batch,
+    }
+    if plan.layout:
+        found |= {name: getattr(plan.layout, name) for name in ("framework", *Pins.model_fields)}
+    return plan.scenario.overridden(**found)
 
 
 def run_of(plan_file: PlanFile, phase: str | None) -> Scenario:

@@ -27,9 +27,9 @@ def verdict_on(trial: Trial) -> Verdict | None:
         return None
 
     hourly_usd = sheet.known("rental_usd_per_hour")
-    margin_days = _margin(scenario.days, days)
-    margin_usd = _margin(scenario.budget, hourly_usd and hourly_usd * days * HOURS_PER_DAY)
-    margin_kw = _margin(cap_kw, sheet.known("facility_kw"))
+    margin_days = margin_of(scenario.days, days)
+    margin_usd = margin_of(scenario.budget, hourly_usd and hourly_usd * days * HOURS_PER_DAY)
+    margin_kw = margin_of(cap_kw, sheet.known("facility_kw"))
     speed_up = scenario.days and days / scenario.days
     return Verdict(
         holds=all((margin or 0) >= 0 for margin in (margin_days, margin_usd, margin_kw)),
@@ -45,7 +45,7 @@ def verdict_on(trial: Trial) -> Verdict | None:
     )
 
 
-def _margin(limit: float | None, used: float | None) -> float | None:
+def margin_of(limit: float | None, used: float | None) -> float | None:
     if limit is None or used is None:
         return None
     return 0.0 if abs(limit - used) <= 2 * FLOAT_NOISE * limit else limit - used

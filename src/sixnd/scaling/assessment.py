@@ -111,10 +111,17 @@ def _balance_notes(scaling: Scaling, inference_tokens: float | None) -> Iterator
     imbalance = scaling.tokens_per_param * scaling.optimal_params / scaling.optimal_tokens
     if 1 / NOTABLE_IMBALANCE <= imbalance <= NOTABLE_IMBALANCE:
         return
+    if scaling.tokens_per_param < 1:
+        yield (
+            "With under one token per parameter this looks like fine-tuning, of which the scaling "
+            "law says nothing. From scratch, the model would be badly under-trained."
+        )
+        return
     verdict = "over-trained" if imbalance > 1 else "under-trained"
     note = (
         f"At {three_digits(scaling.tokens_per_param)} tokens per parameter the model is {verdict}: "
-        f"the optimum for this compute is {COUNT.show(scaling.optimal_params)} parameters on "
+        f"from scratch, the optimum for this compute is {COUNT.show(scaling.optimal_params)} "
+        "parameters on "
         f"{COUNT.show(scaling.optimal_tokens)} tokens"
     )
     if inference_tokens and scaling.compute_overhead is not None:

@@ -16,6 +16,7 @@ from sixnd.units import COUNT, FLOPS, Unit, three_digits
 Floats: TypeAlias = NDArray[np.float64]
 
 MAX_RUNS = 5000
+_LEAST_COUNT = 1e4
 _LOSS = Unit("nats", three_digits, "2.85")
 
 
@@ -79,10 +80,10 @@ def read_runs(path: Path) -> tuple[Runs, list[str]]:
     for row in table:
         if row.switch("exclude"):
             excluded.append(row.line)
-        elif (loss := row.optional_number("loss", _LOSS, 1e-3, 100)) is None:
+        elif (loss := _loss(row)) is None:
             unfinished.append(row.line)
         else:
-            params = row.number("params", COUNT, 1e4, 1e15)
+            params = _count(row, "params", 1e15)
             rows.append((params, _tokens(row, params), loss, row.line))
     left_out = {
         f"marked in the column {table.header('exclude')}": excluded,
@@ -99,8 +100,25 @@ def name_lines(lines: Sequence[int], most: int = 8) -> str:
     return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:most]))}{more}"
 
 
+def _loss(row: Row) -> float | None:
+    try:
+        return row.optional_number("loss", _LOSS, 1e-3, 100)
+    except InputError as error:
+        raise InputError(f"{error} To leave the run out, empty the cell.") from None
+
+
+def _count(row: Row, name: str, most: float) -> float:
+    try:
+        return row.number(name, COUNT, _LEAST_COUNT, most)
+    except InputError as error:
+        if "below the limit" not in str(error):
+            raise
+        header = row.table.header(name)
+        raise InputError(f"{error} Or name the unit in the header: '{header} (M)'.") from None
+
+
 def _tokens(row: Row, params: float) -> float:
     if "tokens" in row.table:
-        return row.number("tokens", COUNT, 1e4, 1e18)
+        return _count(row, "tokens", 1e18)
     least, most = training_flops(params, 1e4), training_flops(params, 1e18)
     return tokens_within(row.number("flops", FLOPS, least, most), params)

@@ -71,7 +71,8 @@ def shortfall(
     """`asked` is the recipe before it was settled, as a change can move its defaults."""
     problem = _Problem(job, gpus, batch, pins, constants, asked or job.recipe)
     ranking = search(job, gpus, batch, pins, constants)
-    remedies = tuple(islice(filter(None, _remedies(problem, not ranking.breach)), MAX_REMEDIES))
+    found = islice(filter(None, _remedies(problem, not ranking.breach)), MAX_REMEDIES)
+    remedies = tuple({str(remedy): remedy for remedy in found}.values())
     remedies = remedies or _with_pins_released(problem, not ranking.breach)
     cluster = f"{gpus:,} x {job.machine.gpu.name}"
     if ranking.leanest is None:
@@ -148,6 +149,9 @@ class _Problem:
 def _remedies(problem: _Problem, overflows: bool) -> Iterator[Remedy | None]:
     """Free changes first, then those that cost speed or money, then those that change the run."""
     recipe = problem.job.recipe
+    if overflows and problem.pins.micro_batch:
+        smaller = reversed(divisors(problem.pins.micro_batch).tolist()[:-1])
+        yield problem.first({"micro_batch": size} for size in smaller)
     yield from _released_pins(problem)
     if problem.batch.exact or not overflows:
         yield problem.first({"global_batch": size} for size in _nearby_batches(problem))

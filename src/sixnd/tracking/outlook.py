@@ -14,7 +14,7 @@ from sixnd.planner.workload import enter_work
 from sixnd.run.reliability import Reliability, reliability
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.tracking.measured import Measured
-from sixnd.tracking.subject import Subject
+from sixnd.tracking.subject import Subject, is_of_size
 from sixnd.units import COUNT, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
 _Z90 = NormalDist().inv_cdf(0.9)
@@ -48,6 +48,7 @@ class Forecast:
 class Standing:
     """The whole run against the plan and the limits. A margin is what is left over."""
 
+    is_same_model: bool  # as far as the log tells
     planned_days: float | None
     planned_tokens_per_s_per_gpu: float | None
     planned_goodput: float | None
@@ -209,6 +210,7 @@ def standing(
     if scenario.days and days and days_p90 and days <= scenario.days < days_p90:
         notes.append("The deadline holds at the expected pace, but not at the slow end (P90).")
     return Standing(
+        is_same_model=not plan or is_of_size(subject.log, plan.work.params),
         planned_days=plan.schedule.days if plan else None,
         planned_tokens_per_s_per_gpu=plan.speed.tokens_per_s_per_gpu if plan else None,
         planned_goodput=plan.reliability.goodput if plan else None,

@@ -104,6 +104,15 @@ def _setting(log: RunLog, intent: Intent, gpu: Accelerator | None, size: Size | 
     return replace(Setting.of(Scenario.of(inputs)), given_size=size)
 
 
+def _params(log: RunLog) -> float | None:
+    return log.architecture.params if log.architecture else log.facts.get("params")
+
+
+def is_of_size(log: RunLog, params: float) -> bool:
+    """True too where the log does not say."""
+    return abs(params / (_params(log) or params) - 1) <= SAME_MODEL_WITHIN
+
+
 def _differences(
     log: RunLog, intent: Intent, said: Size | None, gpu: Accelerator | None
 ) -> Iterator[str]:
@@ -118,13 +127,20 @@ def _differences(
                 if name in typed
                 else f"The run has {flag(name)} {own:,}, and the plan {other:,}."
             )
-    params = log.architecture.params if log.architecture else log.facts.get("params")
-    if params and said and abs(said.params / params - 1) > SAME_MODEL_WITHIN:
+    if said and (params := _params(log)) and not is_of_size(log, said.params):
         source = "the one given" if typed & {"model", "params"} else "the plan's"
         yield (
             f"The log's model has {COUNT.show(params)} parameters, and {source} "
             f"{COUNT.show(said.params)}. Are they the same run?"
         )
+    planned = intent.plan.layout if intent.plan else None
+    unlike = [
+        f"{flag(name)} {log.settings[name]} (plan: {getattr(planned, name)})"
+        for name in Pins.model_fields
+        if planned and log.settings.get(name, getattr(planned, name)) != getattr(planned, name)
+    ]
+    if unlike:
+        yield f"The run's layout is not the plan's: {', '.join(unlike)}."
     if log.gpu and intent.names_gpu and (named := find_accelerator(intent.scenario.gpu)) != log.gpu:
         source = "--gpu" if "gpu" in typed else "the plan"
         yield f"The log names the {log.gpu.name}, and {source} the {named.name}."

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sixnd.planner.phases import PhasedPlan
+from sixnd.planner.phases import PhasedPlan, broken_limits
 from sixnd.units import BYTES, COUNT, DAYS, SHARE, USD, WHOLE, three_digits
 from sixnd.views.document import Document, Headline, Paragraph, Section, Table, notes_section
 from sixnd.views.wording import or_dash
@@ -36,8 +36,9 @@ def headline(phased: PhasedPlan) -> str:
     margin = f", with a margin of {SHARE.show(totals.margin)}," if totals.margin else ""
     rent = "" if totals.rental_usd is None else f", for {USD.show(totals.rental_usd)} in rent"
     finish = f" The last ends on {totals.finish_date}." if totals.finish_date else ""
+    broken = "".join(f"{sentence} " for sentence in broken_limits(totals))
     return (
-        f"{totals.runs:,} {'run takes' if totals.runs == 1 else 'runs take'}{margin} "
+        f"{broken}{totals.runs:,} {'run takes' if totals.runs == 1 else 'runs take'}{margin} "
         f"{COUNT.show(totals.gpu_hours)} GPU-hours and {DAYS.show(totals.days)} (P10-P90: "
         f"{DAYS.show(totals.days_p10)} to {DAYS.show(totals.days_p90)}) on up to {totals.gpus:,} "
         f"GPUs{rent}.{finish}"

@@ -112,8 +112,8 @@ def _verdict(plan: Plan) -> str:
 def broken_limits(verdict: Verdict) -> list[str]:
     limits = (
         ("the deadline of {} is missed by {}", DAYS, verdict.deadline_days, verdict.margin_days),
-        ("the budget of {} is passed by {}", USD, verdict.budget_usd, verdict.margin_usd),
-        ("the cap of {} is passed by {}", KW, verdict.power_cap_kw, verdict.margin_kw),
+        ("the budget of {} is exceeded by {}", USD, verdict.budget_usd, verdict.margin_usd),
+        ("the cap of {} is exceeded by {}", KW, verdict.power_cap_kw, verdict.margin_kw),
     )
     return [
         clause.format(unit.show(limit), unit.show(-margin))

@@ -10,7 +10,7 @@ from typing import Any
 from sixnd.planner.result import Plan
 from sixnd.planner.sweeps import Point, Sweep
 from sixnd.scenario.inputs import INPUTS
-from sixnd.units import COUNT, KW, SHARE, USD, WHOLE, three_digits
+from sixnd.units import COUNT, FLOPS, KW, SHARE, USD, WHOLE, three_digits
 from sixnd.views.document import Document, Paragraph, Section, Table, notes_section
 from sixnd.views.markdown import as_markdown
 from sixnd.views.plan import broken_limits
@@ -29,23 +29,31 @@ class _Column:
 
 
 _COLUMNS = (
-    _Column("Parameters", "work.params", COUNT.show),
+    _Column("Size", "work.params", COUNT.show),
     _Column("Tokens", "work.tokens", COUNT.show),
+    _Column("FLOPs", "work.flops", FLOPS.show),
     _Column("GPUs", "cluster.gpus", WHOLE.show, always=True),
     _Column("MFU", "speed.mfu", SHARE.show, always=True),
     _Column("Goodput", "reliability.goodput", SHARE.show),
     _Column("Days", "schedule.days", three_digits, always=True),
     _Column("P90", "schedule.days_p90", three_digits),
     _Column("Power", "power.facility_kw", KW.show),
+    _Column("Price", "cost.price_per_gpu_hour", USD.show),
     _Column("Total rent", "cost.rental_usd", USD.show, always=True),
     _Column("Capital", "cost.capex_usd", USD.show),
+)
+_MOST_COLUMNS = 11  # on one screen; the CSV has them all
+_DROPPED_FIRST = ("Goodput", "Power", "P90", "Capital", "Price", "FLOPs")
+_UNLIKE_PURCHASES = (
+    "Purchase prices are rough, and come from different sources and dates for each GPU. Compare "
+    "capital only with quotes (--node-price)."
 )
 _AT_LIST_PRICES = (
     "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
     "--price-per-gpu-hour."
 )
 _CSV_PATHS = (
-    *("cluster.gpu", "work.model", "work.flops", "cluster.nodes", "cluster.spare_nodes"),
+    *("cluster.gpu", "work.model", "cluster.nodes", "cluster.spare_nodes"),
     *(column.path for column in _COLUMNS),
     *("speed.tokens_per_s_per_gpu", "schedule.days_p10", "schedule.gpu_hours", "power.energy_mwh"),
     *("power.carbon_tonnes", "cost.servers_usd", "cost.electricity_usd", "memory.fits"),
@@ -61,11 +69,19 @@ def describe(sweep: Sweep) -> Document:
     ]
     if {"region", "carbon_intensity"}.intersection(sweep.varied):
         columns.append(_Column("t CO2e", "power.carbon_tonnes", COUNT.show))
+    columns = _fitting([*columns, *_loss_column(sweep)], _MOST_COLUMNS - len(sweep.varied))
     rows = [[*_labels(point), *_cells(sweep.plan_at(point), columns)] for point in sweep.points]
     headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
     parts: list[Table | Paragraph] = [Table(headings, rows, "l" * len(sweep.varied))]
     if any("price_per_gpu_hour" not in plan.inputs for plan in sweep.plans):
         parts.append(Paragraph(_AT_LIST_PRICES, quiet=True))
+    shows_capital = any(column.heading == "Capital" for column in columns)
+    if (
+        shows_capital
+        and "gpu" in sweep.varied
+        and not {"gpu_price", "node_price"} & {*sweep.plans[0].inputs}
+    ):
+        parts.append(Paragraph(_UNLIKE_PURCHASES, quiet=True))
     watch = [
         f"{', '.join(_labels(point))}: {warning}"
         for point in sweep.points
@@ -92,6 +108,22 @@ FORMS: dict[str, Callable[[Sweep], str]] = {
     ".json": lambda sweep: sweep.to_json() + "\n",
     ".md": lambda sweep: as_markdown(describe(sweep)),
 }
+
+
+def _loss_column(sweep: Sweep) -> list[_Column]:
+    """Where the work differs, and one law judges it all."""
+    scalings = [plan.scaling for plan in sweep.plans if plan.scaling and plan.scaling.loss]
+    is_comparable = len(scalings) == len(sweep.plans) and len({each.law for each in scalings}) == 1
+    differs = len({each.loss for each in scalings}) > 1
+    return [_Column("Loss", "scaling.loss", "{:.3f}".format)] if is_comparable and differs else []
+
+
+def _fitting(columns: list[_Column], most: int) -> list[_Column]:
+    spare = [
+        heading for heading in _DROPPED_FIRST if any(each.heading == heading for each in columns)
+    ]
+    dropped = spare[: max(0, len(columns) - most)]
+    return [column for column in columns if column.heading not in dropped]
 
 
 def _repeats(path: str, sweep: Sweep) -> bool:

@@ -88,11 +88,14 @@ def _range(ahead: Forecast) -> str:
 
 
 def _verdicts(standing: Standing | None) -> Iterator[str]:
+    if standing and not standing.is_same_model:
+        yield "Its model is not the plan's, so the two may not be the same run."
+        return
     if standing and standing.margin_days is not None:
         outcome = "holds" if standing.meets_deadline else "is missed"
         yield f"The deadline {outcome} by {DAYS.show(abs(standing.margin_days))}."
     if standing and standing.margin_usd is not None:
-        outcome = "holds" if standing.meets_budget else "is passed"
+        outcome = "holds" if standing.meets_budget else "is exceeded"
         yield f"The budget {outcome} by {USD.show(abs(standing.margin_usd))}."
 
 

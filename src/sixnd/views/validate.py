@@ -46,8 +46,8 @@ def grouped(title: str, groups: Mapping[str, Summary]) -> Table:
             [
                 name,
                 f"{group.timed_runs:,}",
-                percent(group.speed_median),
-                percent(group.speed_p90),
+                percent(group.speed_error_median),
+                percent(group.speed_error_p90),
                 percent(group.speed_bias, "+.1%"),
                 percent(group.inside_range, ".0%"),
             ]
@@ -76,7 +76,8 @@ def _headline(result: Validation) -> str:
     )
     return (
         f"On {where}, the {'calibrated' if result.is_calibrated else 'predicted'} speed is off by "
-        f"{percent(summary.speed_median)} at the median and {percent(summary.speed_p90)} at the "
+        f"{percent(summary.speed_error_median)} at the median and "
+        f"{percent(summary.speed_error_p90)} at the "
         "90th percentile."
     )
 
@@ -86,12 +87,12 @@ def _facts(summary: Summary) -> list[Fact]:
         counted(runs, "run") for runs in (summary.memory_runs, summary.oom_runs, summary.ok_runs)
     )
     figures = [
-        ("Dense models", summary.dense_median, "median error in speed"),
-        ("Mixtures of experts", summary.moe_median, "median error in speed"),
+        ("Dense models", summary.dense_error_median, "median error in speed"),
+        ("Mixtures of experts", summary.moe_error_median, "median error in speed"),
         ("Inside P10-P90", summary.inside_range, "of the timed runs; a true range holds 80%"),
-        ("Peak memory", summary.memory_median, f"median error on {sized}"),
-        ("Out of memory", summary.oom_called, f"foreseen, of {failed}"),
-        ("Fitted in memory", summary.ok_called, f"foreseen, of {ran}"),
+        ("Peak memory", summary.memory_error_median, f"median error on {sized}"),
+        ("Out of memory", summary.oom_called_share, f"foreseen, of {failed}"),
+        ("Fitted in memory", summary.ok_called_share, f"foreseen, of {ran}"),
     ]
     return [Fact(label, percent(v), remark) for label, v, remark in figures if v is not None]
 
