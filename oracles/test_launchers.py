@@ -10,6 +10,7 @@ import subprocess
 import sys
 import typing
 from fnmatch import fnmatch
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -31,6 +32,16 @@ DENSE = {"model": "llama-3.1-70b", "gpus": 256}
 MOE = {"model": "qwen3-235b-a22b", "gpus": 512}
 MLA = {"model": "deepseek-v3", "gpus": 2048}
 SMALL_MLA = {"model": "deepseek-v2-lite", "gpus": 64}
+HYBRID = {"model": "nemotron-3-nano-30b-a3b", "gpus": 64}
+YOURS = ("--mock-data", "--tokenizer-type", "NullTokenizer", "--lr", "3e-4")
+TRANSFORMER_ENGINE_KERNELS = (
+    "models.common.embeddings.rope_utils.fused_apply_rotary_pos_emb",
+    "transformer.moe.moe_utils.fused_permute",
+    "transformer.moe.moe_utils.fused_permute_with_probs",
+    "transformer.moe.moe_utils.fused_sort_chunks_by_index",
+    "transformer.moe.moe_utils.fused_sort_chunks_by_index_with_probs",
+    "transformer.moe.moe_utils.fused_unpermute",
+)
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
@@ -94,15 +105,44 @@ def named(inputs):
     )
 
 
+def check_megatron_runs_as_planned(result, args, environment):
+    """Each thing that the step model counts on is on, by a flag or by Megatron's default."""
+    layout, recipe, is_moe = result.chosen_layout, result.job.recipe, result.job.architecture.is_moe
+    overlaps = recipe.ep_overlap and layout.ep > 1
+    assumed = {
+        "overlap_moe_expert_parallel_comm": overlaps,
+        "init_model_with_meta_device": layout.zero == 3,
+        "moe_permute_fusion": is_moe,
+        "moe_router_fusion": is_moe,
+        "cross_entropy_loss_fusion": recipe.loss_kernel == "fused",
+        "create_attention_mask_in_dataloader": recipe.attention == "unfused",
+        "accumulate_allreduce_grads_in_fp32": recipe.grad_bytes == 4,
+        "use_distributed_optimizer": layout.zero > 0,
+        "async_save": result.reliability.checkpoint_mode == "async",
+        "moe_grouped_gemm": True,
+        "overlap_grad_reduce": True,
+    }
+    assert {name: getattr(args, name) for name in assumed} == assumed
+    assert (args.cuda_graph_impl != "none") == recipe.cuda_graphs
+    if overlaps:  # Megatron checks these only once it builds the model, or never
+        assert not args.hybrid_layer_pattern
+        assert not args.use_megatron_fsdp or args.cuda_graph_impl in ("none", "full_iteration")
+        assert int(environment["CUDA_DEVICE_MAX_CONNECTIONS"]) > 1
+
+
 def check_with_megatron(result, folder, monkeypatch, target="megatron", edit=lambda text: text):
     import torch
     from megatron.core import parallel_state
-    from megatron.training.argument_utils import core_transformer_config_from_args
+    from megatron.training.argument_utils import (
+        core_transformer_config_from_args,
+        pretrain_cfg_container_from_args,
+    )
     from megatron.training.arguments import parse_args, validate_args
     from torch.distributed.run import parse_args as parse_torchrun
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
-    words, environment = torchrun_call(edit(export(target, result).text), folder)
+    exported = export(target, result)
+    words, environment = torchrun_call(edit(exported.text), folder, *YOURS)
     launcher = parse_torchrun(words)
     world = int(launcher.nnodes) * int(launcher.nproc_per_node)
     gpu = SimpleNamespace(major=10 if result.job.machine.gpu.fp4_tflops else 9, minor=0)
@@ -112,10 +152,21 @@ def check_with_megatron(result, folder, monkeypatch, target="megatron", edit=lam
         if result.job.recipe.precision not in ("bf16", "fp16"):  # these ask for Transformer Engine
             for module in ("training.arguments", "core.transformer.transformer_config"):
                 patch.setattr(f"megatron.{module}.is_te_min_version", lambda *_, **__: True)
-        patch.setattr(sys, "argv", ["pretrain", *launcher.training_script_args, "--no-rope-fusion"])
+        for kernel in TRANSFORMER_ENGINE_KERNELS:
+            patch.setattr(f"megatron.core.{kernel}", object())
+        # Installed only if the export says that it is needed.
+        has_nvrx = any("nvidia-resiliency-ext" in note for note in exported.notes)
+        patch.setattr(
+            "megatron.training.utils.has_nvrx_checkpointing_async_support", lambda: has_nvrx
+        )
+        patch.setattr(sys, "argv", ["pretrain", *launcher.training_script_args])
         args = validate_args(parse_args())
         config = core_transformer_config_from_args(args)
+        container = pretrain_cfg_container_from_args(args)
+        container.validate()
+        container.finalize()
 
+    check_megatron_runs_as_planned(result, args, environment)
     layout, model = result.chosen_layout, result.job.architecture
     assert (world, args.data_parallel_size) == (layout.gpus, layout.dp)
     assert (args.virtual_pipeline_model_parallel_size or 1) == layout.vp
@@ -159,6 +210,15 @@ def check_with_megatron(result, folder, monkeypatch, target="megatron", edit=lam
         DENSE | {"recompute": "half", "pp": 2, "seq_len": 32768, "cp": 4},
         DENSE | {"optimizer_offload": True, "gpus": 16},
         DENSE | {"activation_offload": True, "pp": 1, "recompute": "none"},
+        DENSE | {"cuda_graphs": True, "recompute": "full"},
+        DENSE | {"zero": 2, "precision": "fp8", "checkpoint_mode": "blocking"},
+        DENSE | {"zero": 3, "gpu": "b200", "precision": "mxfp8"},
+        DENSE | {"optimizer_offload": True, "gpus": 16, "precision": "fp8"},
+        MOE | {"cuda_graphs": True},
+        MOE | {"cuda_graphs": True, "ep_overlap": False},
+        MOE | {"ep_overlap": True, "dispatcher": "alltoall", "recompute": "full", "ep": 8},
+        MLA | {"ep_overlap": True, "precision": "fp8", "fp8_recipe": "blockwise"},
+        HYBRID | {"cuda_graphs": True, "ep_overlap": False},
         {"model": "llama-3.1-405b", "gpus": 1024, "pp": 16, "vp": 8},
         {"params": "500B", "active_params": "30B", "gpus": 1024},
     ],
@@ -168,7 +228,11 @@ def test_megatron_accepts(inputs, tmp_path, monkeypatch):
     check_with_megatron(planned("megatron", inputs), tmp_path, monkeypatch)
 
 
-@pytest.mark.parametrize("job", [DENSE | {"gpus": 384}, MOE, MLA], ids=named)
+@pytest.mark.parametrize(
+    "job",
+    [DENSE | {"gpus": 384}, MOE, MLA, MOE | {"ep_overlap": True}, MLA | {"cuda_graphs": True}],
+    ids=named,
+)
 def test_megatron_accepts_searched_layouts(job, tmp_path, monkeypatch):
     for result in sampled("megatron", job):
         check_with_megatron(result, tmp_path, monkeypatch)
@@ -197,7 +261,9 @@ def test_megatron_accepts_each_preset_that_is_not_refused(model, tmp_path, monke
     assert theirs == pytest.approx(ours, rel=0.005 if is_plain else 0.08)
 
 
-@pytest.mark.parametrize("inputs", [{}, {"cuda_graphs": True}, {"precision": "fp8"}], ids=named)
+@pytest.mark.parametrize(
+    "inputs", [{}, {"cuda_graphs": True, "ep_overlap": False}, {"precision": "fp8"}], ids=named
+)
 def test_megatron_recomputes_whole_experts(inputs, tmp_path, monkeypatch):
     pins = {"tp": 4, "pp": 8, "ep": 8, "cp": 1, "micro_batch": 1, "recompute": "selective"}
     run = {"gpus": 256, "global_batch": 256, "seq_len": 16384} | inputs
@@ -209,11 +275,29 @@ def test_megatron_accepts_the_command_in_a_batch_script(tmp_path, monkeypatch):
     check_with_megatron(planned("megatron", MOE), tmp_path, monkeypatch, target="slurm")
 
 
-def test_megatron_rejects_a_damaged_export(tmp_path, monkeypatch):
-    def damaged(text):
-        return text.replace("--num-attention-heads 64", "--num-attention-heads 62")
+@pytest.mark.parametrize("kept", [1, 2, 20, 100_000])
+def test_megatron_keeps_the_planned_checkpoints(kept, tmp_path, monkeypatch):
+    from megatron.training.checkpointing import _should_delete_previous_checkpoint as deletes
 
-    with pytest.raises((AssertionError, ValueError), match="num_attention_heads"):
+    result = planned("megatron", DENSE | {"checkpoints_kept": kept})
+    args, _ = check_with_megatron(result, tmp_path, monkeypatch)
+    saves = [*range(args.save_interval, args.train_iters, args.save_interval), args.train_iters]
+    left = len(saves) - sum(deletes(*pair, args.save_retain_interval) for pair in pairwise(saves))
+    assert 0.8 * min(kept, len(saves)) <= left <= kept
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "complaint"),
+    [
+        ("--num-attention-heads 64", "--num-attention-heads 62", "num_attention_heads"),
+        ("--use-persistent-ckpt-worker", "", "--async-save requires"),
+    ],
+)
+def test_megatron_rejects_a_damaged_export(good, bad, complaint, tmp_path, monkeypatch):
+    def damaged(text):
+        return text.replace(good, bad)
+
+    with pytest.raises((AssertionError, ValueError), match=complaint):
         check_with_megatron(planned("megatron", DENSE), tmp_path, monkeypatch, edit=damaged)
 
 
@@ -236,6 +320,7 @@ def check_with_torchtitan(result, folder, monkeypatch):
         layout.cp,
     )
     assert (mesh.pp, mesh.ep) == (layout.pp, layout.ep)
+    assert config.checkpointer.keep_latest_k == result.scenario.checkpoints_kept
     # The trainer checks these only once it has a GPU.
     in_one_pass = training.num_tokens_per_microbatch_per_dp_rank * degrees.num_pp_microbatches
     assert training.num_tokens_per_train_step % (in_one_pass * layout.dp) == 0
@@ -332,8 +417,10 @@ def test_flavors_are_torchtitans(flavor):
 
 def check_with_deepspeed(result, monkeypatch):
     import deepspeed.comm
+    import torch
     from deepspeed.module_inject.auto_ep_config import validate_autoep_config
     from deepspeed.runtime.config import DeepSpeedConfig
+    from deepspeed.runtime.engine import DeepSpeedEngine
 
     layout, written = result.chosen_layout, json.loads(export("deepspeed", result).text)
     tp = written.get("tensor_parallel", {}).get("autotp_size", 1)
@@ -351,6 +438,10 @@ def check_with_deepspeed(result, monkeypatch):
         zero_stage=config.zero_optimization_stage,
         offload_optimizer_device=offload and offload.device,
     )
+    # The engine's own check of the number formats, on a stand-in that has only the config.
+    engine = DeepSpeedEngine.__new__(DeepSpeedEngine)
+    vars(engine).update(_config=config, pipeline_parallelism=pp > 1, global_rank=1)
+    engine._do_optimizer_sanity_check(torch.optim.AdamW([torch.zeros(1)]))
     assert (config.world_size, config.train_batch_size) == (layout.dp, layout.global_batch)
     assert config.zero_optimization_stage == layout.zero
     assert config.expert_parallel_config.autoep_size == layout.ep
@@ -364,6 +455,8 @@ def check_with_deepspeed(result, monkeypatch):
         MOE,
         MLA,
         MOE | {"dispatcher": "deepep", "ep": 32},
+        DENSE | {"grad_bytes": 4},
+        {"model": "llama-3.2-1b", "gpus": 8, "zero": 0},
         DENSE | {"precision": "fp16", "zero": 3, "cp": 2, "compile": True},
         DENSE | {"optimizer_offload": True, "gpus": 16},
     ],

@@ -11,6 +11,7 @@ from sixnd.launchers.exporting import export
 from sixnd.planner.planning import plan
 
 RUN = {"model": "llama-3.1-70b", "tokens": "1T", "gpu": "h100", "gpus": 64, "global_batch": 256}
+MOE = {"model": "qwen3-235b-a22b", "gpus": 512, "global_batch": 4096, "ep": 32}
 NAME = (
     "a'b\"c $(touch made) `touch made`; \\\ntouch made\r#SBATCH --nodes=1\n"
     '# coding: rot13 """\u2028x'
@@ -89,6 +90,44 @@ def test_megatrons_fsdp_must_not_inherit_one_connection(tmp_path):
     ((words, environment),) = sandbox.calls("torchrun")
     assert "CUDA_DEVICE_MAX_CONNECTIONS" not in environment
     assert words[-2:] == ["--lr", "a b"]
+    assert "--init-model-with-meta-device" in words
+
+
+@pytest.mark.parametrize(
+    ("inputs", "overlaps"),
+    [
+        ({}, False),
+        ({"ep_overlap": True}, True),
+        ({"cuda_graphs": True}, True),
+        ({"cuda_graphs": True, "ep_overlap": False}, False),
+    ],
+)
+def test_megatron_overlaps_the_all_to_all_where_the_plan_does(tmp_path, inputs, overlaps):
+    flags, environment = megatron_flags(tmp_path, **MOE | inputs)
+    assert ("--overlap-moe-expert-parallel-comm" in flags) == overlaps
+    assert (environment.get("CUDA_DEVICE_MAX_CONNECTIONS") == "32") == overlaps
+    assert {"--moe-permute-fusion", "--moe-router-fusion"} <= flags.keys()
+
+
+def test_ep_overlap_is_faster_and_keeps_to_megatrons_rules():
+    pinned = RUN | MOE | {"tp": 2, "pp": 4, "vp": 6, "cp": 1, "micro_batch": 1, "zero": 1}
+    plain, overlapped = (plan(**pinned, ep_overlap=on).step.parts_s for on in (False, True))
+    assert overlapped["ep"] < plain["ep"] / 2 and overlapped["matmuls"] == plain["matmuls"]
+    with pytest.raises(InputError, match="needs virtual stages"):
+        plan(**pinned | {"vp": 1}, ep_overlap=True)
+    assert not plan(**RUN | MOE, seq_len=16384, ep_overlap=True).step.recomputes_experts
+
+
+def test_megatron_saves_in_the_background_and_deletes_old_checkpoints(tmp_path):
+    flags, _ = megatron_flags(tmp_path, checkpoints_kept=5)
+    steps, save, retain = (
+        int(flags[name]) for name in ("--train-iters", "--save-interval", "--save-retain-interval")
+    )
+    assert retain % save == 0 and steps // retain == 4  # and the latest
+    assert {"--async-save", "--use-persistent-ckpt-worker"} <= flags.keys()
+    assert "nvidia-resiliency-ext" in text_of("slurm")
+    assert "nvidia-resiliency-ext" not in text_of("megatron", checkpoint_mode="blocking")
+    assert keywords_in(text_of("torchtitan", checkpoints_kept=5))["keep_latest_k"] == "5"
 
 
 def test_torchtitan_counts_in_tokens():
@@ -123,11 +162,25 @@ def test_deepspeed_names_what_the_script_must_do():
         ("megatron", {"precision": "fp8", "fp8_recipe": "rowwise"}, "rowwise"),
         ("megatron", {"framework": "torchtitan"}, "--framework megatron"),
         ("megatron", {"gpus": 60, "global_batch": 240}, "whole servers"),
+        ("megatron", {"model": "nemotron-3-nano-30b-a3b", "ep": 8, "ep_overlap": True}, "Mamba"),
+        ("megatron", MOE | {"cuda_graphs": True, "recompute": "full"}, "--cuda-graphs"),
+        ("torchtitan", MOE | {"ep_overlap": True}, "--ep-overlap"),
+        ("deepspeed", MOE | {"ep_overlap": True}, "--ep-overlap"),
+        (
+            "megatron",
+            {"model": "gpt3-175b", "gpus": 256, "seq_len": 2048, "cuda_graphs": True}
+            | {"attention": "unfused", "recompute": "selective"},
+            "dropout",
+        ),
+        ("megatron", {"checkpoint_mode": "in-memory"}, "in-memory"),
+        ("torchtitan", {"checkpoint_mode": "in-memory"}, "in-memory"),
+        ("torchtitan", {"checkpoints_kept": 1}, "two or more"),
         ("torchtitan", {"model": "mistral-7b"}, "shapes are built in"),
         ("torchtitan", {"precision": "fp8"}, "--precision fp8"),
         ("torchtitan", {"recompute": "half"}, "every second layer"),
         ("torchtitan", {"model": "qwen3-8b", "seq_len": 65536}, "stops at 40,960"),
         ("deepspeed", {"precision": "fp8"}, "FP8"),
+        ("deepspeed", {"model": "llama-3.2-1b", "zero": 0, "grad_bytes": 4}, "FP32 gradients"),
         ("deepspeed", {"vp": 2}, "virtual pipeline"),
         ("slurm", {"gpu": "tpu-v5p"}, "TPU"),
         ("megatorn", {}, "Did you mean megatron"),

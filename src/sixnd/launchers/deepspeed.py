@@ -39,6 +39,7 @@ def write(launch: Launch) -> Written:
         "seq_len": launch.job.seq_len,
         "steps": launch.plan.work.steps,
         "save_interval_steps": launch.save_interval,
+        "checkpoints_kept": launch.plan.scenario.checkpoints_kept,
         "recompute": layout.recompute,
         "the_training_script_must": duties,
     }
@@ -57,6 +58,10 @@ def _check_recipe(launch: Launch) -> None:
         launch.refuse_settings({"pipeline_schedule": recipe.pipeline_schedule}, "It runs 1f1b.")
     if launch.job.architecture.is_moe:
         launch.refuse_settings({"routing": "balanced"})
+    if layout.ep > 1:
+        launch.refuse_settings({"ep_overlap": True}, "Export it for Megatron.")
+    if layout.zero == 0:
+        launch.refuse_settings({"grad_bytes": 4}, "FP32 gradients need --zero 1 or more.")
     if layout.sequence_parallel:
         advice = "Its own sequence parallelism is what sixnd calls --cp."
         launch.refuse("sequence parallelism within TP", advice, "sequence_parallel")
@@ -99,11 +104,18 @@ def _duties(launch: Launch) -> Iterator[str]:
         weights = " over 4-bit weights" if recipe.method == "qlora" else ""
         targets = printable(recipe.lora_targets)
         yield f"add rank {recipe.lora_rank} adapters (targets: {targets}){weights}"
+    if layout.zero == 3:
+        yield "create it under deepspeed.zero.Init, so that no GPU holds all of it"
+    if layout.cp > 1:
+        yield f"split each sequence over {layout.cp} GPUs with Ulysses attention"
     if layout.pp > 1:
         sizes = ", ".join(map(str, launch.layers_per_chunk))
         yield f"make it a PipelineModule of {layout.pp} stages, with {sizes} layers"
     if layout.recompute != "none":
         yield f"turn on {layout.recompute} recomputation (activation checkpointing)"
     yield "create the optimizer" + (" (DeepSpeedCPUAdam)" if recipe.optimizer_offload else "")
+    if recipe.compile:
+        yield "call engine.compile()"
     yield f"run {launch.plan.work.steps:,} steps"
-    yield f"save every {launch.save_interval:,} steps"
+    mode, kept = launch.plan.scenario.checkpoint_mode, launch.plan.scenario.checkpoints_kept
+    yield f"save every {launch.save_interval:,} steps ({mode}), and keep {kept:,} of the saves"

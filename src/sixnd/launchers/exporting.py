@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from sixnd.errors import InputError, SixndError, blaming, flag
-from sixnd.launchers import deepspeed, megatron, slurm, torchtitan
+from sixnd.launchers import deepspeed, megatron, megatron_limits, slurm, torchtitan
 from sixnd.launchers.launch import Launch, Written
 from sixnd.planner.planning import run_of
 from sixnd.planner.result import Plan
@@ -121,14 +121,15 @@ def _batch_script(scenario: Scenario) -> Written:
     writer = _FRAMEWORKS[framework]
     try:
         predicted, notes = _with_layout(plan)
-        program = writer.program(Launch.of(predicted, writer.SOFTWARE))
+        launch = Launch.of(predicted, writer.SOFTWARE)
+        program = writer.program(launch)
     except SixndError as error:
         reason = f"No training command is included: {str(error).splitlines()[0]}"
         return slurm.write(plan, None, (reason, own_script, saving))
     if framework == "megatron":
         notes += (
             f"Submit it from a checkout of Megatron-LM ({megatron.SOFTWARE}).",
-            megatron.LEFT_TO_YOU,
+            *megatron_limits.notes(launch),
         )
     else:
         notes += (

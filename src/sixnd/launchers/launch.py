@@ -46,10 +46,19 @@ class Launch:
 
     @property
     def saves_in_background(self) -> bool:
-        return self.plan.reliability.checkpoint_mode == "async"
+        return self.plan.scenario.checkpoint_mode == "async"
+
+    @property
+    def overlaps_experts(self) -> bool:
+        return bool(self.job.recipe.ep_overlap) and self.layout.ep > 1
 
     def refuse(self, what: str, advice: str = "", field: str | None = None) -> NoReturn:
         raise InputError(f"{self.target} cannot express {what}. {advice}".strip(), field)
+
+    def refuse_saves_to_memory(self) -> None:
+        if self.plan.scenario.checkpoint_mode == "in-memory":
+            advice = "It would write to storage as often. Use async or blocking."
+            self.refuse("--checkpoint-mode in-memory", advice, "checkpoint_mode")
 
     def refuse_settings(self, unsupported: Mapping[str, object], advice: str = "") -> None:
         """Refuse the first setting of the recipe that has the value given for it."""

@@ -6,18 +6,15 @@ from itertools import groupby
 
 from sixnd.architecture.blocks import Attention
 from sixnd.launchers.launch import Launch, Written, header, servers
+from sixnd.launchers.megatron_limits import check_recipe, notes
 from sixnd.launchers.megatron_model import is_hybrid, model_flags
 from sixnd.launchers.shell import Flag, Overridable, Program, declared, torchrun
 from sixnd.step.rules import layers_of
 
 SOFTWARE = "megatron-core 0.21.0"
-LEFT_TO_YOU = (
-    "Add your data, tokenizer and learning rate as arguments: --data-path, --split, "
-    "--tokenizer-type, --lr. A plan also says nothing of RoPE scaling, or of how a router "
-    "scores and balances."
-)
 
 _CHECKPOINTS = Overridable("CHECKPOINT_DIR", "checkpoints")
+_GC_INTERVAL_STEPS = 100
 _SHARDING = {2: "optim_grads", 3: "optim_grads_params"}
 
 
@@ -25,52 +22,50 @@ def write(launch: Launch) -> Written:
     nodes, gpus_per_node = servers(launch.plan)
     host = "${MASTER_ADDR:-localhost}" if nodes == 1 else "${MASTER_ADDR:?name the first node}"
     usage = "Run it on every node, in a checkout of Megatron-LM."
+    declaration, remarks = declared(program(launch)), notes(launch)
     text = f"""\
 #!/usr/bin/env bash
 # Written by sixnd for {SOFTWARE}.
-{header(launch.plan, [usage, LEFT_TO_YOU])}
+{header(launch.plan, [usage, *remarks])}
 set -euo pipefail
 
-{declared(program(launch))}
+{declaration}
 
 exec {torchrun(nodes, gpus_per_node, "${RUN_ID:-sixnd}", host)} \\
   "${{program[@]}}" "$@"
 """
-    return Written(text, (LEFT_TO_YOU,))
+    return Written(text, remarks)
 
 
 def program(launch: Launch) -> Program:
-    _check_recipe(launch)
-    layout = launch.layout
+    check_recipe(launch)
     sections: dict[str, list[Flag]] = {
         "": [("pretrain_hybrid.py" if is_hybrid(launch) else "pretrain_gpt.py",)],
         "Model": model_flags(launch),
         "Layout": [*_degrees(launch), *_pipeline(launch), *_sharding(launch), *_recompute(launch)],
-        "Precision and kernels": [*_precision(launch), *_kernels(launch), *_offload(launch)],
+        "Precision and kernels": [
+            flag
+            for part in (_precision, _kernels, _graphs, _experts, _offload)
+            for flag in part(launch)
+        ],
         "Batch, length and saving": list(_schedule(launch)),
     }
-    # One queue keeps traffic ahead of the matmuls before Blackwell; FSDP needs several.
-    connections: dict[str, str | None] = {}
-    if layout.zero >= 2:
-        connections["CUDA_DEVICE_MAX_CONNECTIONS"] = None
+    return Program(sections, _environment(launch))
+
+
+def _environment(launch: Launch) -> dict[str, str | None]:
+    """One queue keeps TP's traffic ahead of the matmuls; FSDP and EP overlap need several."""
+    layout = launch.layout
+    variables: dict[str, str | None] = {}
+    if launch.overlaps_experts:
+        variables["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"
+    elif layout.zero >= 2:
+        variables["CUDA_DEVICE_MAX_CONNECTIONS"] = None
     elif layout.tp * layout.cp > 1:
-        connections["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"
-    return Program(sections, connections)
-
-
-def _check_recipe(launch: Launch) -> None:
-    recipe, layout = launch.job.recipe, launch.layout
-    if recipe.method != "full":
-        launch.refuse(
-            f"--method {recipe.method}", "Export it for TorchTitan or DeepSpeed.", "method"
-        )
-    launch.refuse_settings({"compile": True, "loss_kernel": "chunked"})
-    if recipe.precision == "fp8":
-        launch.refuse_settings({"fp8_recipe": "rowwise"}, "It has tensorwise and blockwise.")
-    if layout.pp > 1 and recipe.pipeline_schedule != "1f1b":
-        launch.refuse_settings({"pipeline_schedule": recipe.pipeline_schedule}, "It runs 1f1b.")
-    if launch.plan.scenario.tp_overlap and layout.tp > 1 and not layout.sequence_parallel:
-        launch.refuse("--tp-overlap without sequence parallelism", field="tp_overlap")
+        variables["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"
+    if launch.job.recipe.cuda_graphs:  # or graphs fail where the allocator's segments expand
+        variables["NCCL_GRAPH_REGISTER"] = "0"
+    return variables
 
 
 def _degrees(launch: Launch) -> Iterator[Flag]:
@@ -78,7 +73,7 @@ def _degrees(launch: Launch) -> Iterator[Flag]:
     yield "--tensor-model-parallel-size", layout.tp
     if layout.sequence_parallel:
         yield ("--sequence-parallel",)
-        if launch.job.recipe.tp_overlap:
+        if launch.job.recipe.tp_overlap and layout.tp <= launch.job.machine.domain_size:
             yield ("--tp-comm-overlap",)
     yield "--context-parallel-size", layout.cp
     if launch.job.architecture.is_moe:
@@ -115,6 +110,10 @@ def _sharding(launch: Launch) -> Iterator[Flag]:
     if layout.zero in _SHARDING:
         yield ("--use-megatron-fsdp",)
         yield "--data-parallel-sharding-strategy", _SHARDING[layout.zero]
+        if launch.job.recipe.grad_bytes == 4:
+            yield "--megatron-fsdp-main-grads-dtype", "fp32"
+    if layout.zero == 3:  # or each GPU would first build the unsharded model
+        yield ("--init-model-with-meta-device",)
 
 
 def _recompute(launch: Launch) -> Iterator[Flag]:
@@ -154,27 +153,52 @@ def _precision(launch: Launch) -> Iterator[Flag]:
     elif recipe.precision == "nvfp4":
         yield "--fp4-format", "e2m1"
         yield "--fp4-recipe", "nvfp4"
+    # Without it, the FP8 weights are a further copy beside the 16-bit ones.
+    if "fp8" in recipe.precision and launch.layout.zero and not recipe.optimizer_offload:
+        yield ("--fp8-param-gather",)
 
 
 def _kernels(launch: Launch) -> Iterator[Flag]:
-    job, layout = launch.job, launch.layout
+    job = launch.job
     if job.recipe.attention == "unfused":
         yield "--attention-backend", "unfused"
+    else:  # a fused kernel never reads the mask, whose size is the square of the sequence
+        yield ("--no-create-attention-mask-in-dataloader",)
     if job.recipe.loss_kernel == "fused":
         yield ("--cross-entropy-loss-fusion",)
-    if job.recipe.cuda_graphs:
-        yield "--cuda-graph-impl", "transformer_engine"
-        if job.architecture.is_moe:  # the experts' shapes change from step to step
-            router = () if launch.recomputes_experts else ("moe_router",)  # Megatron refuses both
-            yield "--cuda-graph-modules", "attn", *router
+    yield ("--manual-gc",)  # all ranks collect at the same step, so that none waits for another
+    yield "--manual-gc-interval", _GC_INTERVAL_STEPS
+
+
+def _graphs(launch: Launch) -> Iterator[Flag]:
+    job = launch.job
+    if not job.recipe.cuda_graphs:
+        return
+    if launch.layout.recompute in ("half", "full"):
+        yield "--cuda-graph-impl", "full_iteration"  # a layer's own graph cannot be recomputed
+        yield ("--no-check-for-nan-in-loss-and-grad",)  # a graph cannot wait for the answer
+        return
+    yield "--cuda-graph-impl", "transformer_engine"
+    if job.architecture.is_moe:  # the experts' shapes change from step to step
+        scans = ("mamba",) if is_hybrid(launch) else ()
+        router = () if launch.recomputes_experts else ("moe_router", "moe_preprocess")
+        yield "--cuda-graph-modules", "attn", *scans, *router
+
+
+def _experts(launch: Launch) -> Iterator[Flag]:
+    job = launch.job
     if not job.architecture.is_moe:
         return
-    if job.recipe.dispatcher == "deepep" and layout.ep > 1:
+    yield ("--moe-permute-fusion",)
+    yield ("--moe-router-fusion",)
+    if job.recipe.dispatcher == "deepep" and launch.layout.ep > 1:
         yield "--moe-token-dispatcher-type", "flex"
         yield "--moe-flex-dispatcher-backend", "hybridep" if job.machine.is_rack_scale else "deepep"
         yield "--moe-router-dtype", "fp32"
     else:
         yield "--moe-token-dispatcher-type", "alltoall"
+    if launch.overlaps_experts:
+        yield ("--overlap-moe-expert-parallel-comm",)
     if job.recipe.routing == "balanced":
         yield ("--moe-router-force-load-balancing",)
 
@@ -184,12 +208,6 @@ def _offload(launch: Launch) -> Iterator[Flag]:
         yield ("--optimizer-cpu-offload",)
         yield ("--use-precision-aware-optimizer",)
     if launch.job.recipe.activation_offload:
-        if launch.layout.pp > 1 or launch.layout.recompute != "none":
-            launch.refuse(
-                "the offload of whole layers' activations with a pipeline or recomputation",
-                "Add --pp 1 --recompute none, or leave the offload out.",
-                "activation_offload",
-            )
         yield "--cpu-offloading-num-layers", len(launch.job.architecture.blocks) - 1
 
 
@@ -200,8 +218,16 @@ def _schedule(launch: Launch) -> Iterator[Flag]:
     yield "--save", _CHECKPOINTS
     yield "--load", _CHECKPOINTS
     yield "--save-interval", launch.save_interval
+    yield "--save-retain-interval", _retain_interval(launch)
     yield "--ckpt-format", "fsdp_dtensor" if launch.layout.zero >= 2 else "torch_dist"
     if launch.saves_in_background:
         yield ("--async-save",)
+        yield ("--use-persistent-ckpt-worker",)
     yield ("--exit-signal-handler",)
     yield ("--log-throughput",)
+
+
+def _retain_interval(launch: Launch) -> int:
+    """Megatron keeps the checkpoints at multiples of this many steps, and the latest."""
+    saves = launch.plan.work.steps // launch.save_interval
+    return launch.save_interval * (saves // launch.plan.scenario.checkpoints_kept + 1)

@@ -207,6 +207,7 @@ def _trainer(launch: Launch) -> Call:
         checkpointer=call(
             "CheckpointManager.Config",
             interval=launch.save_interval,
+            keep_latest_k=launch.plan.scenario.checkpoints_kept,
             async_mode='"async"' if launch.saves_in_background else '"disabled"',
         ),
         **(seeds if recipe.optimizer_offload else {}),

@@ -86,6 +86,11 @@ def check_recipe(launch: Launch) -> None:
         launch.refuse_settings({"routing": "balanced"})
     if layout.ep > 1:
         launch.refuse_settings({"cuda_graphs": True}, "With EP they would drop tokens.")
+        launch.refuse_settings({"ep_overlap": True}, "Export it for Megatron.")
+    launch.refuse_saves_to_memory()
+    if launch.plan.scenario.checkpoints_kept == 1:
+        advice = "It keeps two or more, as the latest may be half written."
+        launch.refuse("--checkpoints-kept 1", advice, "checkpoints_kept")
     if layout.tp > 1 and not layout.sequence_parallel:
         launch.refuse_settings({"tp_overlap": True}, "It needs sequence parallelism.")
     if recipe.method == "lora" and model.is_moe:

@@ -58,6 +58,13 @@ class Recipe(Inputs):
     tp_overlap: Annotated[
         bool | None, Input("TP overlap", "Tensor-parallel traffic overlaps the matmuls")
     ] = None
+    ep_overlap: Annotated[
+        bool | None,
+        Input(
+            "EP overlap",
+            "The experts' all-to-alls overlap compute; by default, in Megatron with CUDA graphs",
+        ),
+    ] = None
     cuda_graphs: Annotated[
         bool | None, Input("CUDA graphs", "Kernels are launched from graphs")
     ] = None

@@ -35,7 +35,7 @@ class Habits:
     regather_from: float = ALWAYS  # sequence parallelism keeps a part of an input, not all of it
     compiled_loss_from: float = NEVER
     deepep_from: float = NEVER
-    sync_free_experts_from: float = NEVER  # under CUDA graphs: one graph, all-to-all overlapped
+    sync_free_experts_from: float = NEVER  # graphs take in the experts, and come with EP overlap
     flash2_from: float = 2023.55
     vendor_attention_from: float = NEVER  # cuDNN, FlashAttention-3 and their like
 

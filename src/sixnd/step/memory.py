@@ -67,7 +67,9 @@ def memories_of(
     if recomputes_experts is not None:
         return under(recomputes_experts)
     memories = under(0.0)
-    too_full = (saved.in_experts > 0) & (
+    # Megatron's EP overlap, a schedule for stacks of attention, cannot recompute an expert layer.
+    overlaps = case.software.ep_overlap * (case.ep > 1) * (case.shape.scan_width == 0)
+    too_full = (saved.in_experts * (1 - overlaps) > 0) & (
         memories.peak > COMFORTABLE_FILL * case.device.usable_bytes
     )
     return under(too_full.astype(float)) if np.any(too_full) else memories

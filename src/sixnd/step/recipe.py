@@ -37,6 +37,8 @@ def settle(recipe: Recipe, gpu: Accelerator, architecture: Architecture | None =
     is_moe = architecture is not None and architecture.is_moe
     has_deepep = is_moe and year >= habits.deepep_from and _runs_deepep(gpu)
     compiled = year >= habits.compile_from if recipe.compile is None else recipe.compile
+    dispatcher = recipe.dispatcher or ("deepep" if has_deepep else "alltoall")
+    graphs_experts = is_moe and recipe.cuda_graphs and year >= habits.sync_free_experts_from
     habitual: dict[str, Any] = {
         "framework": framework,
         "year": year,
@@ -44,9 +46,10 @@ def settle(recipe: Recipe, gpu: Accelerator, architecture: Architecture | None =
         "attention": "flash" if year >= FLASH_ATTENTION_YEAR else "unfused",
         "compile": compiled,
         "tp_overlap": year >= habits.tp_overlap_from and _overlaps_tp(gpu),
+        "ep_overlap": bool(graphs_experts) and dispatcher == "deepep",
         "cuda_graphs": False,
         "routing": "real",
-        "dispatcher": "deepep" if has_deepep else "alltoall",
+        "dispatcher": dispatcher,
         "grad_bytes": _habitual_grad_bytes(recipe, habits),
         "loss_kernel": _habitual_loss(habits, year, compiled),
     }

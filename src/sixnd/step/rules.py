@@ -5,11 +5,13 @@ torchtitan 0.4.0 and deepspeed 0.20.3. The other frameworks have those that hold
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from sixnd.architecture.blocks import Architecture, Attention, Experts, Mlp, Recurrence
-from sixnd.step.job import Job
+from sixnd.step.job import Job, Layout
 from sixnd.step.layouts import RECOMPUTE
 
 DEGREES = ("tp", "pp", "vp", "cp", "ep", "etp")
@@ -73,13 +75,24 @@ ABILITIES = {
 
 
 def abilities_of(job: Job) -> Abilities:
-    return ABILITIES[job.recipe.framework or "megatron"]
+    can = ABILITIES[job.recipe.framework or "megatron"]
+    if can is ABILITIES["megatron"] and job.recipe.cuda_graphs and job.architecture.is_moe:
+        return replace(can, recompute=("none", "selective"))  # its graphs are parts of layers
+    return can
 
 
 def rules_for(job: Job) -> list[Rule]:
     """Every rule that a layout of this job must meet."""
     own = _OWN_RULES.get(job.recipe.framework or "megatron", _whole_kv_heads)
     return [*_offered(job), *_cluster(job), *_shape(job), *own(job)]
+
+
+def breach_of(job: Job, layout: Layout) -> str | None:
+    """What the first rule that the layout fails says of it."""
+    values = vars(layout) | {"dp": layout.dp, "micro_batches": layout.micro_batches}
+    columns = values | {"sequence_parallel": np.bool_(layout.sequence_parallel)}
+    failed = (rule for rule in rules_for(job) if not rule.on(columns))
+    return next((rule.breach.format(**values) for rule in failed), None)
 
 
 def pipeline_slots(architecture: Architecture) -> int:
@@ -233,6 +246,16 @@ def _megatron(job: Job) -> Iterator[Rule]:
             lambda tp, sequence_parallel: (tp == 1) | sequence_parallel,
             "Megatron needs sequence parallelism for experts with TP {tp}",
         )
+    if job.architecture.is_moe and job.recipe.ep_overlap:
+        yield Rule(
+            lambda vp, pp, ep: (ep == 1) | (pp == 1) | (vp > 1),
+            "Megatron's EP overlap (--ep-overlap) needs virtual stages with PP {pp}, but VP is 1",
+        )
+        if job.recipe.cuda_graphs:
+            yield Rule(
+                lambda zero, ep: (ep == 1) | (zero < 2),
+                "Megatron cannot combine ZeRO {zero} with both --ep-overlap and --cuda-graphs",
+            )
     if any(experts.expert.bias for experts in layers_of(job.architecture, Experts)):
         yield Rule(lambda etp: etp == 1, "Megatron cannot split experts with biases (ETP {etp})")
     if job.recipe.optimizer_offload:

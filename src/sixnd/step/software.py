@@ -46,7 +46,8 @@ class Software:
     dualpipe: Values
     real_routing: Values
     deepep: Values
-    sync_free_experts: Values
+    ep_overlap: Values
+    sync_free_experts: Values  # fused, and inside the CUDA graph
 
     weight_bytes: Values
     gradient_bytes: Values
@@ -96,7 +97,9 @@ def software_of(recipe: Recipe) -> Software:
         "dualpipe": recipe.pipeline_schedule == "dualpipe",
         "real_routing": recipe.routing == "real",
         "deepep": deepep,
+        "ep_overlap": recipe.ep_overlap,
         "sync_free_experts": deepep
+        and recipe.ep_overlap
         and recipe.cuda_graphs
         and year >= habits.sync_free_experts_from,
         "weight_bytes": state.weights,

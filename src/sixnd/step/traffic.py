@@ -73,7 +73,7 @@ def expert_traffic(
     ring = links.ring(case.etp, 1.0)
     gathered = token_bytes * shape.active_experts * case.etp
     seconds = seconds + ring.seconds(gathered, calls)
-    overlaps = np.maximum(software.dualpipe * case.pipelined, software.sync_free_experts)
+    overlaps = np.maximum(software.dualpipe * case.pipelined, software.ep_overlap * (ep > 1))
     if np.any(overlaps):
         cover_s = kernels.matmuls + kernels.attention
         seconds = blend(overlaps, exposed(seconds, cover_s, constants.overlap_drag), seconds)
