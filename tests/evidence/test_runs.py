@@ -5,7 +5,7 @@ import pytest
 
 from sixnd.errors import InputError
 from sixnd.evidence.replay import predict_runs
-from sixnd.evidence.runs import read_runs, shipped_runs
+from sixnd.evidence.runs import RUNS_FILE, read_runs, shipped_runs
 from sixnd.evidence.validation import validate
 from sixnd.step.constants import shipped_constants
 
@@ -43,6 +43,34 @@ def test_empty_cells_of_a_megatron_run_mean_its_benchmark_recipes(read):
     assert (recipe.grad_bytes, recipe.routing) == (4, "real")
 
 
+@pytest.mark.parametrize("name", ["NeMo", "bridge", "Megatron-LM", "primus"])
+def test_megatron_goes_by_other_names(read, name):
+    run = read(lenient=True, framework=name, grad_bytes="")
+    assert (run.job.recipe.framework, run.job.recipe.grad_bytes) == ("megatron", 2)
+    assert not run.stand_ins
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        ({"gpus": 24, "tp": 3, "seq_len": 6144}, "TP 3 must divide the 32 attention heads"),
+        ({"gpus": 60, "tp": 4, "pp": 8}, "TP 4 x PP 8 x CP 1 must divide the 60 GPUs"),
+        ({"gpus": 4, "global_batch": 7}, "must divide the global batch of 7"),
+        ({"gpus": 64, "pp": 64}, "more than the model's 32 layers"),
+        ({"ep": 2}, "without experts"),
+        ({"shard_size": 7}, "the shard size 7 must divide"),
+        ({"model": "mixtral-8x7b", "pp": 2, "ep": 4, "ep_overlap": 1}, "needs virtual stages"),
+    ],
+)
+def test_an_illegal_layout_gets_a_note(read, cells, note):
+    (found,) = read(lenient=True, **{"global_batch": 384} | cells).stand_ins
+    assert found.startswith("Line 2: ") and note in found
+
+
+def test_no_measured_run_gets_a_note():
+    assert not [note for run in read_runs(RUNS_FILE, lenient=True) for note in run.stand_ins]
+
+
 def test_a_users_shape_comes_before_a_shipped_one(read, tmp_path):
     config = {"model_type": "gpt2", "n_embd": 256, "n_layer": 3, "n_head": 4, "vocab_size": 1000}
     (tmp_path / "shapes").mkdir()
@@ -75,6 +103,11 @@ def test_an_illegal_layout_still_gets_a_prediction(read, cells):
         ({"gpu": "tpu-v5e", "precision": "fp8"}, {"gpu": "tpu-v5e"}, "predicted in bf16"),
         ({"tp": 8, "cp": 2}, {"tp": 8, "cp": 2, "gpus": 16}, "predicted on 16"),
         ({"global_batch": 4}, {"global_batch": 8}, "with one micro-batch in a step"),
+        ({"framework": "Axolotl"}, {"framework": "other"}, "the framework is taken as other"),
+        ({"outcome": "failed"}, {}, "'failed' is not one of ok, oom, so the outcome is taken as"),
+        ({"tokens_per_s_per_gpu": 0}, {}, "tokens_per_s_per_gpu cannot be 0"),
+        ({"peak_memory_gib": "0.0"}, {}, "peak_memory_gib cannot be 0"),
+        ({"gpus": 64, "nic_gbps": 0}, {"gpus": 64}, "nic_gbps cannot be 0"),
     ],
 )
 def test_validate_predicts_an_impossible_row_and_says_how(read, tmp_path, odd, nearest, note):
@@ -97,7 +130,8 @@ def test_validate_predicts_an_impossible_row_and_says_how(read, tmp_path, odd, n
         ({"recompute": "most"}, "'recompute': 'most' is not one of"),
         ({"grad_bytes": 3}, "'grad_bytes': must be 2 or 4"),
         ({"precision": "nvfp4"}, "'precision'.*does not support nvfp4"),
-        ({"tokens_per_s_per_gpu": -5}, "'tokens_per_s_per_gpu'.*below the limit"),
+        ({"tokens_per_s_per_gpu": -5}, "'tokens_per_s_per_gpu'.*below the limit.*like 3500"),
+        ({"nic_gbps": 0.01}, "'nic_gbps'.*below the limit of 0.1 Gbit/s"),
         ({"outcome": "oom", "tokens_per_s_per_gpu": 5}, "'outcome'.*has no speed"),
     ],
 )

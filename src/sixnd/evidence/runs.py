@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +19,9 @@ from sixnd.step.adapters import trainable_params
 from sixnd.step.job import Job, Layout
 from sixnd.step.memory import MEMORY_KINDS
 from sixnd.step.recipe import HALF_BYTES, habits_of, settle
+from sixnd.step.rules import breach_of
 from sixnd.tables import Column, Row, read_table
-from sixnd.units import COUNT, GBPS, RATIO, TOKEN_LENGTH, WHOLE, Unit
+from sixnd.units import COUNT, GBPS, RATIO, TOKEN_LENGTH, WHOLE, Unit, three_digits
 
 DATA = Path(__file__).with_name("data")
 RUNS_FILE, MODELS = DATA / "runs.csv", DATA / "models"
@@ -37,6 +38,16 @@ _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_
 # without the column takes a plan's default.
 _BENCHMARK_HABITS = {"grad_bytes": HALF_BYTES, "routing": "balanced"}
 _WIDER = ("nvfp4", "mxfp8", "fp8", "bf16")
+_SYNONYMS = {
+    "framework": dict.fromkeys(
+        ("megatronlm", "megatroncore", "mcore", "megatronbridge", "bridge", "nemo", "primus"),
+        "megatron",
+    ),
+    "outcome": {"outofmemory": "oom"},
+}
+_SPEED = replace(COUNT, example="3500 or 3.5k")
+_MEMORY = replace(RATIO, example="71.5")
+_NIC = replace(GBPS, show=lambda value: f"{three_digits(value)} Gbit/s")
 _Value = TypeVar("_Value")
 
 Complaint = Callable[[str, str, str], None]  # the column, its fault, and what is done instead
@@ -57,7 +68,7 @@ class Run:
     tokens_per_s_per_gpu: float | None
     peak_memory_gib: float | None
     memory_kind: str
-    stand_ins: tuple[str, ...] = ()  # a sentence for each impossible setting, and what replaced it
+    stand_ins: tuple[str, ...] = ()  # a sentence for each odd cell or layout, and how it is taken
 
     @property
     def family(self) -> str:
@@ -75,7 +86,7 @@ def read_runs(path: Path, models: Path | None = None, *, lenient: bool = False) 
     then among the shipped shapes and the presets.
 
     A row that cannot have run as written is an error or, if `lenient`, takes the nearest settings
-    that can.
+    that can. A layout that merely breaks a rule is taken as written, and if `lenient` noted.
     """
     if models is not None and not os.path.isdir(models):  # noqa: PTH112 (it never raises)
         raise InputError(f"{models} is not a folder of model shapes.", "models")
@@ -90,21 +101,26 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
     def impossible(column: str, fault: str, instead: str) -> None:
         if not lenient:
             raise row.error(column, f"{fault}.")
-        stand_ins.append(f"Line {row.line}: {fault}, so it is predicted {instead}.")
+        stand_ins.append(f"Line {row.line}: {fault}, so {instead}.")
 
     model = _in_column(row, "model", lambda: architecture(row.text("model")))
-    machine = _machine(row)
-    given = {name: value for name in _SETTINGS if (value := _setting(row, name)) is not None}
+    machine = _machine(row, impossible)
+    cells = {name: _setting(row, name, impossible) for name in _SETTINGS}
+    given = {name: value for name, value in cells.items() if value is not None}
     given["precision"] = _precision(given.get("precision", "bf16"), machine.gpu, impossible)
     recipe = _recipe(row, given, machine, model)
     job = Job(model, machine, _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN), recipe)
     _in_column(row, "lora_targets", lambda: trainable_params(job))
-    speed = row.optional_number("tokens_per_s_per_gpu", COUNT, 1e-3, 1e9)
-    memory = row.optional_number("peak_memory_gib", RATIO, 1e-3, 1e4)
-    outcome = _word(row, "outcome", ("ok", "oom"))
+    speed = _positive(row, "tokens_per_s_per_gpu", _SPEED, (1e-3, 1e9), impossible)
+    memory = _positive(row, "peak_memory_gib", _MEMORY, (1e-3, 1e4), impossible)
+    outcome = _word_or(row, "outcome", ("ok", "oom"), None, impossible)
     if outcome == "oom" and speed:
         raise row.error("outcome", "a run that ran out of memory has no speed. Remove one of them.")
     layout = _layout(row, given, job, impossible)
+    # An overlap that is only a habit says nothing of what the run was allowed to do.
+    stated = recipe.model_copy(update={"ep_overlap": given.get("ep_overlap", False)})
+    if lenient and (breach := breach_of(replace(job, recipe=stated), layout)):
+        stand_ins.append(f"Line {row.line}: {breach}, so its prediction is of no real run.")
     return Run(
         id=row.text("id") or f"line {row.line}",
         group=row.text("group"),
@@ -126,7 +142,9 @@ def _precision(typed: str, gpu: Accelerator, impossible: Complaint) -> str:
     if typed in gpu.peaks_tflops:
         return typed
     wider = next(name for name in _WIDER[_WIDER.index(typed) :] if name in gpu.peaks_tflops)
-    impossible("precision", f"the {gpu.name} does not support {typed}", f"in {wider}")
+    impossible(
+        "precision", f"the {gpu.name} does not support {typed}", f"it is predicted in {wider}"
+    )
     return wider
 
 
@@ -145,12 +163,12 @@ def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) ->
     tp, pp, cp = (given.get(name, 1) for name in ("tp", "pp", "cp"))
     if (least := tp * pp * cp) > gpus:
         fault = f"{gpus:,} GPUs are too few for TP {tp} x PP {pp} x CP {cp}"
-        impossible("gpus", fault, f"on {least:,}")
+        impossible("gpus", fault, f"it is predicted on {least:,}")
         gpus = least
     batch, micro_batch = _whole(row, "global_batch", WHOLE, MAX_BATCH), given.get("micro_batch", 1)
     if (dp := gpus // least) * micro_batch > batch:
         fault = f"a global batch of {batch:,} is below DP {dp:,} x micro-batch {micro_batch}"
-        impossible("global_batch", fault, "with one micro-batch in a step")
+        impossible("global_batch", fault, "it is predicted with one micro-batch in a step")
         batch = dp * micro_batch
     habitual = {
         "etp": tp if is_moe and given.get("ep", 1) == 1 else 1,
@@ -162,13 +180,13 @@ def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) ->
     return Layout(gpus=gpus, global_batch=batch, **habitual | pins)
 
 
-def _machine(row: Row) -> Machine:
+def _machine(row: Row, impossible: Complaint) -> Machine:
     gpu = _in_column(row, "gpu", lambda: find_accelerator(row.text("gpu")))
     domain_size = row.optional_number("domain_size", WHOLE, 1, MAX_GPUS)
     return machine_for(
         gpu,
         domain_size=round(domain_size) if domain_size else None,
-        nic_gbps=row.optional_number("nic_gbps", GBPS, 0.1, 1e6),
+        nic_gbps=_positive(row, "nic_gbps", _NIC, (0.1, 1e6), impossible),
     )
 
 
@@ -188,7 +206,7 @@ def _architecture(name: str, folders: tuple[Path, ...]) -> Architecture:
     )
 
 
-def _setting(row: Row, name: str) -> Any:
+def _setting(row: Row, name: str, impossible: Complaint) -> Any:
     declared = _SETTINGS[name]
     if not row.text(name):
         return None
@@ -199,20 +217,43 @@ def _setting(row: Row, name: str) -> Any:
         return None if value is None else _in_column(row, name, lambda: declared.read(value))
     if name == "pipeline_schedule" and "interleaved" in row.text(name).lower():
         return "1f1b"
+    if isinstance(declared, Choice) and name == "framework":
+        return _word_or(row, name, declared.choices, "other", impossible)
     if isinstance(declared, Choice):
         return _word(row, name, declared.choices)
     return row.text(name) if name == "lora_targets" else row.switch(name)
 
 
 def _word(row: Row, name: str, choices: tuple[str, ...]) -> str | None:
+    def refuse(column: str, fault: str, _instead: str) -> None:
+        raise row.error(column, f"{fault}.")
+
+    return _word_or(row, name, choices, None, refuse)
+
+
+def _word_or(
+    row: Row, name: str, choices: tuple[str, ...], otherwise: str | None, impossible: Complaint
+) -> str | None:
     def squeezed(text: str) -> str:
         return "".join(filter(str.isalnum, text.lower()))
 
-    typed = squeezed(row.text(name))
-    matches = [choice for choice in choices if squeezed(choice) == typed]
-    if not matches and typed not in ("", "na", "nan", "null", "none"):
-        raise row.error(name, f"{quoted(row.text(name))} is not one of {', '.join(choices)}.")
-    return matches[0] if matches else None
+    meanings = dict.fromkeys(("", "na", "nan", "null", "none")) | _SYNONYMS.get(name, {})
+    meanings |= {squeezed(choice): choice for choice in choices}
+    if (typed := squeezed(row.text(name))) in meanings:
+        return meanings[typed]
+    fault = f"{quoted(row.text(name))} is not one of {', '.join(choices)}"
+    impossible(name, fault, f"the {name} is taken as {otherwise or 'blank'}")
+    return otherwise
+
+
+def _positive(
+    row: Row, name: str, unit: Unit, limits: tuple[float, float], impossible: Complaint
+) -> float | None:
+    """Tables often have a 0 for what was not measured."""
+    if row.optional_number(name, unit, high=limits[1]) == 0:
+        impossible(name, f"{name} cannot be 0", "it is taken as blank")
+        return None
+    return row.optional_number(name, unit, *limits)
 
 
 def _whole(row: Row, name: str, unit: Unit, high: int) -> int:
