@@ -15,6 +15,17 @@ def share(prediction, part):
     return prediction.parts_s[part] / prediction.step_s
 
 
+def test_a_users_best_matmul_sets_the_pace_of_a_known_part(tmp_path):
+    def speed(line):
+        (tmp_path / "mine.toml").write_text(f'based_on = "h100"\n{line}')
+        job = job_of("llama-3.1-8b", gpu=str(tmp_path / "mine.toml"))
+        return described(job, 8, 128, zero=1).tokens_per_s_per_gpu
+
+    usual = speed("")
+    assert speed("best_matmul_bf16_tflops = 794") == pytest.approx(usual, rel=1e-3)
+    assert 0.5 < speed("best_matmul_bf16_tflops = 400") / usual < 0.65
+
+
 def test_a_step_covers_every_accumulated_micro_batch():
     job = job_of("llama-3.2-1b")
     one, four = (described(job, 8, 16 * count, micro_batch=2) for count in (1, 4))

@@ -69,10 +69,6 @@ class Accelerator:
         return self.memory_gb * (GIB if self.memory_in_gib else GB)
 
     @property
-    def best_matmul_bf16(self) -> float | None:
-        return self.best_matmul_bf16_tflops
-
-    @property
     def peaks_tflops(self) -> dict[str, float]:
         """The dense peak of each precision that the part supports."""
         peaks = {

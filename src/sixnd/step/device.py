@@ -10,7 +10,7 @@ from functools import cache
 from math import log
 from pathlib import Path
 
-from sixnd.hardware.accelerators import Accelerator, catalogue_accelerator
+from sixnd.hardware.accelerators import Accelerator, accelerators, catalogue_accelerator
 from sixnd.hardware.machine import Machine
 from sixnd.scenario.layout import Precision
 from sixnd.step.arrays import Values
@@ -53,11 +53,15 @@ def device_of(machine: Machine, precision: Precision) -> Device:
     scale = TERA * gpu.bf16_tflops / twin.bf16_tflops
     sustained = rates["sustained"]
     power_share = 1.0
-    if gpu.tdp_w and twin.tdp_w and gpu.vendor == twin.vendor:
+    best_tflops, is_kin = gpu.best_matmul_bf16_tflops, gpu.vendor == twin.vendor
+    if is_kin and best_tflops and _is_users_figure(best_tflops):
+        # Like against like: a best product is above the sweeps, and has its power cap in it.
+        scale = TERA * best_tflops / (twin.best_matmul_bf16_tflops or twin.bf16_tflops)
+    elif is_kin and gpu.tdp_w and twin.tdp_w:
         power_share = min(gpu.tdp_w / gpu.bf16_tflops / (twin.tdp_w / twin.bf16_tflops), 1.0)
     matmul_flops = scale * float(rates["matmul_tflops"])
-    if gpu.vendor != twin.vendor and gpu.best_matmul_bf16:
-        matmul_flops = TERA * gpu.best_matmul_bf16
+    if best_tflops and not is_kin:
+        matmul_flops = TERA * best_tflops
     return Device(
         matmul_flops=matmul_flops,
         peak_gain=gpu.peak_tflops(precision) / gpu.bf16_tflops,
@@ -81,6 +85,11 @@ def device_of(machine: Machine, precision: Precision) -> Device:
         tpu=float(sustained == "tpu"),
         power_share=power_share,
     )
+
+
+def _is_users_figure(best_tflops: float) -> bool:
+    """A part that is `based_on` another inherits the catalogue's, which the rates already hold."""
+    return all(part.best_matmul_bf16_tflops != best_tflops for part in accelerators())
 
 
 @cache
