@@ -1,6 +1,8 @@
 import json
+import re
 import tomllib
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -8,10 +10,12 @@ from plotly.graph_objects import Figure
 
 import sixnd
 from sixnd.architecture.presets import find_preset
-from sixnd.units import GIB
+from sixnd.units import GIB, USD
+from sixnd.views.briefing import briefing, question
 from sixnd.views.report import html_report, markdown_report
 
 RUN = {"model": "llama-3.1-8b", "tokens": "1T", "gpus": 64, "days": 40}
+FOUNDER = Path(__file__).parents[2] / "examples" / "founder.toml"
 HOSTILE = "</title></pre><script>alert(1)</script> [a](b) ![c](d) *e* | ``` {{ 7*7 }}"
 
 
@@ -61,12 +65,79 @@ def test_the_report_needs_no_other_file(report):
 
 
 def test_both_reports_give_every_assumption_with_its_source_and_every_note(plan, report):
+    sentences = [*plan.notes, *(assumption.source for assumption in plan.assumptions)]
     for text in (report.text, rendered(markdown_report(plan)).text):
-        for assumption in plan.assumptions:
-            assert assumption.label in text
-            assert assumption.source in text
-        assert all(note in text for note in plan.notes)
+        assert all(assumption.label in text for assumption in plan.assumptions)
+        assert all(words in text for each in sentences for words in re.split(r"--[\w-]+", each))
         assert plan.job.machine.gpu.rent.date in text
+
+
+def test_the_first_page_answers_a_board_and_leaves_the_engineering_for_later():
+    plan = sixnd.plan(FOUNDER)
+    html, markdown = html_report(plan), markdown_report(plan)
+    for first, whole in (
+        (Parsed(html.partition("<nav")[0]).text, html),
+        (rendered(markdown.partition("## Finish")[0]).text, markdown),
+    ):
+        assert "best model that we can train for $10M in 90 days at 90% confidence?" in first
+        assert "sized so that 90% of runs fit" in first
+        assert f"use only {USD.show(plan.cost.rental_usd)} and" in first
+        assert f"{USD.show(plan.verdict.margin_usd)} to spare" in first
+        assert "serve 20T tokens" in first
+        assert "Rent or buy? Rent, on this budget" in first
+        for jargon in ("ZeRO", "MFU", "micro-batch"):
+            assert jargon not in first
+            assert jargon in whole
+
+
+@pytest.mark.parametrize(
+    ("inputs", "asked"),
+    [
+        ({"tokens": "1T", "days": 40}, "How many GPUs train gpt-2 on 1T tokens in 40 days?"),
+        ({"tokens": "1T"}, "Which cluster should train gpt-2 on 1T tokens?"),
+        ({"budget": "$5k"}, "On how many tokens can we train gpt-2 for $5,000?"),
+        (
+            {"tokens": "1T", "gpus": 8, "days": 2},
+            "Can we train gpt-2 on 1T tokens with 8 x H100 SXM5 in 2 days?",
+        ),
+    ],
+)
+def test_the_question_is_put_as_it_was_asked(inputs, asked):
+    assert question(sixnd.plan(model="gpt-2", mfu=0.4, **inputs)) == asked
+
+
+@pytest.mark.parametrize(
+    ("inputs", "advice"),
+    [
+        ({"price_per_gpu_hour": 0.1}, "Rent"),
+        ({"price_per_gpu_hour": 5, "utilization": "5%"}, "Rent"),
+        ({"price_per_gpu_hour": 5, "budget": "$500k"}, "Rent, on this budget"),
+        ({"price_per_gpu_hour": 5}, "Buy only if more runs will follow"),
+    ],
+)
+def test_rent_or_buy_follows_the_price_the_use_and_the_budget(inputs, advice):
+    assert briefing(sixnd.plan(RUN | {"mfu": 0.4} | inputs))[-1].title == f"Rent or buy? {advice}"
+
+
+def test_a_broken_limit_is_not_called_a_reserve():
+    plan = sixnd.plan(RUN | {"mfu": 0.4, "budget": "$1k", "confidence": "90%"})
+    table, paragraph = briefing(plan)[0].parts
+    assert table.rows[0][-1] == f"{USD.show(-plan.verdict.margin_usd)} over"
+    assert "90% of runs" not in paragraph.text
+
+
+def test_the_html_report_names_inputs_as_the_page_does_but_keeps_the_plan_file():
+    text = Parsed(html_report(sixnd.plan(RUN | {"name": "a --days b", "mfu": 0.4}))).text
+    assert "Put your quote in Rent per GPU-hour." in text
+    assert 'name = "a --days b"' in text
+    assert set(re.findall(r"--[a-z-]+", text)) == {"--days"}
+
+
+def test_the_budget_has_no_label_for_the_rent_curve_to_cross():
+    report = Parsed(html_report(sixnd.plan(budget="10M", days=90, gpu="b200", mfu=0.4)))
+    layout = report.figures["rent"]["layout"]
+    assert ([line["y0"] for line in layout["shapes"]], layout["annotations"]) == ([1e7], [])
+    assert "Budget, $10M" in report.text
 
 
 def test_the_charts_show_the_plans_own_figures(plan, report):

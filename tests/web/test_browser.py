@@ -95,6 +95,32 @@ def test_by_keyboard_another_question_keeps_the_run(quick, expect):
     expect(quick.get_by_label("Model", exact=True)).to_be_focused()
 
 
+def test_the_budget_question_starts_from_the_rent_and_a_link_holds_it(quick, expect):
+    quick.get_by_label("The best model for a budget").check()
+    expect(quick.locator("#answer .headline")).to_contain_text("The best use of")
+    expect(quick.locator("#budget")).to_have_value(re.compile(r"^\$\d"))
+    expect(quick.locator("#gpus")).to_be_disabled()
+    quick.reload()
+    expect(quick.get_by_label("The best model for a budget")).to_be_checked()
+
+
+def test_a_budget_frees_an_inherited_gpu_count_but_not_a_typed_one(quick, expect):
+    quick.get_by_role("radio", name="GPUs").check()
+    quick.reload()  # which forgets the count that was typed
+    expect(quick.locator("#answer .headline")).to_contain_text("It takes")
+    quick.get_by_label("Size and tokens").check()
+    expect(quick.locator("#gpus")).to_have_value(re.compile(r"\d"))
+    quick.fill("#budget", "$10M")
+    quick.fill("#days", "90")
+    expect(quick.locator("#gpus")).to_have_value("")
+    plan = sixnd.plan(budget="$10M", days=90, mfu=0.4, goodput=1)
+    expect(quick.locator("#answer .headline")).to_contain_text(f"of {plan.cluster.gpus:,}")
+
+    quick.fill("#gpus", "64")
+    quick.fill("#budget", "$9M")
+    expect(quick.locator("#answer .headline")).to_contain_text("The best use of 64")
+
+
 def test_an_error_appears_beside_its_field_even_a_folded_one(quick, expect):
     quick.goto(f"{QUICK}&pue=0.5")
     expect(quick.locator("#pue-error")).to_have_text("'0.5' is below the limit of 1.")
@@ -123,10 +149,12 @@ def test_two_scenarios_compare_and_a_link_holds_both(quick, expect):
 
 
 def test_a_config_uploads_and_files_download(quick, expect):
-    config = json.dumps(dict(find_preset("llama-3.1-8b").config)).encode()
+    named = {**find_preset("llama-3.1-8b").config, "_name_or_path": "/home/me/<b>Otter"}
+    config = json.dumps(named).encode()
     file = {"name": "config.json", "mimeType": "application/json", "buffer": config}
     quick.set_input_files("#file", file)
     expect(quick.locator("#answer")).to_contain_text("8.03B parameters")
+    expect(quick.locator("#model option:checked")).to_have_text("<b>Otter")
 
     def download(label):
         quick.get_by_text("Download").click()

@@ -1,6 +1,7 @@
 """What the server hands the page's script, checked without a browser."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -24,7 +25,29 @@ def test_every_input_that_needs_no_file_has_one_field():
 def test_each_preset_has_a_plan(client, label):
     reply = client.post("/page/answer", json=form.PRESETS[label]).json()
     assert reply["error"] is None
-    assert reply["headline"].startswith("It takes")
+    opening = "The best use" if "budget" in form.PRESETS[label] else "It takes"
+    assert reply["headline"].startswith(opening)
+
+
+def compared(client, a, b):
+    html = client.post("/page/comparison", json={"a": a, "b": b}).json()["html"]
+    rows = [re.findall("<td[^>]*>(.*?)</td>", row) for row in html.split("<tr")]
+    return {row[0]: row[1:] for row in rows if row}, html
+
+
+def test_a_comparison_has_compute_price_and_loss_under_one_law(client):
+    a = {"params": "1B", "tokens": "100B", "gpus": 8, "mfu": 0.4, "price_per_gpu_hour": 2}
+    rows, _ = compared(client, a, a | {"tokens": "200B", "price_per_gpu_hour": 3})
+    assert rows["Compute, FLOPs"] == ["6e20", "1.2e21", "+100%"]
+    assert rows["Rent per GPU-hour"] == ["$2.00", "$3.00", "+50%"]
+    # The constants of Besiroglu et al. 2024.
+    losses = [1.8172 + 482.01 / 1e9**0.3478 + 2085.43 / tokens**0.3658 for tokens in (1e11, 2e11)]
+    shown = [float(cell.replace("\N{MINUS SIGN}", "-")) for cell in rows["Predicted loss"]]
+    assert shown == pytest.approx([*losses, losses[1] - losses[0]], abs=0.002)
+
+    rows, html = compared(client, a, a | {"law": "hoffmann"})
+    assert rows["Predicted loss"][2] == ""
+    assert "do not compare" in html
 
 
 def test_the_copied_command_gives_the_same_answer(client, cli):
@@ -57,6 +80,13 @@ def test_a_config_uploads_as_people_save_it(client, encoding):
     saved = CONFIG.replace("\n", "\r\n").encode(encoding)
     reply = client.post("/page/upload?name=config.json", content=saved).json()
     assert json.loads(reply["model"]) == json.loads(CONFIG)
+
+
+@pytest.mark.parametrize(("own", "name"), [("", "tiny-2"), ("acme/Giant", "acme/Giant")])
+def test_a_config_without_a_name_takes_its_files(client, own, name):
+    config = json.loads(CONFIG) | {"_name_or_path": own}
+    reply = client.post("/page/upload?name=tiny-2.json", json=config).json()
+    assert json.loads(reply["model"])["_name_or_path"] == name
 
 
 @pytest.mark.parametrize("ending", ["toml", "json"])

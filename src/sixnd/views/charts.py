@@ -12,6 +12,7 @@ from sixnd.step.predict import MEMORY_PARTS, TIME_PARTS
 from sixnd.units import COUNT, DAYS, GIB, GPU_BYTES, SECONDS, SHARE, USD, WHOLE
 from sixnd.views.charts_style import (
     ACCENT,
+    ALERT,
     BAND,
     DOLLARS,
     QUIET,
@@ -54,10 +55,13 @@ def days_by_size(plan: Plan) -> Chart | None:
         for name in ("days", "days_p10", "days_p90")
     )
     texts = [f"{size.gpus:,} GPUs: {DAYS.show(size.days)}" for size in sizes]
+    expected = plan.schedule.days
+    is_under_line = deadline and expected <= deadline and plan.cluster.gpus > gpus[0]
+    side = "bottom left" if is_under_line else "top right"
     traces = [
         band(gpus, low, high),
         line(gpus, days, ACCENT, mode="lines+markers", **hover(texts)),
-        spot(plan.cluster.gpus, plan.schedule.days * per_day, DAYS.show(plan.schedule.days)),
+        spot(plan.cluster.gpus, expected * per_day, DAYS.show(expected), side),
     ]
     marks = [level(deadline * per_day, "deadline", "left")] if deadline else []
     first, last = sizes[0], sizes[-1]
@@ -80,19 +84,22 @@ def rent_by_size(plan: Plan) -> Chart | None:
         f"{SHARE.show(size.goodput)} goodput"
         for size, usd in zip(sizes, rents, strict=True)
     ]
-    side = "top left" if plan.cluster.gpus > gpus[0] else "top right"
+    height = "bottom" if budget and rent <= budget else "top"  # away from the budget's line
+    side = f"{height} {'left' if plan.cluster.gpus > gpus[0] else 'right'}"
     traces = [
         line(gpus, rents, ACCENT, mode="lines+markers", **hover(texts)),
         spot(plan.cluster.gpus, rent, USD.show(rent), side),
     ]
-    marks = [level(budget, "budget")] if budget else []
+    # The curve may run along the budget from end to end, so the legend names that line.
+    marks = [level(budget)] if budget else []
+    limits = [(f"Budget, {USD.show(budget)}", ALERT)] if budget else []
     dollars = axis(range=[0, 1.15 * max(*rents, budget or 0)], **DOLLARS)
     return Chart(
         "rent",
         "Rent against cluster size",
         f"{USD.show(rents[0])} on {gpus[0]:,} GPUs; {USD.show(rents[-1])} on {gpus[-1]:,}.",
         figure(traces, _gpu_axis(gpus), dollars, *marks),
-        [("Rent for the whole run, with spares", ACCENT)],
+        [("Rent, with spares", ACCENT), *limits],
     )
 
 

@@ -34,7 +34,7 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, *marks: Spec, **layout: Any
             "xaxis": {"showgrid": False, "showline": True} | x,
             "yaxis": y,
             "shapes": [mark["shape"] for mark in marks],
-            "annotations": [mark["annotation"] for mark in marks],
+            "annotations": [mark["annotation"] for mark in marks if mark["annotation"]["text"]],
             "font": {"color": QUIET},
             "hoverlabel": {"bgcolor": INK, "bordercolor": INK, "font": {"color": PAPER}},
             "hovermode": "closest",
@@ -126,7 +126,7 @@ def ranked_bars(labels: Sequence[str], values: Sequence[float], texts: Sequence[
     return figure([bars], across, names, margin=margin, bargap=0.35)
 
 
-def level(y: float, label: str, side: str = "right") -> Spec:
+def level(y: float, label: str = "", side: str = "right") -> Spec:
     """A limit across the chart, labelled at one side."""
     return _mark(
         {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y},

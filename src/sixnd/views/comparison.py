@@ -5,22 +5,26 @@ from operator import attrgetter
 from sixnd.planner.result import Plan
 from sixnd.scenario.inputs import INPUTS
 from sixnd.step.ranking import name_layout
-from sixnd.units import COUNT, DAYS, GPU_BYTES, KW, MWH, SHARE, USD, WHOLE
-from sixnd.views.document import Document, Section, Table
+from sixnd.units import COUNT, DAYS, FLOPS, GPU_BYTES, KW, MWH, SHARE, USD, WHOLE
+from sixnd.views.document import Document, Paragraph, Section, Table
 from sixnd.views.wording import DASH, Show, or_dash
 
+_WORK: dict[str, tuple[str, Show]] = {
+    "Parameters": ("work.params", COUNT.show),
+    "Tokens": ("work.tokens", COUNT.show),
+    "Compute, FLOPs": ("work.flops", FLOPS.show),
+}
 _FIGURES: dict[str, tuple[str, Show]] = {
     "GPUs": ("cluster.gpus", WHOLE.show),
     "Time": ("schedule.days", DAYS.show),
     "Time, P90": ("schedule.days_p90", DAYS.show),
     "Rent": ("cost.rental_usd", USD.show),
     "Rent, P90": ("cost.rental_usd_p90", USD.show),
+    "Rent per GPU-hour": ("cost.price_per_gpu_hour", USD.show),
     "Capital to buy": ("cost.capex_usd", USD.show),
     "MFU": ("speed.mfu", SHARE.show),
     "Tokens/s per GPU": ("speed.tokens_per_s_per_gpu", COUNT.show),
     "Goodput": ("reliability.goodput", SHARE.show),
-    "Parameters": ("work.params", COUNT.show),
-    "Tokens": ("work.tokens", COUNT.show),
     "Peak memory": ("memory.peak_bytes", GPU_BYTES.show),
     "Power": ("power.facility_kw", KW.show),
     "Energy": ("power.energy_mwh", MWH.show),
@@ -28,7 +32,12 @@ _FIGURES: dict[str, tuple[str, Show]] = {
 
 
 def side_by_side(a: Plan, b: Plan) -> Document:
-    figures = [_figure_row(label, *way, a, b) for label, way in _FIGURES.items()]
+    losses, caveats = _losses(a, b)
+    figures = [
+        *(_figure_row(label, *way, a, b) for label, way in _WORK.items()),
+        *losses,
+        *(_figure_row(label, *way, a, b) for label, way in _FIGURES.items()),
+    ]
     settings = [
         (input_.label, _setting(name, a), _setting(name, b), "")
         for name, input_ in INPUTS.items()
@@ -38,7 +47,27 @@ def side_by_side(a: Plan, b: Plan) -> Document:
     layouts = [name_layout(plan.chosen_layout) if plan.chosen_layout else DASH for plan in (a, b)]
     asked = Table(("Asked", "A", "B", ""), settings, "lll")
     found = Table(("Found", "A", "B", "Change"), [*figures, ("Layout", *layouts, "")], "lll")
-    return [Section("", [table]) for table in (asked, found) if table.rows]
+    return [*([Section("", [asked])] if settings else []), Section("", [found, *caveats])]
+
+
+def _losses(a: Plan, b: Plan) -> tuple[list[tuple[str, ...]], list[Paragraph]]:
+    """The row of predicted losses, if a law gives any, and how far to trust it."""
+    first, second = (plan.scaling.loss if plan.scaling else None for plan in (a, b))
+    laws = dict.fromkeys(plan.scaling.law for plan in (a, b) if plan.scaling)
+    if first is None and second is None:
+        return [], []
+    shown = [or_dash(loss, "{:.3f}".format) for loss in (first, second)]
+    change = ""
+    if len(laws) > 1:
+        caveat = f"The losses do not compare: the laws differ ({' and '.join(laws)})."
+    else:
+        caveat = (
+            f"Loss is by the {', '.join(laws)} law; lower is better. The law sees only active "
+            "parameters and tokens, so it ranks runs on the same data."
+        )
+        if first is not None and second is not None and shown[0] != shown[1]:
+            change = _signed(f"{round(second, 3) - round(first, 3):+.3f}")
+    return [("Predicted loss", *shown, change)], [Paragraph(caveat, quiet=True)]
 
 
 def _figure_row(label: str, path: str, show: Show, a: Plan, b: Plan) -> tuple[str, ...]:
@@ -48,7 +77,11 @@ def _figure_row(label: str, path: str, show: Show, a: Plan, b: Plan) -> tuple[st
         return (label, *shown, "")
     change = second / first - 1
     digits = 1 if abs(change) < 0.1 else 0
-    return (label, *shown, f"{change:+,.{digits}%}".replace("-", "\N{MINUS SIGN}"))
+    return (label, *shown, _signed(f"{change:+,.{digits}%}"))
+
+
+def _signed(number: str) -> str:
+    return number.replace("-", "\N{MINUS SIGN}")
 
 
 def _setting(name: str, plan: Plan) -> str:

@@ -9,7 +9,7 @@ from sixnd.views.wording import span
 _MOST = 5
 
 
-def highlights(plan: Plan) -> list[Fact]:
+def highlights(plan: Plan, *, with_speed: bool = True) -> list[Fact]:
     work, cluster, schedule, cost = plan.work, plan.cluster, plan.schedule, plan.cost
     speed, power = plan.speed, plan.power
     spare = f", {cluster.spare_nodes:,} spare" if cluster.spare_nodes else ""
@@ -28,8 +28,11 @@ def highlights(plan: Plan) -> list[Fact]:
     if cost.rental_usd is not None:
         spread = span(cost.rental_usd_p10, cost.rental_usd_p90, USD.show)
         facts.append(Fact("Rent", USD.show(cost.rental_usd), spread))
-    spread = span(speed.mfu_p10, speed.mfu_p90, "{:.0%}".format)
-    facts.append(Fact(f"MFU, {speed.origin}", SHARE.show(speed.mfu), spread))
+    if gpus not in facts:
+        facts.append(gpus)
+    if with_speed:
+        spread = span(speed.mfu_p10, speed.mfu_p90, "{:.0%}".format)
+        facts.append(Fact(f"MFU, {speed.origin}", SHARE.show(speed.mfu), spread))
     if power.facility_kw is not None and power.energy_mwh is not None:
         used = f"{MWH.show(power.energy_mwh)} used"
         facts.append(Fact("Power", KW.show(power.facility_kw), used))

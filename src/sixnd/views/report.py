@@ -14,6 +14,7 @@ from sixnd.planner.result import Plan
 from sixnd.scenario.plan_file import as_toml
 from sixnd.units import COUNT
 from sixnd.views import phases
+from sixnd.views.briefing import briefing, question
 from sixnd.views.chapters import CHAPTERS, Content, accuracy_record, on_subjects, overview
 from sixnd.views.charts import hours_by_phase, memory, step_time
 from sixnd.views.document import Code, Document, Headline, Paragraph, Section, Table, notes_section
@@ -23,8 +24,10 @@ from sixnd.views.plan import headline
 from sixnd.views.templating import STATIC, plotly_script, templates
 
 # A report's readers sign before anyone launches, so money and risk lead.
-_FIRST_CHAPTERS = ("pictures", "cost", "schedule", "accuracy", "site")
-_MARKDOWN_SUBJECTS = ("finish", "sizes", "sensitivity", "speed", "cost", "site", "assumptions")
+_FIRST_CHAPTERS = ("pictures", "cost", "schedule", "scaling", "accuracy")
+_FIRST_SUBJECTS = ("finish", "sizes", "sensitivity", "cost")
+_LATER_SUBJECTS = ("speed", "site", "assumptions")
+_IN_FIGURES = "The run in figures"
 _MAX_PHASES_DRAWN = 8
 
 
@@ -32,9 +35,10 @@ def html_report(result: Plan | PhasedPlan) -> str:
     if isinstance(result, PhasedPlan):
         figures, chapters = phased_highlights(result), _phased_chapters(result)
     else:
-        figures = highlights(result)
-        keys = dict.fromkeys([*_FIRST_CHAPTERS, *CHAPTERS])
+        figures = highlights(result, with_speed=False)
+        keys = dict.fromkeys([*_FIRST_CHAPTERS, "site", *CHAPTERS])
         chapters = [(CHAPTERS[key].title, CHAPTERS[key].write(result)) for key in keys]
+        chapters.insert(len(_FIRST_CHAPTERS), (_IN_FIGURES, Content(overview(result))))
     scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "charts.js")]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "report.css"))
     return (
@@ -43,6 +47,7 @@ def html_report(result: Plan | PhasedPlan) -> str:
         .render(
             title=_title(result),
             made_on=date.today().isoformat(),
+            question=_question(result),
             headline=_headline(result),
             highlights=figures,
             opening=_opening(result),
@@ -62,11 +67,17 @@ def markdown_report(result: Plan | PhasedPlan) -> str:
         body = [Section(plan.name or "", overview(plan)[0].parts) for plan in plans]
         body += _assumptions_by_phase(plans)
     else:
-        plans, body = (result,), list(on_subjects(result, *_MARKDOWN_SUBJECTS))
+        plans = (result,)
+        body = [
+            *on_subjects(result, *_FIRST_SUBJECTS),
+            Section(_IN_FIGURES, overview(result)[0].parts),
+            *on_subjects(result, *_LATER_SUBJECTS),
+        ]
     if any(plan.layout for plan in plans):
         body.append(replace(accuracy_record()[0], title="Accuracy"))
+    asked = [Paragraph(text)] if (text := _question(result)) else []
     document = [
-        Section("", [Headline(_headline(result))]),
+        Section("", [*asked, Headline(_headline(result))]),
         *_opening(result),
         *notes_section(_notes(result)),
         *body,
@@ -84,13 +95,17 @@ def _title(result: Plan | PhasedPlan) -> str:
     return result.name or f"Training {model} on {COUNT.show(work.tokens)} tokens"
 
 
+def _question(result: Plan | PhasedPlan) -> str:
+    return question(result) if isinstance(result, Plan) else ""
+
+
 def _headline(result: Plan | PhasedPlan) -> str:
     return phases.headline(result) if isinstance(result, PhasedPlan) else headline(result)
 
 
 def _opening(result: Plan | PhasedPlan) -> Document:
     if isinstance(result, Plan):
-        return overview(result)
+        return briefing(result)
     return [
         section
         for section in phases.describe_phases(result)

@@ -9,15 +9,14 @@ from sixnd.scenario.fields import UNSET, Choice, Day, Reference
 from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
 from sixnd.scenario.plan_file import PlanFile, as_toml
 from sixnd.units import COUNT, DAYS, WHOLE, spelt
+from sixnd.views.templating import label_of
 from sixnd.web.guard import BY_NAME
 
 # All other inputs are folded away under their groups.
 IN_VIEW = (
     *("model", "params", "active_params", "tokens", "days", "gpu", "gpus"),
-    *("precision", "seq_len", "price_per_gpu_hour", "mfu"),
+    *("budget", "price_per_gpu_hour", "confidence", "precision", "seq_len", "mfu"),
 )
-# These stand without their help, so their labels must say more; and time is also solved for.
-_LABELS = {"days": "Time", "price_per_gpu_hour": "Rent per GPU-hour"}
 
 # What can be solved for: the inputs that are left out, and the words for it.
 QUESTIONS = {
@@ -27,6 +26,7 @@ QUESTIONS = {
     "model": "Model size",
     "model tokens": "Size and tokens",
     "": "Check a plan",
+    "model tokens gpus": "The best model for a budget",
 }
 
 
@@ -45,6 +45,7 @@ PRESETS = {
     "Mixtral 8x22B": _worked("mixtral-8x22b", "8T", "4096", 60),
     "GPT-3": _worked("gpt-3-175b", "300B", "2048", 30) | {"gpu": "a100-sxm-80gb"},
     "500B on B200": {"params": "500B", "tokens": "10T", "days": "90 days", "gpu": "b200"},
+    "$10M in 90 days": {"budget": "$10M", "days": "90 days", "gpu": "b200", "confidence": "90%"},
 }
 
 
@@ -77,7 +78,10 @@ def folded_groups() -> dict[str, list[Field]]:
 
 
 def values_used(plan: Plan) -> dict[str, str]:
-    """What the plan took for each input, for the form to show where nothing is typed."""
+    """What the plan took for each input, for the form to show where nothing is typed.
+
+    The rent comes too, since a budget starts from it.
+    """
     layout = vars(plan.layout) if plan.layout else {}
     used = {name: spelt(value) for name, value in layout.items()}
     used |= {step.name: step.shown for step in plan.explanation}
@@ -90,7 +94,7 @@ def values_used(plan: Plan) -> dict[str, str]:
         "nic_gbps": f"{plan.cluster.nic_gbps:g}",
         "domain_size": WHOLE.show(plan.cluster.domain_size),
     }
-    return {name: shown for name, shown in used.items() if name in INPUTS}
+    return {name: shown for name, shown in used.items() if name in (*INPUTS, "rental_usd")}
 
 
 def as_typed(scenario: Scenario) -> dict[str, str]:
@@ -101,7 +105,7 @@ def as_typed(scenario: Scenario) -> dict[str, str]:
 
 def _field(name: str) -> Field:
     input_, default = INPUTS[name], Scenario.model_fields[name].default
-    plain = Field(name, _LABELS.get(name, input_.label), input_.help)
+    plain = Field(name, label_of(name), input_.help)
     if name in BY_NAME:
         catalogue = BY_NAME[name]
         plain = replace(plain, help=catalogue.takes)

@@ -17,6 +17,7 @@ from sixnd.files import mapping_of
 from sixnd.planner.result import Plan
 from sixnd.planner.solver import solve
 from sixnd.scenario.inputs import Scenario
+from sixnd.views.briefing import briefing
 from sixnd.views.chapters import CHAPTERS, overview
 from sixnd.views.comparison import side_by_side
 from sixnd.views.highlights import highlights
@@ -70,7 +71,12 @@ def post_answer(body: Body) -> Response:
         return as_json({"error": str(error), "field": getattr(error, "field", None)})
     figures = highlights(plan)
     answer = _render(
-        "answer.html", plan=plan, headline=headline(plan), highlights=figures, facts=overview(plan)
+        "answer.html",
+        plan=plan,
+        headline=headline(plan),
+        highlights=figures,
+        briefing=briefing(plan),
+        facts=overview(plan),
     )
     return as_json(
         {
@@ -112,6 +118,9 @@ def post_upload(body: Body, name: str = "the file") -> Response:
     content = mapping_of(body, name)
     if "model_type" in content or name.lower().endswith("config.json"):
         architecture_from_config(content, name)
+        file = Path(name)
+        if file.suffix and file.stem.lower() != "config" and not content.get("_name_or_path"):
+            content = {**content, "_name_or_path": file.stem}
         return as_json({"model": json.dumps(content, separators=(",", ":"), default=str)})
     saved = content.get("inputs")
     plan_file = checked_plan_file(saved if isinstance(saved, dict) else content)

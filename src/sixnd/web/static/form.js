@@ -3,14 +3,16 @@
 const form = document.getElementById("form");
 
 const SIZE = ["params", "active_params"];
+const FOR_BUDGET = "model tokens gpus";
 const more = document.getElementById("more");
 const controls = new Map(
   [...form.querySelectorAll(".field [name]")].map((control) => [control.name, control]),
 );
 const questions = [...form.querySelectorAll("[name=question]")];
-const model = controls.get("model");
+const [model, gpus, budget] = ["model", "gpus", "budget"].map((name) => controls.get(name));
 let used = {};
 let setAside = {}; // what was typed in the fields that are now solved
+let inheritedGpus; // a count that an earlier answer left in its field
 let strangers = {}; // inputs of a link that no field can hold; the server judges them
 
 model.options[0].text = "By size, with a usual shape";
@@ -50,10 +52,16 @@ function set(name, value) {
   const control = controls.get(name);
   control.querySelector(".added")?.remove();
   if (value && control.options && ![...control.options].some((each) => each.value === value)) {
-    const label = value.startsWith("{") ? "Your config.json" : value;
+    const label = value.startsWith("{") ? nameOfConfig(value) : value;
     control.appendChild(new Option(label, value)).className = "added";
   }
   control.value = value || control.dataset.default || "";
+}
+
+// The last part of its path only: the folders are private, and long.
+function nameOfConfig(config) {
+  const name = config.match(/"_name_or_path":\s*"(?:[^"]*(?:\/|\\\\))?([^"/\\]+)\/?"/)?.[1];
+  return name && name !== "." ? name : "Your config.json";
 }
 
 function followModel() {
@@ -64,8 +72,10 @@ function followModel() {
 function leftOutOf(inputs) {
   const hasModel = inputs.model || inputs.params || inputs.flops;
   if (!hasModel && ((inputs.gpus && inputs.days) || inputs.budget)) {
-    return inputs.tokens ? "model" : "model tokens";
+    if (inputs.tokens) return "model";
+    return inputs.gpus ? "model tokens" : FOR_BUDGET;
   }
+  if (inputs.budget && !(inputs.tokens || inputs.flops || inputs.tokens_per_param)) return "tokens";
   if (!inputs.gpus) return "gpus";
   if (!inputs.days) return "days";
   return inputs.tokens || inputs.flops ? "" : "tokens";
@@ -76,7 +86,15 @@ function ask(leftOut) {
   tick(leftOut);
   for (const { dataset: { name } } of form.querySelectorAll(".solved")) {
     if (name !== "params" || !model.value) set(name, setAside[name] || used[name]);
+    if (name === "gpus" && !setAside.gpus) inheritedGpus = gpus.value;
   }
+  if (leftOut === FOR_BUDGET && !budget.value) set("budget", used.rental_usd);
+}
+
+// Where the work is solved, a budget chooses the cluster, unless the user has typed one.
+function freeInheritedGpus() {
+  const isWorkSolved = question().some((name) => ["model", "tokens"].includes(name));
+  if (isWorkSolved && budget.value && gpus.value === inheritedGpus) gpus.value = "";
 }
 
 function arrange() {
@@ -88,7 +106,8 @@ function arrange() {
     const isHidden = isModelSolved
       ? ["model", "active_params"].includes(name)
       : SIZE.includes(name) && model.value && !control.value;
-    if (isSolved && !fieldOf(name).matches(".solved")) setAside[name] = control.value;
+    const typed = control === gpus && gpus.value === inheritedGpus ? "" : control.value;
+    if (isSolved && !fieldOf(name).matches(".solved")) setAside[name] = typed;
     if (isSolved) control.value = "";
     control.disabled = isSolved || isHidden;
     fieldOf(name).classList.toggle("solved", isSolved);
@@ -167,6 +186,8 @@ export function onChange(changed) {
     if (target.name === "question") ask(target.value);
     else if (!controls.has(target.name)) return;
     if (target === model) followModel();
+    if (target === gpus) inheritedGpus = undefined;
+    freeInheritedGpus();
     strangers = {};
     arrange();
     changed(target.type === "text" || target.type === "date");

@@ -111,7 +111,8 @@ function fill(part, html) {
 
 // Messages name inputs as flags. Here each becomes the field's label, which leads to the field.
 export function say(element, message) {
-  const pieces = message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).split(FLAG).map((piece, index) => {
+  const sentences = message.replace(/\nFor example: sixnd .*/, ""); // a command is no help here
+  const pieces = sentences.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).split(FLAG).map((piece, index) => {
     if (index % 2 === 0) return piece;
     const name = piece.replaceAll("-", "_");
     if (!labelOf(name)) return `--${piece}`;
