@@ -292,3 +292,16 @@ def test_a_fine_tune_gets_no_advice_on_model_size():
 def test_a_prediction_above_every_nearby_run_says_so():
     plan = sixnd.plan(params="70B", tokens="1T", gpu="h20", gpus=512)
     assert any(note.startswith("The predicted MFU is above all") for note in plan.notes)
+
+
+def test_heavy_expert_traffic_points_to_the_overlap_that_hides_it():
+    inputs = {"model": "qwen3-235b-a22b", "tokens": "1T", "gpus": 512, "ep": 32}
+    plain, overlapped = sixnd.plan(**inputs), sixnd.plan(**inputs, ep_overlap=True)
+    assert "--ep-overlap" in " ".join(plain.notes)
+    assert "--ep-overlap" not in " ".join(overlapped.notes)
+    assert overlapped.speed.mfu > plain.speed.mfu
+
+
+def test_an_inline_config_goes_by_its_own_name():
+    config = {"model_type": "gpt2", "_name_or_path": "C:\\models\\small-gpt\\"}
+    assert sixnd.plan(model=config, gpus=8, mfu=0.4).work.model == "small-gpt"

@@ -155,7 +155,7 @@ def _path(name: PathLike) -> Path:
 def _stand_ins(table: Sequence[Run]) -> list[str]:
     notes = [note for run in table for note in run.stand_ins]
     if (more := len(notes) - _MOST_STAND_INS) > 1:
-        return [*notes[:_MOST_STAND_INS], f"{more:,} more settings were replaced in the same way."]
+        return [*notes[:_MOST_STAND_INS], f"{more:,} more notes of this kind."]
     return notes
 
 

@@ -14,6 +14,7 @@ from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD
 
 _LITTLE_HEADROOM = 0.05
 _MUCH_ATTENTION = 0.25  # of 6ND
+_MUCH_EXPERT_TRAFFIC = 0.15  # of a step
 _SAFE_CHANCE = 0.8
 _MOSTLY_IDLE_MFU = 0.1  # with causal attention
 _COMPUTE_PARTS = ("matmuls", "attention", "memory_bound", "recompute")
@@ -31,6 +32,7 @@ def notes_on(plan: Plan, enough: Trial | None) -> tuple[str, ...]:
         *trial.setting.calibration.notes,
         *(trial.forecast.notes if trial.forecast else ()),
         *plan.reliability.notes,
+        *_expert_traffic(plan),
         *_defaults(plan),
         *hardware_notes(plan.job.machine, plan.cluster.gpus),
         *plan.cost.notes,
@@ -140,6 +142,18 @@ def _speed(plan: Plan) -> Iterator[str]:
             f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. "
             f"With it, your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
         )
+
+
+def _expert_traffic(plan: Plan) -> Iterator[str]:
+    step, recipe = plan.step, plan.job.recipe
+    can_overlap = recipe.framework == "megatron" and plan.scenario.ep_overlap is None
+    if step and can_overlap and not recipe.ep_overlap:
+        share = step.parts_s["ep"] / step.step_s
+        if share > _MUCH_EXPERT_TRAFFIC:
+            yield (
+                f"Sending tokens to experts takes {share:.0%} of a step. --ep-overlap may hide "
+                "most of it."
+            )
 
 
 def _part_racks(plan: Plan) -> Iterator[str]:

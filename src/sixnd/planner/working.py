@@ -18,7 +18,7 @@ _SOFTWARE = (
     "loss_kernel",
     "pipeline_schedule",
 )
-_EXPERT_SOFTWARE = ("routing", "dispatcher")
+_EXPERT_SOFTWARE = ("routing", "dispatcher", "ep_overlap")
 
 
 def assumptions_of(trial: Trial) -> tuple[Assumption, ...]:

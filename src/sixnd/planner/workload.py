@@ -1,7 +1,9 @@
 """What is trained: a model of some size, on some tokens."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import PureWindowsPath
+from typing import Any, Literal
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
@@ -15,6 +17,7 @@ from sixnd.step.search import Batch
 from sixnd.units import COUNT, FLOPS, RATIO
 
 TOKENS_PER_PARAM = 20
+_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,15 @@ def given_size(scenario: Scenario) -> Size | None:
         return None
     with blaming("model"):
         if isinstance(scenario.model, dict):
-            model = architecture_from_config(scenario.model, "your model")
+            model = architecture_from_config(scenario.model, _name_in(scenario.model))
         else:
             model = load_architecture(scenario.model)
     return Size(model, model.params, model.active_params, model.flop_params, "counted")
+
+
+def _name_in(config: Mapping[str, Any]) -> str:
+    last_part = PureWindowsPath(str(config.get("_name_or_path") or "")).name  # either kind of slash
+    return last_part.strip(". ")[:_LONGEST_NAME] or "your model"
 
 
 def enter_work(sheet: Worksheet, workload: Workload) -> None:

@@ -145,6 +145,7 @@ def _expert_settings(args: Arguments) -> dict[str, Any]:
     return {
         "routing": "balanced" if args.switch("moe_router_force_load_balancing") else "real",
         "dispatcher": dispatchers.get(args.text("moe_token_dispatcher_type")),
+        "ep_overlap": args.switch("overlap_moe_expert_parallel_comm"),
     }
 
 
