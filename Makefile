@@ -27,11 +27,14 @@ docs: .venv/.installed
 	$(BIN)/python docs/refresh.py
 
 benchmarks: .venv/.installed
-	for script in benchmarks/*.py; do $(BIN)/python $$script || exit 1; done
+	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/logs.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv-oracles/.installed: pyproject.toml $(wildcard oracles/requirements*.txt)

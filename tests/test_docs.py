@@ -24,3 +24,11 @@ def test_the_guide_s_python_runs(monkeypatch, tmp_path, capsys):
     guide = (DOCS["ROOT"] / "docs" / "guide.md").read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.S)), {})
     assert "H100" in capsys.readouterr().out
+
+
+def test_the_readme_s_headline_figures_are_those_of_the_accuracy_page():
+    readme = (DOCS["ROOT"] / "README.md").read_text("utf-8").partition("## Accuracy")[2]
+    accuracy = (DOCS["ROOT"] / "docs" / "accuracy.md").read_text("utf-8")
+    headline = re.findall(r"\d+\.\d%", readme.partition("## Limits")[0])
+    assert len(headline) > 3
+    assert [figure for figure in headline if figure not in accuracy.split("<!-- /targets")[0]] == []

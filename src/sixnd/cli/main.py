@@ -1,5 +1,6 @@
 """The `sixnd` command. Only the subcommand that is called gets imported."""
 
+import gc
 import io
 import os
 import shutil
@@ -29,6 +30,7 @@ COMMANDS = {
     "serve": "The planner as a web page and an API",
 }
 _SWITCH_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 _INTERRUPTED = 130
 _ERROR = "error: "
 
@@ -36,10 +38,15 @@ _ERROR = "error: "
 def main() -> None:
     # One core does this work; BLAS threads would only add to the start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # So would pydantic's search of every installed package, and collections while importing.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every terminal has every character
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # the process ends, and needs no last collection
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

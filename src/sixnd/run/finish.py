@@ -59,7 +59,7 @@ def finish(
     """Define `days_p10`, `days_p50` and `days_p90`. The speeds are factors on the planned one."""
     days = sheet["days"]
     runs = simulate_days(days.value, reliability, speed_p10, speed_p90, seed)
-    p10, p50, p90 = map(float, np.quantile(runs, (0.1, 0.5, 0.9)))
+    p10, p50, p90 = map(float, _quantiles(runs, (0.1, 0.5, 0.9)))
     # When fewer than one run in ten meets a failure, the mean lies above the 90th percentile.
     p10, p90 = min(p10, days.value), max(p90, days.value)
     for name, value in (("P10", p10), ("P50", p50), ("P90", p90)):
@@ -177,13 +177,18 @@ def _variance_of_recovery(recovery: float) -> float:
     return max(0.0, 2 * math.exp(recovery) * (math.sinh(recovery) - recovery))
 
 
+def _quantiles(runs: Floats, shares: tuple[float, ...]) -> Floats:
+    """As `np.quantile`, which would import masked arrays and so slow every command's start."""
+    return np.asarray(np.interp(shares, np.linspace(0, 1, len(runs)), np.sort(runs)))
+
+
 def _chance(runs: Floats, deadline_days: float) -> float:
     return float(np.mean(runs <= deadline_days * (1 + _ROUNDING)))
 
 
 def _histogram(runs: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Bin edges and the share of runs in each bin, less the outer 1%. Empty without a spread."""
-    low, high = np.quantile(runs, (0.005, 0.995))
+    low, high = _quantiles(runs, (0.005, 0.995))
     if high - low < _ROUNDING * high:
         return (), ()
     counts, edges = np.histogram(runs, HISTOGRAM_BINS, (low, high))

@@ -27,7 +27,7 @@ __all__ = [
     "predict",
 ]
 
-_SLICE = 8192  # layouts at a time: their columns stay in the processor's cache
+_SLICE = 16_000  # layouts at a time: columns under 128 KiB are cheap to allocate and stay cached
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,6 +1,6 @@
 """A plan on one screen: a sentence, the figures behind it, and what to watch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import ceil
 
 from sixnd.planner.phases import PhasedPlan
@@ -23,10 +23,7 @@ from sixnd.units import (
     three_digits,
 )
 from sixnd.views.document import Document, Fact, Facts, Headline, Paragraph, Section, notes_section
-from sixnd.views.phases import describe_phases
-from sixnd.views.subjects import sections_on
 from sixnd.views.wording import if_known
-from sixnd.views.working import explanation
 
 _NOTE_LINES = 12  # so that the answer stays on one screen
 _NOTE_COLUMNS = 88
@@ -34,6 +31,8 @@ _NOTE_COLUMNS = 88
 
 def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
     if isinstance(result, PhasedPlan):
+        from sixnd.views.phases import describe_phases
+
         return describe_phases(result, explain)
     subjects = dict.fromkeys(
         (*(["sizes"] if result.solved_for == "sizes" else []), *result.subjects)
@@ -42,8 +41,7 @@ def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
     document = [
         summary(result),
         Section("", [Facts(list(key_facts(result)))]),
-        *(section for subject in subjects for section in sections_on(subject, result)),
-        *(explanation(result) if explain else ()),
+        *(_detail(result, subjects, explain) if subjects or explain else ()),
         *notes_section(notes),
     ]
     if result.subjects or explain:
@@ -52,6 +50,15 @@ def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
     more = f"{hidden} more with --show notes. " if hidden else ""
     hint = f"{more}Detail: --show speed,memory,failures,site,cost or all; --explain."
     return [*document, Section("", [Paragraph(hint, quiet=True)])]
+
+
+def _detail(plan: Plan, subjects: Iterable[str], explain: bool) -> Document:
+    # Imported here, since most answers are the first screen alone and should come at once.
+    from sixnd.views.subjects import sections_on
+    from sixnd.views.working import explanation
+
+    opened = [section for subject in subjects for section in sections_on(subject, plan)]
+    return [*opened, *(explanation(plan) if explain else ())]
 
 
 def summary(plan: Plan) -> Section:
