@@ -85,7 +85,12 @@ def targets():
             0.06,
         ),
         row(f"Of {five.oom_runs} runs out of memory, called so", five.oom_called_share, 0.9, 1),
-        row(f"Of {five.ok_runs} runs that fitted, called so", five.ok_called_share, 0.97, 1),
+        row(
+            f"Of {five.ok_runs} runs that fitted without activation offload, called so",
+            five.ok_called_share,
+            0.97,
+            1,
+        ),
         row(
             f"The layout ranked first, behind the fastest measured: worst of {len(losses)} jobs "
             f"({(losses <= 0.05).sum()} are within 5%)",
@@ -110,7 +115,9 @@ def targets():
     ]
     missed = sum("missed" in each[-1] for each in rows)
     count = sum(bool(each[-1]) for each in rows)
-    verdict = f"**{missed} of these {count} targets are missed.**" if missed else "All are met."
+    verdict = (
+        f"**{missed} of these {count} targets are missed.**" if missed else "All of these are met."
+    )
     return f"{table(['Figure', 'Measured', 'Target', ''], rows, 'lrrl')}\n\n{verdict}"
 
 

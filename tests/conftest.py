@@ -16,7 +16,7 @@ REFERENCE = Path(os.environ.get("SIXND_REFERENCE", Path(__file__).parents[2] / "
 @pytest.fixture(scope="session")
 def reference():
     """Files that may not be redistributed: published configs and the Chinchilla points."""
-    if not REFERENCE.is_dir():
+    if not (REFERENCE / "models" / "expected.csv").is_file():
         pytest.skip("the reference files are absent; set SIXND_REFERENCE to their folder")
     return REFERENCE
 

@@ -101,6 +101,12 @@ def test_the_explanation_can_be_followed_with_a_calculator():
         assert by_hand == pytest.approx(step.value, rel=2e-3), step.name
 
 
+def test_the_explanation_covers_the_predicted_speed_and_memory(cli):
+    out = cli(WORK + "--explain").out
+    for line in ("Step time", "tokens_per_s_per_gpu = global_batch x", "Activations in flight"):
+        assert line in out
+
+
 def test_a_switch_takes_a_value_as_in_a_table_of_runs(cli):
     inputs = cli(WORK + "--mfu 0.4 --compile 0 --cuda-graphs 1 --tp-overlap --json").json["inputs"]
     assert (inputs["compile"], inputs["cuda_graphs"], inputs["tp_overlap"]) == (False, True, True)

@@ -69,7 +69,7 @@ def test_rows_without_measurements_are_only_predicted(tmp_path, cli):
         None,
         None,
     )
-    assert "no speed to score" in cli(["validate", tmp_path / "runs.csv"]).out
+    assert "no speed to score" in " ".join(cli(["validate", tmp_path / "runs.csv"]).out.split())
 
 
 def test_neither_provenance_nor_name_nor_measurement_moves_a_prediction(tmp_path):

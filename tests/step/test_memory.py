@@ -194,7 +194,7 @@ def test_an_unknown_adapter_target_is_refused():
 
 
 def test_qlora_tunes_65b_on_48_gb():
-    """Dettmers et al. 2023."""
+    """Dettmers et al. 2023; not checked against a copy."""
     small_gpu = {"machine": {"memory_bytes": 48 * GIB}, "seq_len": 512}
     lora, qlora = (
         described(job_of("llama-65b", method=method, **small_gpu), 1, recompute="full")

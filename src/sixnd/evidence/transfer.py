@@ -1,6 +1,6 @@
 """Carries the error of the model on a user's runs over to other runs.
 
-The error is taken as a Gaussian process (Rasmussen and Williams 2006, eq. 2.25-2.26): alike runs
+The error is taken as a Gaussian process: alike runs
 err alike, so the correction and the narrowing both fade with distance.
 """
 

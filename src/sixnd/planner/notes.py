@@ -149,7 +149,12 @@ def _expert_traffic(plan: Plan) -> Iterator[str]:
     can_overlap = recipe.framework == "megatron" and plan.scenario.ep_overlap is None
     if step and can_overlap and not recipe.ep_overlap:
         share = step.parts_s["ep"] / step.step_s
-        if share > _MUCH_EXPERT_TRAFFIC:
+        if plan.job.architecture.is_moe and plan.layout and plan.layout.zero == 3:
+            yield (
+                "Few published runs shard a mixture of experts with ZeRO-3, as this layout does. "
+                "With --ep-overlap a more usual one may be faster."
+            )
+        elif share > _MUCH_EXPERT_TRAFFIC:
             yield (
                 f"Sending tokens to experts takes {share:.0%} of a step. --ep-overlap may hide "
                 "most of it."

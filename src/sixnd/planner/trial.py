@@ -132,6 +132,8 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
 def _enter_batch(sheet: Worksheet, workload: Workload, fastest: Fastest | None) -> Figure:
     sequences = fastest.layout.global_batch if fastest else workload.batch.sequences
     source = "the largest power of two of tokens below the critical batch of Zhang et al. 2024"
+    if sequences < workload.batch.sequences:
+        source = f"{workload.batch.sequences:,}, {source}, trimmed to divide among the GPUs"
     batch = sheet.assume("global_batch", sequences, WHOLE, "Global batch", source)
     length = sheet.assume("seq_len", workload.job.seq_len, WHOLE, "Sequence length", UNSOURCED)
     batch_tokens = sheet.derive("batch_tokens", batch * length, COUNT, "Tokens in a step")

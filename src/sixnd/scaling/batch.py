@@ -19,7 +19,7 @@ def default_batch_tokens(tokens: float) -> int:
 def wasted_tokens(tokens: float, batch_tokens: float) -> float:
     """The tokens that a run at the critical batch would not need to reach the same loss.
 
-    The tokens needed grow linearly with the batch (McCandlish et al. 2018, arXiv 1812.06162).
+    The tokens needed grow linearly with the batch (McCandlish et al. 2018, unverified).
     """
     excess = max(batch_tokens / critical_batch_tokens(tokens), 1)
     return tokens * (1 - (1 + EXTRA_TOKENS_AT_CRITICAL) / (1 + EXTRA_TOKENS_AT_CRITICAL * excess))

@@ -1,4 +1,4 @@
-"""What repeated data is worth (Muennighoff et al. 2023, arXiv 2305.16264)."""
+"""What repeated data is worth (Muennighoff et al. 2023, huggingface/datablations)."""
 
 import math
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ from sixnd.site.installed import billed_gpus, billed_nodes
 from sixnd.units import COUNT, HOURS_PER_DAY, KW, MWH, RATIO, WHOLE, unit_of
 
 NETWORK_AND_STORAGE = 1.1  # on top of the servers' own power
-HOME_KW = 1.23  # the mean US home: 10,791 kWh in 2022, by the EIA
+HOME_KW = 1.23  # the mean US home: 10,791 kWh in 2022, by the EIA (unverified)
 ORDINARY_RACK_KW = 30  # the most that most halls supply (Uptime Institute, 2025)
 REAR_DOOR_RACK_KW = 60
 LIQUID_RACK_KW = 120
@@ -69,7 +69,7 @@ def power(sheet: Worksheet, inputs: SiteInputs, machine: Machine) -> Power:
         return Power(notes=(note,))
     peak = sheet["facility_kw"]
     mean = sheet.derive("mean_kw", peak * sheet["power_draw"], KW, "Mean power")
-    homes = sheet.derive("homes", peak / HOME_KW, COUNT, "US homes", "1.23 kW each (EIA, 2022)")
+    homes = sheet.derive("homes", peak / HOME_KW, COUNT, "US homes", "1.23 kW each (unverified)")
     energy = sheet.derive("energy_mwh", mean * sheet["days"] * HOURS_PER_DAY / 1000, MWH, "Energy")
     intensity = sheet.assume(
         "carbon_intensity",

@@ -7,7 +7,7 @@ from sixnd.step.job import Job
 from sixnd.step.recipe import HALF_BYTES
 
 # 4-bit weights, with an 8-bit scale for every 64 and a 32-bit one for every 256 of those
-# (Dettmers et al. 2023, section 3).
+# (Dettmers et al. 2023; not checked against a copy).
 NF4_BYTES = (4 + 8 / 64 + 32 / (64 * 256)) / 8
 _GROUPS = ("all", "attention", "mlp")
 

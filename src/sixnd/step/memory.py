@@ -131,7 +131,7 @@ def _memory(
 def _in_flight(case: Case, stage: Stage) -> Values:
     """Micro-batches whose activations the stage holds at its peak.
 
-    1F1B and its interleaved form: Narayanan et al. 2021. The others: deepseek-ai/DualPipe.
+    Interleaved 1F1B: arXiv 2407.21783. The others: deepseek-ai/DualPipe.
     """
     pp, software = case.pp, case.software
     to_the_end = pp - stage.rank

@@ -28,7 +28,7 @@ def bubble_s(case: Case, blocks: Values, stage_s: Values, excess_s: Values) -> V
     """The mean GPU's idle time in a step, when the slowest stage takes `excess_s` more than the
     mean `stage_s` and the fullest has `blocks`.
 
-    1F1B: Narayanan et al. 2021. Zero bubble (ZB1P): Qi et al. 2023. DualPipe: DeepSeek-AI 2024.
+    1F1B: Narayanan et al. 2021. Zero bubble (ZB1P) and DualPipe: deepseek-ai/DualPipe.
     """
     software, pp = case.software, case.pp
     longest_chunk = np.ceil(blocks / case.vp) / np.maximum(blocks, 1)

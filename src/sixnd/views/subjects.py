@@ -204,7 +204,8 @@ def networks(plan: Plan) -> Document:
     else:
         need = (
             f"This layout sends {GBPS.show(plan.speed.mean_network_gbps)} per GPU on average, in "
-            f"bursts. {GBPS.show(plan.nic_gbps_needed or 0)} comes within 2% of the fastest here."
+            f"bursts. On anything slower than {GBPS.show(plan.nic_gbps_needed or 0)}, the run "
+            "takes over 2% longer than on the fastest network here."
         )
         parts.insert(0, Paragraph(need))
     return [Section("Other networks", parts)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from textwrap import wrap
 
 from sixnd.planner.result import TOPICS, Plan
+from sixnd.scenario.work import TOKENS_PER_S
 from sixnd.views import layouts
 from sixnd.views.document import Code, Document, Section, Table
 
@@ -22,10 +23,23 @@ def explanation(plan: Plan) -> Document:
         lines = []
         for step in (each for each in plan.explanation if each.topic == topic):
             lines += _equation(step.name, (step.formula, step.values, step.shown))
-        sections.append(Section(f"Working: {topic.lower()}", [Code("\n".join(lines))]))
         if topic == "Speed" and plan.step:
             sections.append(layouts.step_time(plan.step))
+            lines = _predicted_speed(plan) + lines
+        sections.append(Section(f"Working: {topic.lower()}", [Code("\n".join(lines))]))
+        if topic == "Memory" and plan.step and "memory" not in plan.subjects:
+            sections.append(layouts.memory_by_stage(plan.step, plan.memory.usable_bytes))
     return [*sections, *([] if "assumptions" in plan.subjects else assumptions(plan))]
+
+
+def _predicted_speed(plan: Plan) -> list[str]:
+    """How the step's parts, above, become the speed from which the worksheet starts."""
+    work, rate = plan.work, plan.speed.tokens_per_s_per_gpu
+    values = (
+        f"{work.global_batch} x {work.seq_len} / {plan.schedule.step_s:.4g} / {plan.cluster.gpus}"
+    )
+    sides = ("global_batch x seq_len / step / gpus", values, TOKENS_PER_S.show(rate))
+    return _equation("tokens_per_s_per_gpu", sides)
 
 
 def _equation(name: str, sides: Sequence[str]) -> list[str]:
