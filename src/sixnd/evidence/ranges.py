@@ -1,6 +1,6 @@
 """The P10-P90 range of a predicted speed, and what calibration makes of both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sixnd.evidence.traits import Traits, run_traits
 from sixnd.evidence.transfer import Transfer, correlation
 from sixnd.step.job import Job, Layout
 from sixnd.step.layouts import Floats
+from sixnd.units import TERA
 
 UNFAMILIAR = 0.5  # the risk of a job with the equal of three like runs
 FAR = 0.6  # a plan that correlates less than this with every measured run
@@ -23,6 +24,12 @@ class Forecast:
     p10: float  # these two multiply the speed after that
     p90: float
     notes: tuple[str, ...] = ()
+
+    def within_peak(self, job: Job, predicted_flops_per_s: float) -> "Forecast":
+        """However thin the evidence, a range ends at the GPU's dense peak."""
+        peak = job.machine.gpu.peak_tflops(job.recipe.precision) * TERA
+        room = peak / (predicted_flops_per_s * self.factor)
+        return replace(self, p90=min(self.p90, max(room, 1)))
 
 
 def forecast(job: Job, layout: Layout, calibration: Calibration) -> Forecast:

@@ -100,7 +100,10 @@ def _record(
     step = describe(job, explained, setting.constants) if explained else None
     # The best layout's factor and range serve for all, so a calibration keeps the order.
     expected = forecast(job, explained, setting.calibration) if explained else Forecast(1, 1, 1)
-    mfu_per_token_per_s = workload.size.flops_per_token(job) / (gpu.bf16_tflops * TERA)
+    flops_per_token = workload.size.flops_per_token(job)
+    if step:
+        expected = expected.within_peak(job, step.tokens_per_s_per_gpu * flops_per_token)
+    mfu_per_token_per_s = flops_per_token / (gpu.bf16_tflops * TERA)
     return RankedLayouts(
         model=job.architecture.name,
         gpu=gpu.id,

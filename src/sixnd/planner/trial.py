@@ -101,7 +101,8 @@ def try_cluster(setting: Setting, workload: Workload, gpus: int) -> Trial | None
     if not scenario.given_speed:
         if not (fastest := setting.fastest(workload, gpus)):
             return None
-        expected = forecast(job, fastest.layout, setting.calibration)
+        flops_per_s = fastest.tokens_per_s_per_gpu * workload.size.flops_per_token(job)
+        expected = forecast(job, fastest.layout, setting.calibration).within_peak(job, flops_per_s)
         rate = fastest.tokens_per_s_per_gpu * expected.factor
 
     sheet = cluster_sheet(setting, gpus)

@@ -68,6 +68,7 @@ def timing_of(
     offloads_s = offload_s(case, memories.stages[0].offloaded, pace_s, constants)
     data = data_traffic(case, fullest, links, pace_s + offloads_s, constants)
 
+    excess_s = np.maximum(slowest_s - stage_s, 0)  # even stages can round to below zero
     block_runs, head_runs = micro_batches * blocks, micro_batches / case.pp
     parts = {name: block_runs * seconds for name, seconds in block.items()}
     parts |= {
@@ -75,7 +76,7 @@ def timing_of(
         "memory_bound": parts["memory_bound"] + head_runs * loss_s,
         "pp": micro_batches * sends.exposed_s,
         "dp": data.exposed_s,
-        "bubble": bubble_s(case, fullest.blocks, stage_s + sends.exposed_s, slowest_s - stage_s),
+        "bubble": bubble_s(case, fullest.blocks, stage_s + sends.exposed_s, excess_s),
         "optimizer": optimizer_s(case, fullest, rates, constants),
         "offload": micro_batches * offloads_s,
     }

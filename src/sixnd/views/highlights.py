@@ -4,7 +4,7 @@ from sixnd.planner.phases import PhasedPlan
 from sixnd.planner.result import Plan
 from sixnd.units import COUNT, DAYS, KW, MWH, SHARE, USD, WHOLE, counted
 from sixnd.views.document import Fact
-from sixnd.views.wording import span
+from sixnd.views.wording import rough_share, span
 
 _MOST = 5
 
@@ -31,7 +31,7 @@ def highlights(plan: Plan, *, with_speed: bool = True) -> list[Fact]:
     if gpus not in facts:
         facts.append(gpus)
     if with_speed:
-        spread = span(speed.mfu_p10, speed.mfu_p90, "{:.0%}".format)
+        spread = span(speed.mfu_p10, speed.mfu_p90, rough_share)
         facts.append(Fact(f"MFU, {speed.origin}", SHARE.show(speed.mfu), spread))
     if power.facility_kw is not None and power.energy_mwh is not None:
         used = f"{MWH.show(power.energy_mwh)} used"

@@ -23,7 +23,7 @@ from sixnd.units import (
     three_digits,
 )
 from sixnd.views.document import Document, Fact, Facts, Headline, Paragraph, Section, notes_section
-from sixnd.views.wording import if_known
+from sixnd.views.wording import between, if_known, rough_share
 
 _NOTE_LINES = 12  # so that the answer stays on one screen
 _NOTE_COLUMNS = 88
@@ -182,7 +182,7 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
         nodes += f"; {needed}" if needed else ""
     yield Fact("Cluster", counted(cluster.gpus, "GPU"), nodes)
 
-    spread = f" ({speed.mfu_p10:.0%} to {speed.mfu_p90:.0%})" if plan.layout else ""
+    spread = f" ({between(speed.mfu_p10, speed.mfu_p90, rough_share)})" if plan.layout else ""
     rates = (
         f"{COUNT.show(speed.tokens_per_s_per_gpu)} tokens/s/GPU; "
         f"{three_digits(speed.cluster_pflops)} PFLOP/s"

@@ -16,6 +16,11 @@ def or_dash(value: float | None, show: Show) -> str:
     return DASH if value is None else show(value)
 
 
+def rough_share(share: float) -> str:
+    """Whole percents, as befits the end of a range, unless that would hide a small one."""
+    return f"{share:.0%}" if share >= 0.01 else f"{100 * share:.1g}%"
+
+
 def between(low: float | None, high: float | None, show: Show) -> str:
     """Both ends in full, or nothing where one is unknown."""
     return "" if low is None or high is None else f"{show(low)} to {show(high)}"
