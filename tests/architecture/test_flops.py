@@ -163,3 +163,8 @@ def test_flops_equal_those_that_torch_counted(reference):
         assert model.flop_params == int(row["matmul_params"]), row
         assert tokens * (flops.weights + flops.full_attention) == int(row["formula_flops"]), row
         assert tokens * flops.full <= int(row["matmul_flops"]), row  # torch's scans are chunked
+
+
+@pytest.mark.parametrize("typed", ["SiLU", " silu "])
+def test_an_activation_is_known_however_it_is_typed(typed):
+    assert changed("llama-3-8b", hidden_act=typed).style.activation == "silu"

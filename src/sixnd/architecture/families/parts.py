@@ -264,7 +264,7 @@ def period(config: Config, key: str) -> int:
 
 
 def _activation(config: Config) -> Activation:
-    name = str(config.get("hidden_act") or "silu")
+    name = str(config.get("hidden_act") or "silu").strip().lower()
     if name in _ACTIVATIONS_WITH_WEIGHTS:
         config.require("hidden_act", "an activation without weights")
     return _ACTIVATIONS.get(name.partition("_")[0], "other")
