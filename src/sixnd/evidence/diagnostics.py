@@ -17,8 +17,8 @@ from sixnd.measurements.formats.p2p import PeerTest
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.reading import Diagnostic
 from sixnd.step.constants import Constants
-from sixnd.step.device import GIGA, TERA, device_of
-from sixnd.units import BYTES, GIB, GPU_BYTES, MIB, three_digits
+from sixnd.step.device import GIGA, device_of
+from sixnd.units import BYTES, GIB, GPU_BYTES, MIB, TERA, three_digits
 
 # Shares of the rated speed on healthy nodes, from the nccl-tests runs in ai-dynamo/aiconfigurator
 # and stas00/ml-engineering, and the pass marks of Azure/azurehpc-health-checks.

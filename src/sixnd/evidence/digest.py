@@ -3,19 +3,20 @@
 import json
 from dataclasses import asdict, fields
 
+from sixnd.architecture.flops import FLOPS_PER_WEIGHT
 from sixnd.evidence.coverage import spread_from, timed
 from sixnd.evidence.published import DIGEST_FILE, PublishedRun, packed
 from sixnd.evidence.runs import Run, shipped_runs
 from sixnd.evidence.traits import job_traits
 from sixnd.files import write_atomically
-from sixnd.step.device import TERA
+from sixnd.units import TERA
 
 _DECIMALS = 4
 
 
 def cited(run: Run) -> PublishedRun:
     job, speed = run.job, run.tokens_per_s_per_gpu or 0
-    flops_per_s = 6 * job.architecture.flop_params * speed
+    flops_per_s = FLOPS_PER_WEIGHT * job.architecture.flop_params * speed
     return PublishedRun(
         id=run.id,
         model=run.model,

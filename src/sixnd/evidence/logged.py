@@ -5,7 +5,7 @@ from typing import Any
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.flops import token_flops
+from sixnd.architecture.flops import flops_per_weight, token_flops
 from sixnd.errors import InputError, flag
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
@@ -13,11 +13,10 @@ from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.run_log import RunLog
 from sixnd.scenario.layout import Pins, Recipe
 from sixnd.step.constants import Constants
-from sixnd.step.device import TERA
 from sixnd.step.job import Job, Layout
 from sixnd.step.recipe import settle
 from sixnd.step.search import Batch, search
-from sixnd.units import COUNT
+from sixnd.units import COUNT, TERA
 
 SAME_MODEL_WITHIN = 0.05
 PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
@@ -80,8 +79,8 @@ def logged_run(
 
 def is_above_peak(run: Run) -> bool:
     job = run.job
-    flops_per_weight = 6 if job.recipe.method == "full" else 4  # frozen weights get no gradient
-    flops_per_s = flops_per_weight * job.architecture.flop_params * (run.tokens_per_s_per_gpu or 0)
+    flops_per_token = flops_per_weight(job.recipe.method) * job.architecture.flop_params
+    flops_per_s = flops_per_token * (run.tokens_per_s_per_gpu or 0)
     return flops_per_s > TERA * job.machine.gpu.peak_tflops(job.recipe.precision)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from sixnd.architecture.flops import FLOPS_PER_WEIGHT
 from sixnd.architecture.load import load_preset
 from sixnd.errors import NoPlanError
 from sixnd.hardware.accelerators import catalogue_accelerator
@@ -105,7 +106,7 @@ def _inputs(row: Row) -> dict[str, Any]:
 
 
 def _assumed_gpus(row: Row) -> int:
-    flops = 6 * load_preset(row["model"]).active_params * float(row["tokens"])
+    flops = FLOPS_PER_WEIGHT * load_preset(row["model"]).active_params * float(row["tokens"])
     per_gpu = catalogue_accelerator(row["gpu"]).bf16_tflops * TERA * _ASSUMED_MFU
     return 1 << round(math.log2(flops / (per_gpu * _ASSUMED_DAYS * SECONDS_PER_DAY)))
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.config import MAX_PARAMS, MIN_PARAMS
 from sixnd.architecture.conventional import conventional_shape
+from sixnd.architecture.flops import FLOPS_PER_WEIGHT
 from sixnd.errors import InputError, blaming
 from sixnd.evidence.calibration import Calibration, load_calibration
 from sixnd.formula import Origin
@@ -136,9 +137,9 @@ class Setting:
                 "model",
             )
         elif scenario.tokens:
-            params = flops / (6 * scenario.tokens)
+            params = flops / (FLOPS_PER_WEIGHT * scenario.tokens)
         elif scenario.tokens_per_param:
-            params = (flops / (6 * scenario.tokens_per_param)) ** 0.5
+            params = (flops / (FLOPS_PER_WEIGHT * scenario.tokens_per_param)) ** 0.5
         else:
             params, _ = optimal_split(
                 self.law, flops, scenario.unique_tokens, scenario.inference_tokens

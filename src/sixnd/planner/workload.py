@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
+from sixnd.architecture.flops import flops_per_weight
 from sixnd.architecture.load import architecture_from_config, load_architecture
 from sixnd.errors import blaming
 from sixnd.formula import Origin, Worksheet
@@ -31,8 +32,7 @@ class Size:
     origin: Literal["counted", "given", "solved"]
 
     def flops_per_token(self, job: Job) -> float:
-        """6N; with adapters 4N, since frozen weights need no gradient of their own."""
-        return (6 if job.recipe.method == "full" else 4) * self.flop_params
+        return flops_per_weight(job.recipe.method) * self.flop_params
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,6 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
         tokens = sheet.derive("tokens", ratio * active, COUNT, "Tokens")
     else:
         tokens = sheet.settle("tokens", workload.tokens, COUNT, "Tokens")
-    passes = round(size.flops_per_token(job) / size.flop_params)
+    passes = flops_per_weight(job.recipe.method)
     per_token = sheet.derive("flops_per_token", passes * flop_params, COUNT, "FLOPs per token")
     sheet.derive("flops", per_token * tokens, FLOPS, "Compute")

@@ -4,15 +4,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from sixnd.architecture.flops import FLOPS_PER_WEIGHT
 from sixnd.units import listed, three_digits
 
-TRAINING_FLOPS_PER_PARAM_TOKEN = 6
 SERVING_FLOPS_PER_PARAM_TOKEN = 2
 _LOG_OF_NO_LIMIT = 100
 
 
 def training_flops(params: float, tokens: float) -> float:
-    return TRAINING_FLOPS_PER_PARAM_TOKEN * params * tokens
+    return FLOPS_PER_WEIGHT * params * tokens
 
 
 def tokens_within(flops: float, params: float) -> float:
@@ -40,7 +40,7 @@ class LossCurve:
 
     def optimal_params(self, flops: float) -> float:
         """The size at which alpha A / N^alpha = beta B / D^beta, so that the loss is least."""
-        log_product = math.log(flops / TRAINING_FLOPS_PER_PARAM_TOKEN)
+        log_product = math.log(flops / FLOPS_PER_WEIGHT)
         log_params = (self._log_balance + self.beta * log_product) / (self.alpha + self.beta)
         return math.exp(min(max(log_params, 0), log_product))  # at least one of N and of D
 

@@ -14,8 +14,9 @@ from sixnd.hardware.accelerators import Accelerator, accelerators, catalogue_acc
 from sixnd.hardware.machine import Machine
 from sixnd.scenario.layout import Precision
 from sixnd.step.arrays import Values
+from sixnd.units import TERA
 
-GIGA, TERA = 1e9, 1e12
+GIGA = 1e9
 _TORUS_AXES = {"torus-2d": 2, "torus-3d": 3}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sixnd.architecture.flops import token_flops
+from sixnd.architecture.flops import flops_per_weight, token_flops
 from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.speed import product, ratio
@@ -154,7 +154,7 @@ def _with_flops(measured: Measured, subject: Subject) -> Measured:
     size, rate, seq_len = subject.size, measured.tokens_per_s_per_gpu, measured.sequence_length
     if not (size and rate):
         return measured
-    passes = 6 if subject.log.facts.get("method", "full") == "full" else 4
+    passes = flops_per_weight(subject.log.facts.get("method", "full"))
     effective = passes * size.flop_params * rate / TERA
     causal = full = None
     if seq_len:
