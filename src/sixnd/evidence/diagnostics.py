@@ -184,7 +184,7 @@ def _inventory(inventory: Inventory, machine: Machine) -> Iterator[_Finding | st
 
 def _probe(probe: Probe, machine: Machine) -> Iterator[_Finding | str]:
     device = device_of(machine, "bf16")
-    if tflops := probe.matmul_tflops.get("bf16") or probe.matmul_tflops.get("fp16"):
+    if tflops := probe.half_precision_tflops:
         ratio = min(tflops, machine.gpu.bf16_tflops) * TERA / float(device.matmul_flops)
         yield _Finding("matmul", ratio, f"{three_digits(tflops)} TFLOP/s")
     share = probe.memory_gb_s * GIGA / float(device.memory_bytes_s)

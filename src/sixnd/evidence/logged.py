@@ -10,7 +10,7 @@ from sixnd.errors import InputError, flag
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.measurements.devices import known_gpu
-from sixnd.measurements.run_log import RunLog
+from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SIZES, RunLog
 from sixnd.scenario.layout import Pins, Recipe
 from sixnd.step.constants import Constants
 from sixnd.step.job import Job, Layout
@@ -18,10 +18,8 @@ from sixnd.step.recipe import settle
 from sixnd.step.search import Batch, search
 from sixnd.units import COUNT, TERA
 
-SAME_MODEL_WITHIN = 0.05
 PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
 WRITE_A_ROW = "write the run as a row of a table (see docs/calibration.md)"
-_SIZES = ("gpus", "seq_len", "global_batch")
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,9 @@ def logged_run(
     """`pins` may be a whole scenario, which also has the GPU count and the batch."""
     borrowed: list[str] = []
     assumed: list[str] = []
-    planned = {name: getattr(pins, name, None) for name in _SIZES}
+    planned = {name: getattr(pins, name, None) for name in SIZES}
     planned["seq_len"] = planned["seq_len"] or (plan and plan.seq_len)
-    borrowed += [name for name in _SIZES if name not in log.settings]
+    borrowed += [name for name in SIZES if name not in log.settings]
     if missing := [flag(name) for name in borrowed if not planned[name]]:
         raise InputError(
             f"it does not give {' or '.join(missing)}. If the plan's are the same, give them; "

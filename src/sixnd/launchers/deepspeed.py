@@ -54,8 +54,7 @@ def _check_recipe(launch: Launch) -> None:
             f"training in {recipe.precision.upper()}", "It has bf16 and fp16.", "precision"
         )
     launch.refuse_settings({"cuda_graphs": True})
-    if layout.pp > 1 and recipe.pipeline_schedule != "1f1b":
-        launch.refuse_settings({"pipeline_schedule": recipe.pipeline_schedule}, "It runs 1f1b.")
+    launch.refuse_schedules_but_1f1b()
     if launch.job.architecture.is_moe:
         launch.refuse_settings({"routing": "balanced"})
     if layout.ep > 1:

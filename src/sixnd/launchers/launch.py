@@ -60,6 +60,11 @@ class Launch:
             advice = "It would write to storage as often. Use async or blocking."
             self.refuse("--checkpoint-mode in-memory", advice, "checkpoint_mode")
 
+    def refuse_schedules_but_1f1b(self) -> None:
+        schedule = self.job.recipe.pipeline_schedule
+        if self.layout.pp > 1 and schedule != "1f1b":
+            self.refuse_settings({"pipeline_schedule": schedule}, "It runs 1f1b.")
+
     def refuse_settings(self, unsupported: Mapping[str, object], advice: str = "") -> None:
         """Refuse the first setting of the recipe that has the value given for it."""
         for name, value in unsupported.items():

@@ -24,8 +24,7 @@ def check_recipe(launch: Launch) -> None:
     launch.refuse_settings({"compile": True, "loss_kernel": "chunked"})
     if recipe.precision == "fp8":
         launch.refuse_settings({"fp8_recipe": "rowwise"}, "It has tensorwise and blockwise.")
-    if layout.pp > 1 and recipe.pipeline_schedule != "1f1b":
-        launch.refuse_settings({"pipeline_schedule": recipe.pipeline_schedule}, "It runs 1f1b.")
+    launch.refuse_schedules_but_1f1b()
     if launch.plan.scenario.tp_overlap and layout.tp > 1 and not layout.sequence_parallel:
         launch.refuse("--tp-overlap without sequence parallelism", field="tp_overlap")
     if recipe.activation_offload and (layout.pp > 1 or layout.recompute != "none"):

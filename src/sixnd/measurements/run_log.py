@@ -18,7 +18,9 @@ from sixnd.measurements.text import moment_of
 from sixnd.scenario.layout import Pins, Recipe
 from sixnd.units import DAYS_PER_YEAR, SECONDS_PER_DAY
 
-SETTINGS = ("gpus", "seq_len", "global_batch", *Pins.model_fields, *Recipe.model_fields)
+SIZES = ("gpus", "seq_len", "global_batch")
+SETTINGS = (*SIZES, *Pins.model_fields, *Recipe.model_fields)
+SAME_MODEL_WITHIN = 0.05  # of its parameters
 CLOCK_TOLERANCE = 0.1  # steps that take this much longer than the clock allows are not believed
 
 

@@ -10,9 +10,9 @@ from sixnd.planner.trial import Trial
 from sixnd.scenario.layout import Pins
 from sixnd.step.predict import TIME_PARTS
 from sixnd.step.ranking import lower_first
+from sixnd.step.search import HEADROOM
 from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD
 
-_LITTLE_HEADROOM = 0.05
 _MUCH_ATTENTION = 0.25  # of 6ND
 _MUCH_EXPERT_TRAFFIC = 0.15  # of a step
 _SAFE_CHANCE = 0.8
@@ -106,9 +106,10 @@ def _memory(plan: Plan) -> Iterator[str]:
             f"The model's state, {BYTES.show(memory.state_bytes)}, does not fit this cluster: it "
             f"needs {memory.min_gpus_for_state:,} GPUs before any activations."
         )
-    elif memory.peak_bytes and memory.peak_bytes > (1 - _LITTLE_HEADROOM) * memory.usable_bytes:
+    elif memory.peak_bytes and memory.peak_bytes > (1 - HEADROOM) * memory.usable_bytes:
         yield (
-            "Memory is within 5% of full, which is inside the prediction's error. Try a step first."
+            f"Memory is within {HEADROOM:.0%} of full, which is inside the prediction's error. "
+            "Try a step first."
         )
     if memory.host_bytes_per_node:
         yield (

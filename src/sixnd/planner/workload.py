@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
@@ -30,6 +30,10 @@ class Size:
     active_params: float
     flop_params: float
     origin: Literal["counted", "given", "solved"]
+
+    @classmethod
+    def counted(cls, model: Architecture) -> Self:
+        return cls(model, model.params, model.active_params, model.flop_params, "counted")
 
     def flops_per_token(self, job: Job) -> float:
         return flops_per_weight(job.recipe.method) * self.flop_params
@@ -60,7 +64,7 @@ def given_size(scenario: Scenario) -> Size | None:
             model = architecture_from_config(scenario.model, _name_in(scenario.model))
         else:
             model = load_architecture(scenario.model)
-    return Size(model, model.params, model.active_params, model.flop_params, "counted")
+    return Size.counted(model)
 
 
 def _name_in(config: Mapping[str, Any]) -> str:

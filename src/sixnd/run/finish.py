@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 
 SAMPLES = 4000
 HISTOGRAM_BINS = 40
-_Z90 = NormalDist().inv_cdf(0.9)
+Z90 = NormalDist().inv_cdf(0.9)
 _TOO_MANY_TO_DRAW = 1e12  # failures; their count is then as good as certain
 _ROUNDING = 1e-9
 
@@ -128,7 +128,7 @@ def _normal_quantiles() -> Floats:
 def _spread(z: Floats, p10: float, p90: float) -> Floats:
     """Factors with these percentiles, log-normal on each side of the median."""
     median = 1.0 if p10 <= 1 <= p90 else math.sqrt(p10 * p90)
-    width = np.where(z < 0, math.log(median / p10), math.log(p90 / median)) / _Z90
+    width = np.where(z < 0, math.log(median / p10), math.log(p90 / median)) / Z90
     return median * np.exp(width * z)
 
 

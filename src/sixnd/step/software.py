@@ -22,7 +22,6 @@ class Software:
     fine_scaled: Values  # FP8 with a scale for each row or block, applied in software
 
     megatron: Values
-    compiled: Values
     eager: Values  # layers run as chains of plain PyTorch operators
     partly_fused: Values
     flash: Values
@@ -74,7 +73,6 @@ def software_of(recipe: Recipe) -> Software:
         "block_scaled": recipe.precision in ("mxfp8", "nvfp4"),
         "fine_scaled": recipe.precision == "fp8" and recipe.fp8_recipe != "tensorwise",
         "megatron": habits.fused_layers,
-        "compiled": recipe.compile,
         "eager": unfused and habits.fp32_weights,
         "partly_fused": unfused and not habits.fp32_weights,
         "flash": recipe.attention == "flash",

@@ -106,7 +106,7 @@ def check_probe(probe: Probe, expected: Expected) -> Iterator[Finding]:
         mark = marks.memory_gib(machine)
         yield held_against("Memory", probe.memory_bytes / GIB, mark, "GiB", advice)
     advice = "Check the power limit, the temperature and the clocks with nvidia-smi -q."
-    if tflops := probe.matmul_tflops.get("bf16") or probe.matmul_tflops.get("fp16"):
+    if tflops := probe.half_precision_tflops:
         yield held_against("Matmul", tflops, marks.matmul_tflops(machine.gpu), "TFLOP/s", advice)
     mark = marks.memory_gb_s(machine.gpu)
     yield held_against("Memory bandwidth", probe.memory_gb_s, mark, "GB/s", advice)

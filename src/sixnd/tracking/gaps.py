@@ -5,9 +5,9 @@ from itertools import combinations
 from operator import attrgetter
 
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
-from sixnd.measurements.run_log import CLOCK_TOLERANCE, RunLog
+from sixnd.measurements.run_log import CLOCK_TOLERANCE, SIZES, RunLog
 from sixnd.tracking.measured import Measured, is_impossible
-from sixnd.tracking.subject import SIZES, Subject
+from sixnd.tracking.subject import Subject
 from sixnd.units import SECONDS, USD
 
 FEW_WINDOWS = 3

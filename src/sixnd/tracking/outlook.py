@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from statistics import NormalDist
 from typing import Literal
 
 from sixnd.errors import InputError
@@ -11,13 +10,13 @@ from sixnd.measurements.speed import product, ratio
 from sixnd.planner.setting import Setting
 from sixnd.planner.trial import cluster_sheet
 from sixnd.planner.workload import enter_work
+from sixnd.run.finish import Z90
 from sixnd.run.reliability import Reliability, reliability
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.tracking.measured import Measured
 from sixnd.tracking.subject import Subject, is_of_size
 from sixnd.units import COUNT, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
-_Z90 = NormalDist().inv_cdf(0.9)
 _SAME_WORK_WITHIN = 0.02
 _LEAST_STALLS = 0.02  # unsourced: a log that shows no stall has not seen them all
 _NEARLY_DONE_DAYS = 1
@@ -179,7 +178,7 @@ def _stall_range(restarts: int) -> tuple[float, float]:
     A gamma distribution, by the approximation of Wilson and Hilferty (1931).
     """
     variance = 1 / (9 * restarts)
-    low, high = ((1 - variance + z * math.sqrt(variance)) ** 3 for z in (-_Z90, _Z90))
+    low, high = ((1 - variance + z * math.sqrt(variance)) ** 3 for z in (-Z90, Z90))
     return low, high
 
 

@@ -6,17 +6,15 @@ from dataclasses import dataclass, replace
 from sixnd.errors import InputError, flag
 from sixnd.hardware.accelerators import Accelerator, find_accelerator
 from sixnd.measurements.formats.sacct import Accounting
-from sixnd.measurements.run_log import SETTINGS, RunLog
+from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SETTINGS, SIZES, RunLog
 from sixnd.planner.setting import Setting
-from sixnd.planner.workload import Size
+from sixnd.planner.workload import Size, given_size
 from sixnd.scenario.inputs import SPEEDS, Scenario
 from sixnd.scenario.layout import Pins
 from sixnd.step.frameworks import NEWEST_YEAR
 from sixnd.tracking.intent import Intent
 from sixnd.units import COUNT
 
-SIZES = ("gpus", "seq_len", "global_batch")
-SAME_MODEL_WITHIN = 0.05
 _MODEL = ("model", "params", "active_params")
 # These ask a planner's question, or would tell the step model the answer.
 _NOT_OF_THE_RUN = {
@@ -74,10 +72,10 @@ def subject_of(log: RunLog | None, account: Accounting | None, intent: Intent) -
     if gpu is None and intent.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):
         gpu = find_accelerator(intent.scenario.gpu)
     model_inputs = {name: planned[name] for name in _MODEL if name in planned}
-    said = Setting.of(Scenario.of(model_inputs)).given_size
+    said = given_size(Scenario.of(model_inputs))
     size = said
     if (model := log.architecture) and not (intent.flags.model or intent.flags.params):
-        size = Size(model, model.params, model.active_params, model.flop_params, "counted")
+        size = Size.counted(model)
     notes = list(_differences(logged, intent, said, gpu))
     if borrowed := [flag(name) for name in borrowed if name not in logged.facts]:
         notes.append(f"The files do not give {', '.join(borrowed)}, so the plan's is used.")

@@ -9,6 +9,7 @@ from sixnd.evidence.ranges import forecast
 from sixnd.scenario.layout import Pins
 from sixnd.step.job import Layout
 from sixnd.step.predict import describe
+from sixnd.step.ranking import sped_up
 from sixnd.step.search import search
 from sixnd.tracking.measured import Measured, is_impossible
 from sixnd.tracking.subject import Subject
@@ -58,10 +59,9 @@ def predicted(measured: Measured, subject: Subject, notes: list[str]) -> Predict
         notes.append(f"This layout cannot be predicted: {' '.join(str(error).split())}")
         return None
     step, expected = describe(job, layout, constants), forecast(job, layout, setting.calibration)
-    central = step.tokens_per_s_per_gpu * expected.factor
+    calibrated = sped_up(step, expected.factor)
+    central, step_s = calibrated.tokens_per_s_per_gpu, calibrated.step_s
     low, high = central * expected.p10, central * expected.p90
-    step_s = step.step_s / expected.factor
-    parts_s = {name: seconds / expected.factor for name, seconds in step.parts_s.items()}
     gain = best.tokens_per_s_per_gpu / step.tokens_per_s_per_gpu - 1
     better = None
     if best.best and gain > WORTH_A_CHANGE:
@@ -88,7 +88,7 @@ def predicted(measured: Measured, subject: Subject, notes: list[str]) -> Predict
         tokens_per_s_per_gpu_p10=low,
         tokens_per_s_per_gpu_p90=high,
         step_s=step_s,
-        parts_s=parts_s | {"unexplained": step_s * (central / rate - 1)},
+        parts_s=calibrated.parts_s | {"unexplained": step_s * (central / rate - 1)},
         hfu=hardware_flops * rate / (job.machine.gpu.bf16_tflops * TERA),
         peak_memory_gib=step.peak_bytes_by_kind["reserved"] / GIB,
         layout=layout,

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 import sixnd
 from sixnd.planner.phases import PhasedPlan
+from sixnd.planner.planning import with_detail
 from sixnd.planner.result import Plan
 from sixnd.scenario.plan_file import as_toml
 from sixnd.units import COUNT
@@ -37,7 +38,8 @@ def html_report(result: Plan | PhasedPlan) -> str:
     else:
         figures = highlights(result, with_speed=False)
         keys = dict.fromkeys([*_FIRST_CHAPTERS, "site", *CHAPTERS])
-        chapters = [(CHAPTERS[key].title, CHAPTERS[key].write(result)) for key in keys]
+        studied = with_detail(result, ["sizes", "cost"])  # two chapters need each
+        chapters = [(CHAPTERS[key].title, CHAPTERS[key].write(studied)) for key in keys]
         chapters.insert(len(_FIRST_CHAPTERS), (_IN_FIGURES, Content(overview(result))))
     scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "charts.js")]
     style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "report.css"))

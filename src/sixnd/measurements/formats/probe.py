@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sixnd.errors import InputError, quoted
+from sixnd.errors import InputError, quoted, within
 from sixnd.files import FORMAT_VERSION, check_format_version
 from sixnd.measurements.source import Source
 from sixnd.measurements.text import positive
@@ -27,6 +27,10 @@ class Probe:
     torch_version: str = ""
     notes: tuple[str, ...] = ()
 
+    @property
+    def half_precision_tflops(self) -> float | None:
+        return self.matmul_tflops.get("bf16") or self.matmul_tflops.get("fp16")
+
     def to_json(self) -> str:
         figures = {name: v for name, v in asdict(self).items() if name not in ("files", "notes")}
         return json.dumps({"format_version": FORMAT_VERSION, "kind": KIND, **figures}, indent=2)
@@ -39,10 +43,8 @@ def probe_file(source: Source) -> list[Probe] | None:
         data: dict[str, Any] = json.loads(source.head)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source.name} is a probe file, but not valid JSON: {error}.") from None
-    try:
+    with within(source.name):
         check_format_version(data.get("format_version"))
-    except InputError as error:
-        raise InputError(f"{source.name}: {error}") from None
 
     def figure(name: str, value: object) -> float:
         number = positive(value) if isinstance(value, int | float) else None
