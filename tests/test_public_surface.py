@@ -5,6 +5,7 @@
 
 import inspect
 from dataclasses import is_dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -19,6 +20,7 @@ from sixnd.scenario.inputs import INPUTS
 from sixnd.web.server import application
 
 PROMISED = Path(__file__).with_name("public_surface.txt")
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def python_names():
@@ -65,13 +67,36 @@ def results():
         yield from keys_of(result, f"json {result.__name__}")
 
 
+def keys_in_dictionaries():
+    """No type names these, so they are read from results."""
+    plan = sixnd.plan(model="llama-3.1-8b", tokens="1T", gpus=256)
+    with_goodput = sixnd.plan(params="8B", tokens="1T", gpus=256, mfu=0.4, goodput=0.9)
+    tracked = sixnd.track(EXAMPLES / "logs" / "megatron.log", gpu="h100")
+    models = sixnd.model().presets
+    found = {
+        "Plan.step.parts_s": plan.step.parts_s,
+        "Plan.step.parts_bytes": plan.step.parts_bytes,
+        "Plan.step.stages.parts_bytes": plan.step.stages[0].parts_bytes,
+        "Plan.step.peak_bytes_by_kind": plan.step.peak_bytes_by_kind,
+        "Plan.reliability.lost_shares": [
+            *plan.reliability.lost_shares,
+            *with_goodput.reliability.lost_shares,
+        ],
+        "Plan.finish.lost_hours": [*plan.finish.lost_hours, *with_goodput.finish.lost_hours],
+        "TrackReport.predicted.parts_s": tracked.predicted.parts_s,
+        "ModelSummary.parts.sizes": [key for m in models for part in m.parts for key in part.sizes],
+    }
+    return (f"json {path}.{key}" for path, keys in found.items() for key in keys)
+
+
 def routes():
     for path, methods in application().openapi()["paths"].items():
         yield from (f"route {method.upper()} {path}" for method in methods)
 
 
+@cache
 def surface():
-    return {*python_names(), *inputs(), *flags(), *results(), *routes()}
+    return {*python_names(), *inputs(), *flags(), *results(), *keys_in_dictionaries(), *routes()}
 
 
 def test_nothing_promised_is_gone():
