@@ -20,8 +20,8 @@ test-oracles: .venv-oracles/.installed
 	.venv-oracles/bin/pytest oracles
 
 fit: .venv/.installed
-	$(BIN)/python -m sixnd.evidence.fit
-	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python -m tools.fit
+	$(BIN)/python -m tools.accuracy
 
 docs: .venv/.installed
 	$(BIN)/python docs/refresh.py

@@ -12,11 +12,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 
-from sixnd.planner.setting import Setting
+from sixnd.planner.problem import Problem
 from sixnd.scenario.inputs import Scenario
-from sixnd.step.candidates import candidates
+from sixnd.search.candidates import candidates
+from sixnd.search.search import search
 from sixnd.step.predict import predict
-from sixnd.step.search import search
 
 ROUNDS = 5
 AT_ONCE = 100_000
@@ -39,7 +39,7 @@ def import_rival():
 
 
 def problem(inputs):
-    setting = Setting.of(Scenario.of(inputs | {"gpu": "h100", "seq_len": 4096}))
+    setting = Problem.of(Scenario.of(inputs | {"gpu": "h100", "seq_len": 4096}))
     workload = setting.workload()
     return workload.job, inputs["gpus"], workload.batch, setting.pins, setting.constants
 

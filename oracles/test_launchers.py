@@ -23,9 +23,9 @@ from sixnd.architecture.presets import preset_names
 from sixnd.errors import InputError
 from sixnd.launchers.exporting import export
 from sixnd.launchers.torchtitan_limits import FLAVORS
-from sixnd.planner.layouts import layouts
-from sixnd.planner.planning import plan
-from sixnd.scenario.layout import Pins
+from sixnd.planner.commands.layouts import layouts
+from sixnd.planner.commands.plan import plan
+from sixnd.scenario.layout import LayoutConstraints
 
 FRAMEWORKS = Path(__file__).with_name("frameworks.txt")
 DENSE = {"model": "llama-3.1-70b", "gpus": 256}
@@ -95,7 +95,10 @@ def sampled(framework, job, count=12):
         **{"gpu": "h200", "framework": framework, "tokens": "1T"} | job, top=10_000
     ).layouts
     for layout in random.Random(0).sample(found, count):
-        pins = {name: getattr(layout, name) for name in [*Pins.model_fields, "global_batch"]}
+        pins = {
+            name: getattr(layout, name)
+            for name in [*LayoutConstraints.model_fields, "global_batch"]
+        }
         yield planned(framework, job | pins | {"gpu": "h200"})
 
 

@@ -3,11 +3,11 @@
 from types import SimpleNamespace
 
 from sixnd.formula import Worksheet, ceil
-from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import machine_for
-from sixnd.run.finish import finish
-from sixnd.run.reliability import reliability
-from sixnd.run.spares import spares
+from sixnd.reliability.finish import enter_percentiles, finish
+from sixnd.reliability.goodput import reliability
+from sixnd.reliability.spares import spares
 from sixnd.scenario.inputs import Scenario
 from sixnd.site.cost import cost, hourly_rent
 from sixnd.site.fabric import fabric
@@ -32,21 +32,23 @@ def sections(training_days=60, step_seconds=None, speed=(1, 1), deadline_days=No
     peak_power(sheet, inputs, machine)
     training = sheet.enter("training_days", training_days, DAYS, "", "given")
     days = sheet.derive("days", training / sheet["goodput"], DAYS, "")
+    spread = finish(
+        days.value,
+        between_steps,
+        speed_p10=speed[0],
+        speed_p90=speed[1],
+        deadline_days=deadline_days,
+        confidence=inputs.confidence,
+        start=inputs.start,
+        seed=inputs.seed,
+    )
+    enter_percentiles(sheet, spread)
     return SimpleNamespace(
         sheet=sheet,
         days=days.value,
         spare_nodes=spare_nodes,
         reliability=between_steps,
-        finish=finish(
-            sheet,
-            between_steps,
-            speed_p10=speed[0],
-            speed_p90=speed[1],
-            deadline_days=deadline_days,
-            confidence=inputs.confidence,
-            start=inputs.start,
-            seed=inputs.seed,
-        ),
+        finish=spread,
         power=power(sheet, inputs, machine),
         fabric=fabric(sheet, inputs, machine),
         cost=cost(sheet, inputs, machine),

@@ -1,11 +1,11 @@
 """Short ways to describe a job and a layout in tests of the step model."""
 
 from sixnd.architecture.load import architecture_from_config, load_preset
-from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import machine_for
-from sixnd.scenario.layout import Recipe
-from sixnd.step.constants import shipped_constants
-from sixnd.step.job import Job, Layout
+from sixnd.job.job import Job, Layout
+from sixnd.scenario.layout import SoftwareInputs
+from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.predict import describe
 
 
@@ -13,7 +13,10 @@ def job_of(model, seq_len=4096, gpu="h100", machine=None, **recipe):
     """`model` is a preset's name, or the keys of a config.json."""
     shape = load_preset(model) if isinstance(model, str) else architecture_from_config(model, "")
     return Job(
-        shape, machine_for(find_accelerator(gpu), **machine or {}), seq_len, Recipe(**recipe)
+        shape,
+        machine_for(find_accelerator(gpu), **machine or {}),
+        seq_len,
+        SoftwareInputs(**recipe),
     )
 
 

@@ -7,21 +7,21 @@ if TYPE_CHECKING:
     from sixnd.errors import InputError as InputError
     from sixnd.errors import NoPlanError as NoPlanError
     from sixnd.errors import SixndError as SixndError
-    from sixnd.evidence.validation import validate as validate
     from sixnd.hardware.summary import gpus as gpus
     from sixnd.launchers.exporting import export as export
-    from sixnd.planner.layouts import layouts as layouts
-    from sixnd.planner.model import model as model
-    from sixnd.planner.phases import PhasedPlan as PhasedPlan
-    from sixnd.planner.planning import plan as plan
-    from sixnd.planner.result import Plan as Plan
-    from sixnd.planner.scale import scale as scale
-    from sixnd.planner.sweeps import sweep as sweep
+    from sixnd.planner.commands.layouts import layouts as layouts
+    from sixnd.planner.commands.model import model as model
+    from sixnd.planner.commands.plan import plan as plan
+    from sixnd.planner.commands.scale import scale as scale
+    from sixnd.planner.commands.sweep import sweep as sweep
+    from sixnd.planner.results.phases import PhasedPlan as PhasedPlan
+    from sixnd.planner.results.plan import Plan as Plan
+    from sixnd.saving import save as save
     from sixnd.scaling.fitting import fit_law as fit_law
     from sixnd.scenario.inputs import Scenario as Scenario
     from sixnd.tracking.auditor import audit as audit
     from sixnd.tracking.tracker import track as track
-    from sixnd.views.outputs import save as save
+    from sixnd.validation.validate import validate as validate
     from sixnd.web.server import serve as serve
 
 __version__ = "0.1.0"
@@ -30,23 +30,23 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "NoPlanError": "errors",
-    "PhasedPlan": "planner.phases",
-    "Plan": "planner.result",
+    "PhasedPlan": "planner.results.phases",
+    "Plan": "planner.results.plan",
     "Scenario": "scenario.inputs",
     "SixndError": "errors",
     "audit": "tracking.auditor",
     "export": "launchers.exporting",
     "fit_law": "scaling.fitting",
     "gpus": "hardware.summary",
-    "layouts": "planner.layouts",
-    "model": "planner.model",
-    "plan": "planner.planning",
-    "save": "views.outputs",
-    "scale": "planner.scale",
+    "layouts": "planner.commands.layouts",
+    "model": "planner.commands.model",
+    "plan": "planner.commands.plan",
+    "save": "saving",
+    "scale": "planner.commands.scale",
     "serve": "web.server",
-    "sweep": "planner.sweeps",
+    "sweep": "planner.commands.sweep",
     "track": "tracking.tracker",
-    "validate": "evidence.validation",
+    "validate": "validation.validate",
 }
 __all__ = list(_HOMES)
 

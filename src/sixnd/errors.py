@@ -33,7 +33,7 @@ class NoPlanError(SixndError):
 
 
 @contextmanager
-def blaming(field: str) -> Iterator[None]:
+def for_input(field: str) -> Iterator[None]:
     """Lay an InputError that names no input at this one's door."""
     try:
         yield

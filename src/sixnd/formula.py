@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -112,7 +113,19 @@ class Worksheet:
     def __init__(self, inputs: Mapping[str, Figure]) -> None:
         self._inputs = inputs
         self._figures: dict[str, Figure] = {}
-        self.topic = ""  # the heading under which new figures are filed
+        self._topic = ""
+
+    def on(self, topic: str) -> "Worksheet":
+        """The same sheet, filing new figures under this heading."""
+        view = copy(self)
+        view._topic = topic
+        return view
+
+    def continued(self) -> "Worksheet":
+        """A copy to add to, which leaves this sheet as it is."""
+        sheet = copy(self)
+        sheet._figures = dict(self._figures)
+        return sheet
 
     def __iter__(self) -> Iterator[Figure]:
         return iter(self._figures.values())
@@ -161,7 +174,7 @@ class Worksheet:
     def _add(self, figure: Figure) -> Figure:
         if figure.name in self._figures:
             raise KeyError(f"{figure.name} is defined twice")
-        self._figures[figure.name] = filed = replace(figure, topic=self.topic)
+        self._figures[figure.name] = filed = replace(figure, topic=self._topic)
         return filed
 
 

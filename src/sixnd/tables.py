@@ -47,7 +47,7 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CsvTable:
     """The rows under a header. `skipped` lists the lines of notes and totals among them."""
 
     origin: str
@@ -93,7 +93,7 @@ class Table:
 class Row:
     """One row. Cells are asked for by a `Column`'s name, or by a header as the file spells it."""
 
-    table: Table = field(repr=False)
+    table: CsvTable = field(repr=False)
     line: int
     cells: Sequence[str]
 
@@ -165,12 +165,12 @@ class Row:
             raise self.error(name, message) from None
 
 
-def read_table(path: Path, columns: Iterable[Column], max_bytes: int = MAX_FILE_BYTES) -> Table:
+def read_table(path: Path, columns: Iterable[Column], max_bytes: int = MAX_FILE_BYTES) -> CsvTable:
     """The table in the file whose header has the required `columns`."""
     return parse_table(read_text(path, max_bytes), columns, str(path))
 
 
-def parse_table(text: str, columns: Iterable[Column], origin: str) -> Table:
+def parse_table(text: str, columns: Iterable[Column], origin: str) -> CsvTable:
     """As `read_table`, from text. `origin` names it in messages."""
     lines, columns = [line + "\n" for line in text.split("\n")], list(columns)
     if len(lines) > MAX_ROWS + MAX_LINES_ABOVE_HEADER:
@@ -195,7 +195,9 @@ def parse_table(text: str, columns: Iterable[Column], origin: str) -> Table:
             twins = " and ".join(quoted(headers[position]) for position in (first, others[0]))
             raise InputError(f"{origin}: {twins} could both be {name}. Rename or remove one.")
         positions[name] = first
-    return Table(origin, separator, headers, positions, rows, sorted(filled.keys() - rows.keys()))
+    return CsvTable(
+        origin, separator, headers, positions, rows, sorted(filled.keys() - rows.keys())
+    )
 
 
 def _find_header(lines: list[str], columns: list[Column], origin: str) -> tuple[int, str]:

@@ -195,3 +195,8 @@ def unit_of(symbol: str) -> Unit:
             symbol, lambda value: f"{_count(value)} {symbol}", "400", suffixes
         )
     return _BY_SYMBOL[symbol]
+
+
+def lower_first(label: str) -> str:
+    """A label in the middle of a sentence. An initialism stays as it is."""
+    return label if label[:2].isupper() else label[0].lower() + label[1:]

@@ -6,8 +6,8 @@ import pytest
 from sixnd.errors import InputError
 from sixnd.evidence.replay import predict_runs
 from sixnd.evidence.runs import RUNS_FILE, read_runs, shipped_runs
-from sixnd.evidence.validation import validate
-from sixnd.step.constants import shipped_constants
+from sixnd.step.inputs.constants import shipped_constants
+from sixnd.validation.validate import validate
 
 LEAST = {"model": "llama-3.1-8b", "gpu": "h100", "gpus": 8, "seq_len": 8192, "global_batch": 128}
 

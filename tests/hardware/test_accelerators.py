@@ -3,13 +3,9 @@ import csv
 import pytest
 
 from sixnd.errors import InputError
-from sixnd.hardware.accelerators import (
-    NUMBER_COLUMNS,
-    accelerators,
-    catalogue_accelerator,
-    find_accelerator,
-)
+from sixnd.hardware.accelerators import NUMBER_COLUMNS, accelerators, catalogue_accelerator
 from sixnd.hardware.catalogue import table
+from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import hardware_notes, machine_for
 from sixnd.units import GB, GIB
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from sixnd.errors import InputError
-from sixnd.hardware.accelerators import catalogue_accelerator, find_accelerator
+from sixnd.hardware.accelerators import catalogue_accelerator
+from sixnd.hardware.find import find_accelerator
 from sixnd.units import GB
 
 BASED = 'based_on = "h100"\n'

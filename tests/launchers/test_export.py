@@ -8,7 +8,7 @@ from launch_scripts import Sandbox, torchrun_call
 
 from sixnd.errors import InputError
 from sixnd.launchers.exporting import export
-from sixnd.planner.planning import plan
+from sixnd.planner.commands.plan import plan
 
 RUN = {"model": "llama-3.1-70b", "tokens": "1T", "gpu": "h100", "gpus": 64, "global_batch": 256}
 MOE = {"model": "qwen3-235b-a22b", "gpus": 512, "global_batch": 4096, "ep": 32}

@@ -3,8 +3,8 @@ from statistics import median, quantiles
 
 import pytest
 
-from sixnd.planner.campaigns import campaigns, can_be_planned, compare, paces
-from sixnd.run import campaign
+from sixnd.reliability import campaign
+from tools.campaigns import campaigns, can_be_planned, compare, paces
 
 
 def named(name):

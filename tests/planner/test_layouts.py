@@ -4,8 +4,8 @@ import re
 import pytest
 
 from sixnd.errors import NoPlanError
-from sixnd.planner.layouts import layouts, layouts_of
-from sixnd.planner.planning import plan
+from sixnd.planner.commands.layouts import layouts, layouts_of
+from sixnd.planner.commands.plan import plan
 
 JOB = "--model llama-3.1-70b --gpu h100"
 PINNED = "--tp 4 --pp 4 --vp 5 --cp 1 --zero 1 --micro-batch 1 --recompute none"

@@ -1,7 +1,7 @@
 import pytest
 from pytest import approx
 
-from sixnd.planner.scale import scale
+from sixnd.planner.commands.scale import scale
 
 # 1,000 H100s at 400 TFLOP/s each do 3.456e22 FLOPs a day, for $48,000.
 CLUSTER = "--gpu h100 --effective-tflops 400 --goodput 100% --spare-nodes 0 --price-per-gpu-hour 2"

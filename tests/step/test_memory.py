@@ -2,11 +2,11 @@ import pytest
 from step_cases import described, job_of, layout_of
 
 from sixnd.errors import InputError
-from sixnd.step.activations import activations_of
-from sixnd.step.adapters import trainable_params
-from sixnd.step.case import Case, Workload
-from sixnd.step.constants import shipped_constants
-from sixnd.step.layouts import Layouts
+from sixnd.job.adapters import trainable_params
+from sixnd.step.inputs.constants import shipped_constants
+from sixnd.step.inputs.layouts import Layouts
+from sixnd.step.inputs.step_inputs import JobArrays, StepInputs
+from sixnd.step.memory.activations import activations_of
 from sixnd.units import GB, GIB
 
 GPT3 = {
@@ -24,8 +24,8 @@ def state_bytes(prediction):
 
 
 def kept_by_a_block(job, **degrees):
-    case = Case(Workload.of(job), Layouts.of([layout_of(8, **degrees)]))
-    return activations_of(case, shipped_constants()).kept.item()
+    inputs = StepInputs(JobArrays.of(job), Layouts.of([layout_of(8, **degrees)]))
+    return activations_of(inputs, shipped_constants()).kept.item()
 
 
 @pytest.mark.parametrize(("grad_bytes", "gib"), [(2, 16.59), (4, 17.06)])

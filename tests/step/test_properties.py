@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from step_cases import job_of
 
-from sixnd.step.constants import constant_entries, shipped_constants
-from sixnd.step.layouts import Layouts
+from sixnd.step.inputs.constants import constant_entries, shipped_constants
+from sixnd.step.inputs.layouts import Layouts
 from sixnd.step.predict import describe, peak_bytes, predict
 
 JOBS = {

@@ -4,11 +4,12 @@ import pytest
 from step_cases import described, job_of
 
 from sixnd.errors import InputError
-from sixnd.hardware.accelerators import accelerators, find_accelerator
+from sixnd.frameworks.registry import HABITS
+from sixnd.hardware.accelerators import accelerators
+from sixnd.hardware.find import find_accelerator
+from sixnd.job.software import bytes_per_param, settle
 from sixnd.records import plain
-from sixnd.scenario.layout import Recipe
-from sixnd.step.frameworks import HABITS
-from sixnd.step.recipe import bytes_per_param, settle
+from sixnd.scenario.layout import SoftwareInputs
 
 
 def share(prediction, part):
@@ -166,17 +167,17 @@ def test_every_framework_gets_a_believable_speed(framework):
 
 def test_open_settings_take_the_habits_of_their_year():
     h100 = find_accelerator("h100")
-    old, new = settle(Recipe(year=2021), h100), settle(Recipe(), h100)
+    old, new = settle(SoftwareInputs(year=2021), h100), settle(SoftwareInputs(), h100)
     assert (old.attention, old.tp_overlap, old.loss_kernel) == ("unfused", False, "plain")
     assert (new.framework, new.attention, new.routing) == ("megatron", "flash", "real")
     assert None not in dict(new).values() and settle(new, h100) == new
-    assert settle(Recipe(), find_accelerator("tpu-v5p")).framework == "maxtext"
-    assert settle(Recipe(tp_overlap=False), h100).tp_overlap is False
+    assert settle(SoftwareInputs(), find_accelerator("tpu-v5p")).framework == "maxtext"
+    assert settle(SoftwareInputs(tp_overlap=False), h100).tp_overlap is False
 
 
 def test_a_precision_that_the_gpu_lacks_is_refused():
     with pytest.raises(InputError, match="does not support fp8"):
-        settle(Recipe(precision="fp8"), find_accelerator("a100-sxm-80gb"))
+        settle(SoftwareInputs(precision="fp8"), find_accelerator("a100-sxm-80gb"))
 
 
 @pytest.mark.parametrize(
@@ -184,4 +185,4 @@ def test_a_precision_that_the_gpu_lacks_is_refused():
     [({}, 18), ({"grad_bytes": 2}, 16), ({"precision": "fp16"}, 20), ({"framework": "fsdp"}, 16)],
 )
 def test_bytes_per_parameter_as_documented(recipe, total):
-    assert bytes_per_param(Recipe(**recipe)).total == total
+    assert bytes_per_param(SoftwareInputs(**recipe)).total == total

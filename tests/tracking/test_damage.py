@@ -10,8 +10,8 @@ from log_samples import DIAGNOSTICS, NAMES, SAMPLES, saved, text_of
 from sixnd.errors import InputError
 from sixnd.tracking.auditor import audit
 from sixnd.tracking.tracker import track
-from sixnd.views import audit as audit_view
-from sixnd.views import track as track_view
+from sixnd.views.results import audit as audit_view
+from sixnd.views.results import track as track_view
 
 ROUNDS = 4
 SPEEDS = ("step_time_s", "tokens_per_s_per_gpu", "tokens_per_s", "samples_per_s")

@@ -10,9 +10,9 @@ from plotly.graph_objects import Figure
 
 import sixnd
 from sixnd.architecture.presets import find_preset
+from sixnd.reporting import html_report, markdown_report
 from sixnd.units import GIB, USD
-from sixnd.views.briefing import briefing, question
-from sixnd.views.report import html_report, markdown_report
+from sixnd.views.reports.briefing import briefing, question
 
 RUN = {"model": "llama-3.1-8b", "tokens": "1T", "gpus": 64, "days": 40}
 FOUNDER = Path(__file__).parents[2] / "examples" / "founder.toml"

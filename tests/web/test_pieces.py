@@ -8,7 +8,7 @@ import pytest
 
 from sixnd.architecture.presets import find_preset
 from sixnd.scenario.inputs import INPUTS
-from sixnd.views.chapters import CHAPTERS
+from sixnd.views.reports.chapters import CHAPTERS
 from sixnd.web import form
 
 RUN = {"model": "llama-3.1-8b", "tokens": "100B", "gpus": "16"}

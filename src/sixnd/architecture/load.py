@@ -12,7 +12,7 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.config import MAX_PARAMS, Config
 from sixnd.architecture.families.registry import FAMILIES, MULTIMODAL
 from sixnd.architecture.presets import find_preset, preset_spellings
-from sixnd.errors import InputError, blaming, did_you_mean, quoted
+from sixnd.errors import InputError, did_you_mean, for_input, quoted
 from sixnd.files import may_open_files, read_mapping
 from sixnd.units import COUNT
 
@@ -87,7 +87,7 @@ def _language_model(outer: Config, model_type: str) -> Architecture:
 
 
 def _from_file(path: Path) -> Architecture:
-    with blaming("model"):
+    with for_input("model"):
         config = read_mapping(path)
     name = (path.absolute().parent.name if path.name == CONFIG_FILE else "") or path.stem
     return replace(architecture_from_config(config, str(path)), name=name, source=str(path))

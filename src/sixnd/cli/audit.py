@@ -8,7 +8,7 @@ from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
 from sixnd.scenario.work import ClusterInputs
 from sixnd.tracking.auditor import audit_files
-from sixnd.views.audit import describe
+from sixnd.views.results.audit import describe
 
 PROBE_FILE = Path("sixnd-probe.json")
 _INPUTS = (

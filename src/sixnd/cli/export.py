@@ -8,7 +8,7 @@ from sixnd.cli.output import tell
 from sixnd.files import refuse_overwriting, write_atomically
 from sixnd.launchers.exporting import export
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.document import one_line
+from sixnd.views.render.document import one_line
 
 
 @takes_inputs()

@@ -6,7 +6,7 @@ import typer
 from sixnd.cli.options import AsJson, complete_gpu
 from sixnd.cli.output import emit
 from sixnd.hardware.summary import gpus
-from sixnd.views.gpus import describe
+from sixnd.views.results.gpus import describe
 
 
 def command(

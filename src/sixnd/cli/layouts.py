@@ -4,8 +4,8 @@ import typer
 
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
 from sixnd.cli.output import answer
-from sixnd.planner.layouts import DEFAULT_TOP, layouts
-from sixnd.views.layouts import describe
+from sixnd.planner.commands.layouts import DEFAULT_TOP, layouts
+from sixnd.views.results.layouts import describe
 
 
 @takes_inputs()

@@ -5,8 +5,8 @@ import typer
 from sixnd.cli.options import AsJson, complete_model, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.errors import InputError
-from sixnd.planner.model import MODEL_INPUTS, model
-from sixnd.views.model import describe
+from sixnd.planner.commands.model import MODEL_INPUTS, model
+from sixnd.views.results.model import describe
 
 
 @takes_inputs(MODEL_INPUTS)

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from sixnd.errors import NoPlanError
 from sixnd.records import Record
-from sixnd.views.document import Document
-from sixnd.views.terminal import print_document
+from sixnd.views.render.document import Document
+from sixnd.views.render.terminal import print_document
 
 Result = TypeVar("Result", bound=Record)
 

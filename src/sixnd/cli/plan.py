@@ -6,12 +6,12 @@ import typer
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_inputs, typed
 from sixnd.cli.output import answer, tell
 from sixnd.files import check_ending, refuse_overwriting
-from sixnd.planner.phases import PhasedPlan
-from sixnd.planner.planning import SUBJECTS, plan_of, subjects_in
-from sixnd.planner.result import Plan
+from sixnd.planner.commands.plan import SUBJECTS, plan_of, subjects_in
+from sixnd.planner.results.phases import PhasedPlan
+from sixnd.planner.results.plan import Plan
+from sixnd.saving import FORMS, save
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.outputs import FORMS, save
-from sixnd.views.plan import describe
+from sixnd.views.results.plan import describe
 
 
 @takes_inputs()

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sixnd.measurements.source import Progress
-from sixnd.views.document import one_line
+from sixnd.views.render.document import one_line
 
 SHOWN_FROM_BYTES = 5 * 10**6
 

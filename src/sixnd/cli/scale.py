@@ -7,7 +7,7 @@ from sixnd.cli.options import AsJson, PhaseName, output_option, takes_inputs, ty
 from sixnd.cli.output import answer, emit, tell
 from sixnd.errors import InputError, flag
 from sixnd.files import refuse_overwriting
-from sixnd.views.scale import describe, describe_fit
+from sixnd.views.results.scale import describe, describe_fit
 
 _FIT_OPTIONS = ("flops", "seed")
 
@@ -48,7 +48,7 @@ def command(
         case _ if output:
             raise InputError("--output saves a fitted law: sixnd scale fit RUNS.csv -o law.toml.")
         case files:
-            from sixnd.planner.scale import scale
+            from sixnd.planner.commands.scale import scale
 
             source, compared = files[0] if files else None, compare_tokens or ()
             answer(

@@ -9,11 +9,12 @@ from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_
 from sixnd.cli.output import answer, tell
 from sixnd.errors import InputError
 from sixnd.files import check_ending, refuse_overwriting, write_atomically
-from sixnd.planner.planning import run_of
-from sixnd.planner.sweeps import Sweep, combinations, sweep_of
+from sixnd.planner.commands.plan import run_of
+from sixnd.planner.commands.sweep import combinations, sweep_of
+from sixnd.planner.results.sweep import Sweep
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.sweep import FORMS, as_csv, describe
+from sixnd.views.results.sweep import FORMS, as_csv, describe
 
 
 @takes_inputs()

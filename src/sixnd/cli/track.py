@@ -7,7 +7,7 @@ from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
 from sixnd.measurements.run_log import SETTINGS
 from sixnd.tracking.tracker import track_files
-from sixnd.views.track import describe
+from sixnd.views.results.track import describe
 
 _INPUTS = (
     *SETTINGS,

@@ -6,8 +6,8 @@ import typer
 
 from sixnd.cli.options import AsJson, takes_inputs, typed
 from sixnd.cli.output import emit
-from sixnd.evidence.validation import validate
-from sixnd.views.validate import describe
+from sixnd.validation.validate import validate
+from sixnd.views.results.validate import describe
 
 
 @takes_inputs(("calibration", "models"))

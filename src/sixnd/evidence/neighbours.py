@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from sixnd.evidence.published import PublishedRun, published
-from sixnd.evidence.traits import JOB_WEIGHTS, Traits, job_traits
-from sixnd.step.job import Job
+from sixnd.evidence.similarity import JOB_WEIGHTS, Traits, job_traits
+from sixnd.job.job import Job
 
 PEER_JOBS = 10
 RARE = 0.1  # an MFU that at most this share of its peers reached is doubted

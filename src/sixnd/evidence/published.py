@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from sixnd.evidence.similarity import Traits
 from sixnd.evidence.spread import Spread
-from sixnd.evidence.traits import Traits
 
 DIGEST_FILE = Path(__file__).with_name("data") / "published.json"
 

@@ -11,15 +11,16 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.load import CONFIG_FILE, load_architecture, load_preset
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, did_you_mean, quoted
-from sixnd.hardware.accelerators import Accelerator, find_accelerator
+from sixnd.frameworks.rules import violation_of
+from sixnd.hardware.accelerators import Accelerator
+from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
+from sixnd.job.adapters import trainable_params
+from sixnd.job.job import Job, Layout
+from sixnd.job.software import HALF_BYTES, habits_of, settle
 from sixnd.scenario.fields import Choice, Number, declarations
-from sixnd.scenario.layout import MAX_GPUS, Pins, Recipe
-from sixnd.step.adapters import trainable_params
-from sixnd.step.job import Job, Layout
-from sixnd.step.memory import MEMORY_KINDS
-from sixnd.step.recipe import HALF_BYTES, habits_of, settle
-from sixnd.step.rules import breach_of
+from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints, SoftwareInputs
+from sixnd.step.memory.peak import MEMORY_KINDS
 from sixnd.tables import Column, Row, read_table
 from sixnd.units import COUNT, GBPS, RATIO, TOKEN_LENGTH, WHOLE, Unit, three_digits
 
@@ -27,7 +28,7 @@ DATA = Path(__file__).with_name("data")
 RUNS_FILE, MODELS = DATA / "runs.csv", DATA / "models"
 MAX_SEQ_LEN, MAX_BATCH = 2**24, 10**9
 
-_SETTINGS = declarations(Recipe) | declarations(Pins)
+_SETTINGS = declarations(SoftwareInputs) | declarations(LayoutConstraints)
 _REQUIRED = ("model", "gpu", "gpus", "seq_len", "global_batch")
 _OPTIONAL = (
     *("id", "group", "source", "notes", "domain_size", "nic_gbps", *_SETTINGS),
@@ -88,7 +89,7 @@ def read_runs(path: Path, models: Path | None = None, *, lenient: bool = False) 
     A row that cannot have run as written is an error or, if `lenient`, takes the nearest settings
     that can. A layout that merely breaks a rule is taken as written, and if `lenient` noted.
     """
-    if models is not None and not os.path.isdir(models):  # noqa: PTH112 (it never raises)
+    if models is not None and not os.path.isdir(models):  # noqa: PTH112
         raise InputError(f"{models} is not a folder of model shapes.", "models")
     folders = (models or path.parent / "models", MODELS)
     architecture = cache(lambda name: _architecture(name, folders))
@@ -119,8 +120,8 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
     layout = _layout(row, given, job, impossible)
     # An overlap that is only a habit says nothing of what the run was allowed to do.
     stated = recipe.model_copy(update={"ep_overlap": given.get("ep_overlap", False)})
-    if lenient and (breach := breach_of(replace(job, recipe=stated), layout)):
-        stand_ins.append(f"Line {row.line}: {breach}, so its prediction is of no real run.")
+    if lenient and (violation := violation_of(replace(job, recipe=stated), layout)):
+        stand_ins.append(f"Line {row.line}: {violation}, so its prediction is of no real run.")
     return Run(
         id=row.text("id") or f"line {row.line}",
         group=row.text("group"),
@@ -148,9 +149,11 @@ def _precision(typed: str, gpu: Accelerator, impossible: Complaint) -> str:
     return wider
 
 
-def _recipe(row: Row, given: dict[str, Any], machine: Machine, model: Architecture) -> Recipe:
-    typed = {name: value for name, value in given.items() if name in Recipe.model_fields}
-    recipe = settle(Recipe.model_construct(**typed), machine.gpu, model)
+def _recipe(
+    row: Row, given: dict[str, Any], machine: Machine, model: Architecture
+) -> SoftwareInputs:
+    typed = {name: value for name, value in given.items() if name in SoftwareInputs.model_fields}
+    recipe = settle(SoftwareInputs.model_construct(**typed), machine.gpu, model)
     if given.get("framework") != "megatron":
         return recipe
     blank = {name for name in _BENCHMARK_HABITS if name in row.table and name not in given}
@@ -176,8 +179,10 @@ def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) ->
         "shard_size": gpus // (tp * pp),
         "sequence_parallel": tp > 1 and recipe.framework != "deepspeed",
     }
-    pins = {name: value for name, value in given.items() if name in Pins.model_fields}
-    return Layout(gpus=gpus, global_batch=batch, **habitual | pins)
+    constraints = {
+        name: value for name, value in given.items() if name in LayoutConstraints.model_fields
+    }
+    return Layout(gpus=gpus, global_batch=batch, **habitual | constraints)
 
 
 def _machine(row: Row, impossible: Complaint) -> Machine:
@@ -195,7 +200,7 @@ def _architecture(name: str, folders: tuple[Path, ...]) -> Architecture:
         raise InputError("has no value. Fill it in, or remove the row.")
     for folder in folders:
         for path in (folder / f"{name}.json", folder / name / CONFIG_FILE, folder / name):
-            if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+            if os.path.isfile(path):  # noqa: PTH113
                 return load_architecture(path)
     if find_preset(name):
         return load_preset(name)

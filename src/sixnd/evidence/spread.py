@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixnd.evidence.traits import Traits
-from sixnd.step.layouts import Floats
+from sixnd.evidence.similarity import Traits
+from sixnd.step.inputs.layouts import Floats
 
 FEW_RUNS, FEW_VENDOR_RUNS = 3, 50
 _FIT_ROUNDS = 30

@@ -1,15 +1,12 @@
 """The catalogue of accelerators, and the names that people and drivers give them."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from sixnd.errors import InputError, quoted
-from sixnd.files import may_open_files
 from sixnd.hardware.catalogue import Price, Server, purchase_prices, rent_of, server_of, table
 from sixnd.records import NOT_IN_JSON
 from sixnd.units import GB, GIB, MIB
@@ -112,18 +109,8 @@ def catalogue_accelerator(name: str) -> Accelerator:
     )
 
 
-def find_accelerator(name: str | Path) -> Accelerator:
-    """A part of the catalogue, or the one that a user's file describes."""
-    text = str(name)
-    if not may_open_files():
-        return catalogue_accelerator(text)
-    is_path = isinstance(name, Path) or text.lower().endswith((".toml", ".json"))
-    # os.path.isfile, unlike Path.is_file, takes any text without raising.
-    if is_path or (_key(text) not in _by_key() and os.path.isfile(text)):  # noqa: PTH113
-        from sixnd.hardware.custom import read_accelerator
-
-        return read_accelerator(Path(os.path.expanduser(text)))  # noqa: PTH111
-    return catalogue_accelerator(text)
+def is_catalogued(name: str) -> bool:
+    return _key(name) in _by_key()
 
 
 def _key(name: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sixnd.errors import InputError, blaming, did_you_mean, printable, quoted, within
+from sixnd.errors import InputError, did_you_mean, for_input, printable, quoted, within
 from sixnd.files import check_format_version, read_mapping
 from sixnd.hardware.accelerators import Accelerator, catalogue_accelerator
 from sixnd.hardware.catalogue import Price
@@ -46,7 +46,7 @@ _DEPENDS_ON = {
 
 
 def read_accelerator(path: Path) -> Accelerator:
-    with blaming("gpu"):
+    with for_input("gpu"):
         entries = read_mapping(path)
         with within(path):
             check_format_version(entries.pop("format_version", None))

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from sixnd.errors import InputError
-from sixnd.hardware.accelerators import Accelerator, accelerators, find_accelerator
+from sixnd.hardware.accelerators import Accelerator, accelerators
+from sixnd.hardware.find import find_accelerator
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.units import GIB
 

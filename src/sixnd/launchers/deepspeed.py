@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from sixnd.errors import printable
-from sixnd.launchers.launch import Launch, Written, summary
+from sixnd.launchers.launch import LaunchSpec, Written, summary
 
 SOFTWARE = "deepspeed 0.20.3"
 
 
-def write(launch: Launch) -> Written:
+def write(launch: LaunchSpec) -> Written:
     _check_recipe(launch)
     layout, recipe = launch.layout, launch.job.recipe
     is_fp16 = recipe.precision == "fp16"
@@ -47,7 +47,7 @@ def write(launch: Launch) -> Written:
     return Written(json.dumps(config, indent=2) + "\n", (note + "; ".join(duties) + ".",))
 
 
-def _check_recipe(launch: Launch) -> None:
+def _check_recipe(launch: LaunchSpec) -> None:
     recipe, layout = launch.job.recipe, launch.layout
     if recipe.precision not in ("bf16", "fp16"):
         launch.refuse(
@@ -69,7 +69,7 @@ def _check_recipe(launch: Launch) -> None:
         launch.refuse("activation offload without recomputation", advice, "activation_offload")
 
 
-def _degrees(launch: Launch) -> dict[str, Any]:
+def _degrees(launch: LaunchSpec) -> dict[str, Any]:
     layout, recipe = launch.layout, launch.job.recipe
     degrees: dict[str, Any] = {}
     if layout.tp > 1:
@@ -92,7 +92,7 @@ def _degrees(launch: Launch) -> dict[str, Any]:
     return degrees
 
 
-def _duties(launch: Launch) -> Iterator[str]:
+def _duties(launch: LaunchSpec) -> Iterator[str]:
     job, layout, recipe = launch.job, launch.layout, launch.job.recipe
     attention = "a fused attention kernel" if recipe.attention == "flash" else "unfused attention"
     yield (

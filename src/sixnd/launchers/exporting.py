@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sixnd.errors import InputError, SixndError, blaming, flag
+from sixnd.errors import InputError, SixndError, flag, for_input
 from sixnd.launchers import deepspeed, megatron, megatron_limits, slurm, torchtitan
-from sixnd.launchers.launch import Launch, Written
-from sixnd.planner.planning import run_of
-from sixnd.planner.result import Plan
-from sixnd.planner.solver import solve
+from sixnd.launchers.launch import LaunchSpec, Written
+from sixnd.planner.commands.plan import run_of
+from sixnd.planner.commands.single_run import plan_run
+from sixnd.planner.results.plan import Plan
 from sixnd.records import Record
 from sixnd.scenario.fields import Choice
 from sixnd.scenario.inputs import Scenario
@@ -53,7 +53,7 @@ def export(
     `source` is a Plan, or anything that `plan` takes. Raises InputError for what the target
     cannot express.
     """
-    with blaming("target"):
+    with for_input("target"):
         target = _TARGET.read(target)
     scenario = run_of(load_plan_file(source, inputs), phase)
     if target == "slurm":
@@ -61,7 +61,7 @@ def export(
     else:
         software = _FRAMEWORKS[target].SOFTWARE
         plan, notes = _planned_for(target, scenario)
-        written = _FRAMEWORKS[target].write(Launch.of(plan, software))
+        written = _FRAMEWORKS[target].write(LaunchSpec.of(plan, software))
         written = Written(written.text, notes + written.notes)
     return Export(target, software, _FILE_NAMES[target], written.text, written.notes)
 
@@ -83,7 +83,7 @@ def _planned_for(framework: str, scenario: Scenario) -> tuple[Plan, tuple[str, .
 
 
 def _solved(scenario: Scenario) -> Plan:
-    plan = solve(scenario)
+    plan = plan_run(scenario)
     if plan.job.machine.gpu.vendor in _WITHOUT_TORCHRUN:
         raise InputError(f"none of these launchers runs on a {plan.cluster.gpu_name}.", "gpu")
     return plan
@@ -98,7 +98,7 @@ def _with_layout(plan: Plan) -> tuple[Plan, tuple[str, ...]]:
     if not (scenario.model or scenario.params):
         solved["params"] = plan.work.params
     dropped = dict.fromkeys([scenario.given_speed, "days", "budget", "confidence", "flops"])
-    predicted = solve(scenario.overridden(**dropped | solved))
+    predicted = plan_run(scenario.overridden(**dropped | solved))
     return predicted, (
         f"{flag(scenario.given_speed)} implies no layout, so the best one for the plan's "
         f"{plan.cluster.gpus:,} GPUs was searched. It is predicted to take "
@@ -121,7 +121,7 @@ def _batch_script(scenario: Scenario) -> Written:
     writer = _FRAMEWORKS[framework]
     try:
         predicted, notes = _with_layout(plan)
-        launch = Launch.of(predicted, writer.SOFTWARE)
+        launch = LaunchSpec.of(predicted, writer.SOFTWARE)
         program = writer.program(launch)
     except SixndError as error:
         reason = f"No training command is included: {str(error).splitlines()[0]}"

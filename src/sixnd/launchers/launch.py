@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import NoReturn, Self
 
 from sixnd.errors import InputError, flag, printable
-from sixnd.planner.result import Plan
-from sixnd.step.job import Job, Layout
-from sixnd.step.ranking import name_layout
+from sixnd.job.job import Job, Layout, name_layout
+from sixnd.planner.results.plan import Plan
 from sixnd.units import COUNT, DAYS
 
 _COMMENT_WIDTH = 98
@@ -21,7 +20,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchSpec:
     """A plan that has a layout, on its way to the software named by `target`."""
 
     target: str

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sixnd.architecture.blocks import Attention
-from sixnd.launchers.launch import Launch, Written, header, servers
+from sixnd.frameworks.rules import layers_of
+from sixnd.launchers.launch import LaunchSpec, Written, header, servers
 from sixnd.launchers.megatron_limits import check_recipe, notes
 from sixnd.launchers.megatron_model import is_hybrid, model_flags
 from sixnd.launchers.shell import Flag, Overridable, Program, declared, torchrun
-from sixnd.step.rules import layers_of
 
 SOFTWARE = "megatron-core 0.21.0"
 
@@ -18,7 +18,7 @@ _GC_INTERVAL_STEPS = 100
 _SHARDING = {2: "optim_grads", 3: "optim_grads_params"}
 
 
-def write(launch: Launch) -> Written:
+def write(launch: LaunchSpec) -> Written:
     nodes, gpus_per_node = servers(launch.plan)
     host = "${MASTER_ADDR:-localhost}" if nodes == 1 else "${MASTER_ADDR:?name the first node}"
     usage = "Run it on every node, in a checkout of Megatron-LM."
@@ -37,7 +37,7 @@ exec {torchrun(nodes, gpus_per_node, "${RUN_ID:-sixnd}", host)} \\
     return Written(text, remarks)
 
 
-def program(launch: Launch) -> Program:
+def program(launch: LaunchSpec) -> Program:
     check_recipe(launch)
     sections: dict[str, list[Flag]] = {
         "": [("pretrain_hybrid.py" if is_hybrid(launch) else "pretrain_gpt.py",)],
@@ -53,7 +53,7 @@ def program(launch: Launch) -> Program:
     return Program(sections, _environment(launch))
 
 
-def _environment(launch: Launch) -> dict[str, str | None]:
+def _environment(launch: LaunchSpec) -> dict[str, str | None]:
     """One queue keeps TP's traffic ahead of the matmuls; FSDP and EP overlap need several."""
     layout = launch.layout
     variables: dict[str, str | None] = {}
@@ -68,7 +68,7 @@ def _environment(launch: Launch) -> dict[str, str | None]:
     return variables
 
 
-def _degrees(launch: Launch) -> Iterator[Flag]:
+def _degrees(launch: LaunchSpec) -> Iterator[Flag]:
     layout = launch.layout
     yield "--tensor-model-parallel-size", layout.tp
     if layout.sequence_parallel:
@@ -82,7 +82,7 @@ def _degrees(launch: Launch) -> Iterator[Flag]:
     yield "--pipeline-model-parallel-size", layout.pp
 
 
-def _pipeline(launch: Launch) -> Iterator[Flag]:
+def _pipeline(launch: LaunchSpec) -> Iterator[Flag]:
     layout, chunks = launch.layout, launch.layers_per_chunk
     predictors = len(launch.job.architecture.mtp_blocks)
     if layout.pp == 1 or is_hybrid(launch):  # a hybrid's pattern holds its stages
@@ -98,7 +98,7 @@ def _pipeline(launch: Launch) -> Iterator[Flag]:
     yield "--pipeline-model-parallel-layout", first + middle + last
 
 
-def _sharding(launch: Launch) -> Iterator[Flag]:
+def _sharding(launch: LaunchSpec) -> Iterator[Flag]:
     layout = launch.layout
     yield ("--overlap-grad-reduce",)
     if layout.zero == 0:
@@ -116,7 +116,7 @@ def _sharding(launch: Launch) -> Iterator[Flag]:
         yield ("--init-model-with-meta-device",)
 
 
-def _recompute(launch: Launch) -> Iterator[Flag]:
+def _recompute(launch: LaunchSpec) -> Iterator[Flag]:
     recompute, model = launch.layout.recompute, launch.job.architecture
     if recompute == "selective":
         modules = ["layernorm"] if launch.job.recipe.attention == "flash" else ["core_attn"]
@@ -134,7 +134,7 @@ def _recompute(launch: Launch) -> Iterator[Flag]:
         yield "--recompute-num-layers", layers
 
 
-def _precision(launch: Launch) -> Iterator[Flag]:
+def _precision(launch: LaunchSpec) -> Iterator[Flag]:
     recipe = launch.job.recipe
     if recipe.precision == "fp16":
         yield ("--fp16",)
@@ -158,7 +158,7 @@ def _precision(launch: Launch) -> Iterator[Flag]:
         yield ("--fp8-param-gather",)
 
 
-def _kernels(launch: Launch) -> Iterator[Flag]:
+def _kernels(launch: LaunchSpec) -> Iterator[Flag]:
     job = launch.job
     if job.recipe.attention == "unfused":
         yield "--attention-backend", "unfused"
@@ -170,7 +170,7 @@ def _kernels(launch: Launch) -> Iterator[Flag]:
     yield "--manual-gc-interval", _GC_INTERVAL_STEPS
 
 
-def _graphs(launch: Launch) -> Iterator[Flag]:
+def _graphs(launch: LaunchSpec) -> Iterator[Flag]:
     job = launch.job
     if not job.recipe.cuda_graphs:
         return
@@ -185,7 +185,7 @@ def _graphs(launch: Launch) -> Iterator[Flag]:
         yield "--cuda-graph-modules", "attn", *scans, *router
 
 
-def _experts(launch: Launch) -> Iterator[Flag]:
+def _experts(launch: LaunchSpec) -> Iterator[Flag]:
     job = launch.job
     if not job.architecture.is_moe:
         return
@@ -203,7 +203,7 @@ def _experts(launch: Launch) -> Iterator[Flag]:
         yield ("--moe-router-force-load-balancing",)
 
 
-def _offload(launch: Launch) -> Iterator[Flag]:
+def _offload(launch: LaunchSpec) -> Iterator[Flag]:
     if launch.job.recipe.optimizer_offload:
         yield ("--optimizer-cpu-offload",)
         yield ("--use-precision-aware-optimizer",)
@@ -211,7 +211,7 @@ def _offload(launch: Launch) -> Iterator[Flag]:
         yield "--cpu-offloading-num-layers", len(launch.job.architecture.blocks) - 1
 
 
-def _schedule(launch: Launch) -> Iterator[Flag]:
+def _schedule(launch: LaunchSpec) -> Iterator[Flag]:
     yield "--micro-batch-size", launch.layout.micro_batch
     yield "--global-batch-size", launch.layout.global_batch
     yield "--train-iters", launch.plan.work.steps
@@ -227,7 +227,7 @@ def _schedule(launch: Launch) -> Iterator[Flag]:
     yield ("--log-throughput",)
 
 
-def _retain_interval(launch: Launch) -> int:
+def _retain_interval(launch: LaunchSpec) -> int:
     """Megatron keeps the checkpoints at multiples of this many steps, and the latest."""
     saves = launch.plan.work.steps // launch.save_interval
     return launch.save_interval * (saves // launch.plan.scenario.checkpoints_kept + 1)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from sixnd.launchers.launch import Launch
+from sixnd.launchers.launch import LaunchSpec
 from sixnd.launchers.megatron_model import is_hybrid
-from sixnd.step.software import software_of
+from sixnd.step.inputs.software import software_arrays
 from sixnd.units import listed
 
 _LEFT_TO_YOU = (
@@ -14,7 +14,7 @@ _LEFT_TO_YOU = (
 )
 
 
-def check_recipe(launch: Launch) -> None:
+def check_recipe(launch: LaunchSpec) -> None:
     recipe, layout = launch.job.recipe, launch.layout
     if recipe.method != "full":
         launch.refuse(
@@ -42,7 +42,7 @@ def check_recipe(launch: Launch) -> None:
         _check_experts(launch)
 
 
-def _check_experts(launch: Launch) -> None:
+def _check_experts(launch: LaunchSpec) -> None:
     model, recomputes_layers = launch.job.architecture, launch.layout.recompute in ("half", "full")
     if recomputes_layers:
         advice = "With experts, they need --recompute none or selective."
@@ -59,12 +59,12 @@ def _check_experts(launch: Launch) -> None:
         launch.refuse(f"EP overlap {obstacle}", "Add --no-ep-overlap.", "ep_overlap")
 
 
-def notes(launch: Launch) -> tuple[str, ...]:
+def notes(launch: LaunchSpec) -> tuple[str, ...]:
     needs = f"Beside Megatron-LM, it needs {listed(list(_packages(launch)))}."
     return (_LEFT_TO_YOU, needs, *_shortfalls(launch))
 
 
-def _packages(launch: Launch) -> Iterator[str]:
+def _packages(launch: LaunchSpec) -> Iterator[str]:
     yield "Transformer Engine"
     if launch.job.recipe.dispatcher == "deepep" and launch.layout.ep > 1:
         branch = "'s hybrid-ep branch" if launch.job.machine.is_rack_scale else ""
@@ -73,10 +73,10 @@ def _packages(launch: Launch) -> Iterator[str]:
         yield "nvidia-resiliency-ext (or plan with --checkpoint-mode blocking)"
 
 
-def _shortfalls(launch: Launch) -> Iterator[str]:
+def _shortfalls(launch: LaunchSpec) -> Iterator[str]:
     """Where the script can run slower than the plan."""
     job, layout = launch.job, launch.layout
-    if job.architecture.is_moe and software_of(job.recipe).sync_free_experts:
+    if job.architecture.is_moe and software_arrays(job.recipe).sync_free_experts:
         yield (
             "The plan's speed is that of one CUDA graph for the whole step, as in NVIDIA's "
             "benchmarks. That takes a limit on each rank's tokens, beyond which they are dropped "

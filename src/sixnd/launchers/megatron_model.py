@@ -7,16 +7,16 @@ from typing import NoReturn, TypeVar
 
 from sixnd.architecture import layers
 from sixnd.architecture.blocks import Attention, Block, Experts, Layer, Mlp, Recurrence
-from sixnd.launchers.launch import Launch
+from sixnd.frameworks.rules import layers_of
+from sixnd.launchers.launch import LaunchSpec
 from sixnd.launchers.shell import Flag
-from sixnd.step.rules import layers_of
 
 Kind = TypeVar("Kind", bound=Layer)
 
 _ELSEWHERE = "Train it with a model definition of your own; `sixnd layouts` gives the layout."
 
 
-def model_flags(launch: Launch) -> list[Flag]:
+def model_flags(launch: LaunchSpec) -> list[Flag]:
     _check_blocks(launch)
     return [
         *_frame(launch),
@@ -27,23 +27,23 @@ def model_flags(launch: Launch) -> list[Flag]:
     ]
 
 
-def is_hybrid(launch: Launch) -> bool:
+def is_hybrid(launch: LaunchSpec) -> bool:
     """Whether the stack is given as a pattern of single layers, which Mamba models need."""
     return any(mixer.kind == "mamba2" for mixer in layers_of(launch.job.architecture, Recurrence))
 
 
-def _refuse(launch: Launch, what: str) -> NoReturn:
+def _refuse(launch: LaunchSpec, what: str) -> NoReturn:
     launch.refuse(f"{launch.job.architecture.name}'s {what}", _ELSEWHERE, "model")
 
 
-def _the(launch: Launch, kinds: Sequence[Kind], what: str) -> Kind | None:
+def _the(launch: LaunchSpec, kinds: Sequence[Kind], what: str) -> Kind | None:
     """The one layer of a kind: flags describe every layer alike."""
     if len(set(kinds)) > 1:
         _refuse(launch, f"{what}, which differ from layer to layer")
     return kinds[0] if kinds else None
 
 
-def _check_blocks(launch: Launch) -> None:
+def _check_blocks(launch: LaunchSpec) -> None:
     model = launch.job.architecture
     style, norm_size = model.style, model.hidden * (2 if model.style.norm == "layer" else 1)
     if style.norm_placement != "before":
@@ -63,7 +63,7 @@ def _check_blocks(launch: Launch) -> None:
         _refuse(launch, "weights outside the blocks")
 
 
-def _frame(launch: Launch) -> Iterator[Flag]:
+def _frame(launch: LaunchSpec) -> Iterator[Flag]:
     model, seq_len = launch.job.architecture, launch.job.seq_len
     style = model.style
     if is_hybrid(launch):
@@ -91,7 +91,7 @@ def _frame(launch: Launch) -> Iterator[Flag]:
         yield "--mtp-num-layers", len(model.mtp_blocks)
 
 
-def _attention(launch: Launch) -> Iterator[Flag]:
+def _attention(launch: LaunchSpec) -> Iterator[Flag]:
     model = launch.job.architecture
     every: list[Attention] = layers_of(model, Attention)
     for feature, what in (("sparse", "sparse attention"), ("chunk", "chunked attention")):
@@ -161,7 +161,7 @@ def _latent(attention: Attention) -> Iterator[Flag]:
     yield ("--qk-layernorm",)
 
 
-def _windows(launch: Launch) -> Iterator[Flag]:
+def _windows(launch: LaunchSpec) -> Iterator[Flag]:
     windows = [getattr(block.mixer, "window", None) for block in launch.job.architecture.blocks]
     sizes = set(filter(None, windows))
     if len(sizes) > 1:
@@ -172,7 +172,7 @@ def _windows(launch: Launch) -> Iterator[Flag]:
             yield "--window-attn-skip-freq", _which([bool(window) for window in windows])
 
 
-def _recurrence(launch: Launch) -> Iterator[Flag]:
+def _recurrence(launch: LaunchSpec) -> Iterator[Flag]:
     model = launch.job.architecture
     mixer = _the(launch, layers_of(model, Recurrence), "recurrent layers")
     if mixer is None:
@@ -195,7 +195,7 @@ def _recurrence(launch: Launch) -> Iterator[Flag]:
     yield "--linear-conv-kernel-dim", mixer.conv_kernel
 
 
-def _feed_forward(launch: Launch) -> Iterator[Flag]:
+def _feed_forward(launch: LaunchSpec) -> Iterator[Flag]:
     model = launch.job.architecture
     dense = [block.feed_forward for block in model.blocks if isinstance(block.feed_forward, Mlp)]
     experts = [mixture.expert for mixture in layers_of(model, Experts)]
@@ -220,7 +220,7 @@ def _feed_forward(launch: Launch) -> Iterator[Flag]:
         yield flags
 
 
-def _experts(launch: Launch) -> Iterator[Flag]:
+def _experts(launch: LaunchSpec) -> Iterator[Flag]:
     model = launch.job.architecture
     experts = _the(launch, layers_of(model, Experts), "experts")
     if experts is None:
@@ -250,7 +250,7 @@ def _which(chosen: Sequence[bool]) -> str:
     return "(" + "+".join(f"[{bit}]*{len(list(run))}" for bit, run in groupby(bits)) + ")"
 
 
-def _hybrid_pattern(launch: Launch) -> str:
+def _hybrid_pattern(launch: LaunchSpec) -> str:
     """A letter for each layer, with a bar between pipeline stages."""
 
     def letters(block: Block) -> str:

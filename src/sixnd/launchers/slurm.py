@@ -5,7 +5,7 @@ import re
 
 from sixnd.launchers.launch import Written, header, servers
 from sixnd.launchers.shell import Program, declared, torchrun
-from sixnd.planner.result import Plan
+from sixnd.planner.results.plan import Plan
 from sixnd.units import HOURS_PER_DAY, SECONDS_PER_HOUR
 
 SOFTWARE = "Slurm 22.05 or later"

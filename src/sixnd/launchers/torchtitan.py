@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from sixnd.architecture.blocks import Attention
-from sixnd.launchers.launch import Launch, Written, header
+from sixnd.frameworks.rules import layers_of
+from sixnd.launchers.launch import LaunchSpec, Written, header
 from sixnd.launchers.python import Call, call
 from sixnd.launchers.shell import Flag, Overridable, Program
 from sixnd.launchers.torchtitan_limits import LORA_HALVES, REMAT, Flavor, check_recipe, flavor_of
-from sixnd.step.rules import layers_of
 
 SOFTWARE = "torchtitan 0.4.0"
 MODULE = "sixnd_recipe"
@@ -43,7 +43,7 @@ _DOCUMENT_TOKENS = 512  # sizes the attention metadata; TorchTitan's own estimat
 _LINE_WIDTH = 100
 
 
-def write(launch: Launch) -> Written:
+def write(launch: LaunchSpec) -> Written:
     flavor = flavor_of(launch)
     check_recipe(launch)
     statements = [
@@ -82,7 +82,7 @@ def recipe() -> Trainer.Config:
     return Written(text, (LEFT_TO_YOU,))
 
 
-def program(launch: Launch) -> Program:
+def program(launch: LaunchSpec) -> Program:
     """The command that runs the recipe."""
     flavor_of(launch)
     check_recipe(launch)
@@ -107,7 +107,7 @@ def _imports(body: str, flavor: Flavor) -> str:
     return "\n".join(lines)
 
 
-def _parallelism(launch: Launch) -> Call:
+def _parallelism(launch: LaunchSpec) -> Call:
     layout = launch.layout
     shards = layout.shard_size // layout.cp if layout.zero else 1
     # With a pipeline, the default would keep the weights gathered.
@@ -133,7 +133,7 @@ def _parallelism(launch: Launch) -> Call:
     return call("ParallelismConfig", **degrees)
 
 
-def _stages(launch: Launch) -> Iterator[str]:
+def _stages(launch: LaunchSpec) -> Iterator[str]:
     """Statements that deal out the layers as the plan does."""
     if launch.layout.pp == 1:
         return
@@ -147,7 +147,7 @@ def _stages(launch: Launch) -> Iterator[str]:
     yield 'stages[-1] += ["norm", "lm_head"]'
 
 
-def _model(launch: Launch, flavor: Flavor) -> Call:
+def _model(launch: LaunchSpec, flavor: Flavor) -> Call:
     model, precision = launch.job.architecture, launch.job.recipe.precision.upper()
     arguments: dict[str, object] = {
         "flavor": f'"{flavor.name}"',
@@ -167,7 +167,7 @@ def _model(launch: Launch, flavor: Flavor) -> Call:
     return call("build_model_config", **arguments)
 
 
-def _remat(launch: Launch) -> Iterator[str]:
+def _remat(launch: LaunchSpec) -> Iterator[str]:
     recompute = launch.layout.recompute
     if recompute != "selective" or launch.job.architecture.is_moe:
         yield f"remat = {REMAT[recompute]}"
@@ -177,7 +177,7 @@ def _remat(launch: Launch) -> Iterator[str]:
     yield "remat = " + call("ActivationRematConfig", **regions).source()
 
 
-def _trainer(launch: Launch) -> Call:
+def _trainer(launch: LaunchSpec) -> Call:
     job, layout, recipe = launch.job, launch.layout, launch.job.recipe
     tokens = layout.micro_batch * job.seq_len
     loss = call("CrossEntropyLoss.Config", global_vocab_size="decoder_vocab_size(model)")
@@ -221,7 +221,7 @@ def _trainer(launch: Launch) -> Call:
     )
 
 
-def _transforms(launch: Launch) -> Iterator[Call]:
+def _transforms(launch: LaunchSpec) -> Iterator[Call]:
     job, layout, recipe = launch.job, launch.layout, launch.job.recipe
     if layout.cp > 1:
         kernels = set(map(_attention_kernels, layers_of(job.architecture, Attention)))

@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sixnd.errors import quoted
-from sixnd.launchers.launch import Launch
+from sixnd.launchers.launch import LaunchSpec
 
 REMAT = {
     "none": "None",
@@ -51,7 +51,7 @@ FLAVORS = (
 )
 
 
-def flavor_of(launch: Launch) -> Flavor:
+def flavor_of(launch: LaunchSpec) -> Flavor:
     model = launch.job.architecture
     shape = (len(model.blocks), model.params)
     flavor = next((each for each in FLAVORS if (each.layers, each.params) == shape), None)
@@ -68,7 +68,7 @@ def flavor_of(launch: Launch) -> Flavor:
     return flavor
 
 
-def check_recipe(launch: Launch) -> None:
+def check_recipe(launch: LaunchSpec) -> None:
     recipe, layout, model = launch.job.recipe, launch.layout, launch.job.architecture
     launch.refuse_settings({"precision": "fp8"}, "It has bf16, and mxfp8 and nvfp4 on Blackwell.")
     launch.refuse_settings(

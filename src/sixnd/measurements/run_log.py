@@ -13,13 +13,13 @@ from sixnd.hardware.accelerators import Accelerator
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.faults import Fault
 from sixnd.measurements.launch import End, Launch, Window
-from sixnd.measurements.speed import Speed, product, ratio, speed_of
+from sixnd.measurements.speed import LoggedSpeed, product, ratio, speed_of
 from sixnd.measurements.text import moment_of
-from sixnd.scenario.layout import Pins, Recipe
+from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
 from sixnd.units import DAYS_PER_YEAR, SECONDS_PER_DAY
 
 SIZES = ("gpus", "seq_len", "global_batch")
-SETTINGS = (*SIZES, *Pins.model_fields, *Recipe.model_fields)
+SETTINGS = (*SIZES, *LayoutConstraints.model_fields, *SoftwareInputs.model_fields)
 SAME_MODEL_WITHIN = 0.05  # of its parameters
 CLOCK_TOLERANCE = 0.1  # steps that take this much longer than the clock allows are not believed
 
@@ -94,7 +94,7 @@ class RunLog:
         return known_gpu(self.facts.get("gpu_name"))
 
     @cached_property
-    def speed(self) -> Speed:
+    def speed(self) -> LoggedSpeed:
         return speed_of(self.rates, self.facts)
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Speed:
+class LoggedSpeed:
     step_time_s: float | None
     samples_per_s: float | None
     tokens_per_step: float | None
@@ -27,7 +27,7 @@ def ratio(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top is not None and bottom else None
 
 
-def speed_of(rates: Mapping[str, float], facts: Mapping[str, Any]) -> Speed:
+def speed_of(rates: Mapping[str, float], facts: Mapping[str, Any]) -> LoggedSpeed:
     """What the program timed comes first, and the clock between its lines last.
 
     A step's tokens are the global batch times the sequence length, whatever the layout and the
@@ -45,7 +45,7 @@ def speed_of(rates: Mapping[str, float], facts: Mapping[str, Any]) -> Speed:
         or rates.get("clock_step_time_s")
     )
     tokens_per_s = tokens_per_s or ratio(per_step, step_time_s)
-    return Speed(
+    return LoggedSpeed(
         step_time_s=step_time_s,
         samples_per_s=samples_per_s or ratio(batch, step_time_s),
         tokens_per_step=per_step,

@@ -9,12 +9,12 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
 from sixnd.architecture.flops import flops_per_weight
 from sixnd.architecture.load import architecture_from_config, load_architecture
-from sixnd.errors import blaming
+from sixnd.errors import for_input
 from sixnd.formula import Origin, Worksheet
+from sixnd.job.adapters import trainable_params
+from sixnd.job.job import Job
 from sixnd.scenario.inputs import Scenario
-from sixnd.step.adapters import trainable_params
-from sixnd.step.job import Job
-from sixnd.step.search import Batch
+from sixnd.search.search import Batch
 from sixnd.units import COUNT, FLOPS, RATIO
 
 TOKENS_PER_PARAM = 20
@@ -59,7 +59,7 @@ def given_size(scenario: Scenario) -> Size | None:
         return Size(shape, scenario.params, active, active, "given")
     if scenario.model is None:
         return None
-    with blaming("model"):
+    with for_input("model"):
         if isinstance(scenario.model, dict):
             model = architecture_from_config(scenario.model, _name_in(scenario.model))
         else:

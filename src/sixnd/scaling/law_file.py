@@ -5,7 +5,7 @@ from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
-from sixnd.errors import InputError, blaming, did_you_mean, quoted, within
+from sixnd.errors import InputError, did_you_mean, for_input, quoted, within
 from sixnd.files import FORMAT_VERSION, check_format_version, read_mapping
 from sixnd.scaling.forms import Law, LossCurve, Reach
 from sixnd.units import COUNT
@@ -45,7 +45,7 @@ def law_text(law: Law) -> str:
 
 def read_law(path: Path) -> Law:
     """The law in a file. Only the five constants are required."""
-    with blaming("law"):
+    with for_input("law"):
         data = read_mapping(path)
         with within(path):
             return _law(str(path), data)

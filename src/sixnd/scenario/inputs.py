@@ -9,7 +9,7 @@ from sixnd.errors import InputError, did_you_mean, flag, quoted
 from sixnd.formula import Figure
 from sixnd.scenario.failures import FailureInputs
 from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, declarations
-from sixnd.scenario.layout import Pins, Recipe
+from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
 from sixnd.scenario.scaling import ScalingInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
 from sixnd.scenario.work import ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
@@ -20,8 +20,8 @@ GROUPS: dict[str, type[Inputs]] = {
     "Cluster": ClusterInputs,
     "Limits": LimitInputs,
     "Speed": SpeedInputs,
-    "Software": Recipe,
-    "Layout": Pins,
+    "Software": SoftwareInputs,
+    "Layout": LayoutConstraints,
     "Scaling": ScalingInputs,
     "Failures": FailureInputs,
     "Site": SiteInputs,
@@ -51,8 +51,8 @@ class Scenario(
     SiteInputs,
     FailureInputs,
     ScalingInputs,
-    Pins,
-    Recipe,
+    LayoutConstraints,
+    SoftwareInputs,
     SpeedInputs,
     LimitInputs,
     ClusterInputs,

@@ -23,7 +23,7 @@ def _degree(label: str, help_: str, high: int = 4096) -> Number:
     return Number(label, help_, unit=WHOLE, low=1, high=high)
 
 
-class Recipe(Inputs):
+class SoftwareInputs(Inputs):
     """The software and its settings. What is left open is the framework's habit in that year."""
 
     framework: Annotated[
@@ -102,7 +102,7 @@ class Recipe(Inputs):
     ] = "all"
 
 
-class Pins(Inputs):
+class LayoutConstraints(Inputs):
     """The parts of the layout that the user fixes. The others are searched."""
 
     tp: Annotated[int | None, _degree("TP", "Tensor-parallel size")] = None

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sixnd.architecture.flops import FLOPS_PER_WEIGHT, token_flops
-from sixnd.step.arrays import Values, blend
-from sixnd.step.case import Case, Workload
-from sixnd.step.constants import Constants
-from sixnd.step.job import Job, Layout
-from sixnd.step.kernels import FORWARD_SHARE, SELECTIVE_MATMUL_SHARE
-from sixnd.step.layouts import Bools, Floats, Layouts
-from sixnd.step.memory import MEMORY_PARTS, Memories, memories_of, reported_bytes
-from sixnd.step.stages import candidate_stages, layers_per_chunk, split_of, stage_at
-from sixnd.step.timing import TIME_PARTS, Timing, timing_of
+from sixnd.job.job import Job, Layout
+from sixnd.step.inputs.arrays import Values, blend
+from sixnd.step.inputs.constants import Constants
+from sixnd.step.inputs.layouts import Bools, Floats, Layouts
+from sixnd.step.inputs.stages import candidate_stages, layers_per_chunk, split_of, stage_at
+from sixnd.step.inputs.step_inputs import JobArrays, StepInputs
+from sixnd.step.memory.peak import MEMORY_PARTS, StageMemories, memories_of, reported_bytes
+from sixnd.step.time.kernels import FORWARD_SHARE, SELECTIVE_MATMUL_SHARE
+from sixnd.step.time.total import TIME_PARTS, Timing, timing_of
 
 __all__ = [
     "MEMORY_PARTS",
@@ -73,10 +73,10 @@ class Prediction:
 
 def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
     steps, parts, peaks = [], [], []
-    for case in _cases(job, layouts):
-        timing, memories = evaluate(case, constants)
+    for inputs in _slices(job, layouts):
+        timing, memories = evaluate(inputs, constants)
         steps.append(timing.step_s)
-        parts.append({name: _column(timing.parts_s[name], case) for name in TIME_PARTS})
+        parts.append({name: _column(timing.parts_s[name], inputs) for name in TIME_PARTS})
         peaks.append(memories.peak)
     step_s, peak = np.concatenate(steps), np.concatenate(peaks)
     return Predictions(
@@ -91,16 +91,17 @@ def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
 def peak_bytes(job: Job, layouts: Layouts, constants: Constants) -> Floats:
     """The memory of `predict` alone, at about a third of its cost."""
     peaks = [
-        memories_of(case, candidate_stages(case), constants).peak for case in _cases(job, layouts)
+        memories_of(inputs, candidate_stages(inputs), constants).peak
+        for inputs in _slices(job, layouts)
     ]
     return np.concatenate(peaks)
 
 
 def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
-    case = Case(Workload.of(job), Layouts.of([layout]))
-    timing, memories = evaluate(case, constants)
-    ranks = stage_at(case, split_of(case), np.arange(layout.pp, dtype=float))
-    (memory,) = memories_of(case, [ranks], constants, memories.recomputes_experts).stages
+    inputs = StepInputs(JobArrays.of(job), Layouts.of([layout]))
+    timing, memories = evaluate(inputs, constants)
+    ranks = stage_at(inputs, split_of(inputs), np.arange(layout.pp, dtype=float))
+    (memory,) = memories_of(inputs, [ranks], constants, memories.recomputes_experts).stages
 
     def by_rank(values: Values) -> list[float]:
         return [float(value) for value in np.broadcast_to(values, layout.pp)]
@@ -123,7 +124,7 @@ def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
     return Prediction(
         step_s=step_s,
         tokens_per_s_per_gpu=layout.global_batch * job.seq_len / (step_s * layout.gpus),
-        parts_s={name: _column(timing.parts_s[name], case).item() for name in TIME_PARTS},
+        parts_s={name: _column(timing.parts_s[name], inputs).item() for name in TIME_PARTS},
         layers_per_stage=tuple(layers),
         layers_per_chunk=layers_per_chunk(layers, layout.vp),
         stages=stages,
@@ -132,36 +133,36 @@ def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
         peak_bytes=fullest.total_bytes,
         peak_bytes_by_kind={
             kind: max(by_rank(size))
-            for kind, size in reported_bytes(case, memory, constants).items()
+            for kind, size in reported_bytes(inputs, memory, constants).items()
         },
         fits=fullest.total_bytes <= job.machine.usable_bytes,
         host_bytes=max(by_rank(memory.host)),
         recomputes_experts=bool(np.any(memories.recomputes_experts)),
-        hardware_flops_per_token=_hardware_flops(job, case, memories),
+        hardware_flops_per_token=_hardware_flops(job, inputs, memories),
         scale_out_bytes=timing.scale_out_bytes.item(),
     )
 
 
-def evaluate(case: Case, constants: Constants) -> tuple[Timing, Memories]:
+def evaluate(inputs: StepInputs, constants: Constants) -> tuple[Timing, StageMemories]:
     """The one path that searches, descriptions and fits all take."""
-    stages = candidate_stages(case)
-    memories = memories_of(case, stages, constants)
-    return timing_of(case, stages, memories, constants), memories
+    stages = candidate_stages(inputs)
+    memories = memories_of(inputs, stages, constants)
+    return timing_of(inputs, stages, memories, constants), memories
 
 
-def _cases(job: Job, layouts: Layouts) -> Iterator[Case]:
-    workload = Workload.of(job)
+def _slices(job: Job, layouts: Layouts) -> Iterator[StepInputs]:
+    workload = JobArrays.of(job)
     for start in range(0, max(len(layouts), 1), _SLICE):
-        yield Case(workload, layouts.take(slice(start, start + _SLICE)))
+        yield StepInputs(workload, layouts.take(slice(start, start + _SLICE)))
 
 
-def _column(values: Values, case: Case) -> Floats:
-    return values if isinstance(values, np.ndarray) else np.full(len(case.layouts), values)
+def _column(values: Values, inputs: StepInputs) -> Floats:
+    return values if isinstance(values, np.ndarray) else np.full(len(inputs.layouts), values)
 
 
-def _hardware_flops(job: Job, case: Case, memories: Memories) -> float:
+def _hardware_flops(job: Job, inputs: StepInputs, memories: StageMemories) -> float:
     """Frozen weights need no gradient: that saves a third of their FLOPs, none of attention's."""
-    shape, software = case.shape, case.software
+    shape, software = inputs.shape, inputs.software
     flops = token_flops(job.architecture, job.seq_len)
     useful = flops.training
     if software.adapters:
@@ -177,5 +178,5 @@ def _hardware_flops(job: Job, case: Case, memories: Memories) -> float:
         SELECTIVE_MATMUL_SHARE * matmuls,
         software.flash * 2 * shape.layers * shape.latent_params,
     )
-    again = case.checkpointed * (matmuls + mixing) + case.selective * selective
+    again = inputs.checkpointed * (matmuls + mixing) + inputs.selective * selective
     return float(useful + (again + memories.recomputes_experts * experts).item())

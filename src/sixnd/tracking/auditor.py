@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from sixnd.errors import InputError
 from sixnd.files import refuse_overwriting, write_atomically
-from sixnd.hardware.accelerators import find_accelerator
+from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import machine_for
 from sixnd.measurements.devices import model_of
 from sixnd.measurements.formats.nccl import CollectiveTest
@@ -21,12 +21,12 @@ from sixnd.measurements.reading import Measurement, read_measurements
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress
 from sixnd.records import Record
-from sixnd.tracking.checklist import Item, checklist
+from sixnd.tracking.checklist import ChecklistItem, checklist
 from sixnd.tracking.device_checks import check_faults, check_inventory, check_probe
 from sixnd.tracking.diagnosed import Diagnosed, diagnosed, merged
 from sixnd.tracking.findings import Expected, Finding, Status, listed
-from sixnd.tracking.intent import File, Intent, PlanSource, intent_of, plan_among
 from sixnd.tracking.link_checks import check_against_peers, check_collective, check_peers
+from sixnd.tracking.options import File, PlanSource, TrackOptions, plan_among, track_options
 
 _KINDS = {
     Inventory: "nvidia-smi",
@@ -50,7 +50,7 @@ class AuditReport(Record):
     measured: Diagnosed  # of the first file of each kind
     results: tuple[Result, ...]
     findings: tuple[Finding, ...]  # the gravest first
-    checklist: tuple[Item, ...]
+    checklist: tuple[ChecklistItem, ...]
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -88,8 +88,8 @@ def audit_files(
     progress: Progress | None = None,
 ) -> AuditReport:
     paths, plan = plan_among(files, plan)
-    intent = intent_of(plan, phase, inputs, always_plan=True)
-    expected = _expected(intent)
+    options = track_options(plan, phase, inputs, always_plan=True)
+    expected = _expected(options)
     if output is not None:
         if not probe:
             raise InputError("--output is where --probe saves its result. Add --probe.", "output")
@@ -117,11 +117,11 @@ def audit_files(
     )
     notes = [note for each in found if each not in runs for note in each.notes]
     notes += [f"{each.files[0]} is about a training run, for `sixnd track`." for each in runs]
-    items: tuple[Item, ...] = ()
+    items: tuple[ChecklistItem, ...] = ()
     if expected.sold and not found:
-        gpus = intent.plan.cluster.gpus if intent.plan else intent.scenario.gpus
-        items = checklist(expected.sold, gpus, intent.plan)
-        if not intent.plan:
+        gpus = options.plan.cluster.gpus if options.plan else options.scenario.gpus
+        items = checklist(expected.sold, gpus, options.plan)
+        if not options.plan:
             notes.append("Give --plan, or --model, for the marks of speed, saving and recovery.")
     statuses = {finding.status for finding in findings} - {"unchecked"}
     return AuditReport(
@@ -131,12 +131,12 @@ def audit_files(
         results=results,
         findings=tuple(sorted(findings, key=lambda each: get_args(Status).index(each.status))),
         checklist=items,
-        notes=tuple(dict.fromkeys((*notes, *intent.notes))),
+        notes=tuple(dict.fromkeys((*notes, *options.notes))),
     )
 
 
-def _expected(intent: Intent) -> Expected:
-    scenario = intent.scenario
+def _expected(options: TrackOptions) -> Expected:
+    scenario = options.scenario
     installation: dict[str, Any] = {
         "gpus_per_node": scenario.gpus_per_node,
         "domain_size": scenario.domain_size,
@@ -144,8 +144,10 @@ def _expected(intent: Intent) -> Expected:
         "memory_bytes": scenario.gpu_memory,
         "oversubscription": scenario.oversubscription,
     }
-    sold = machine_for(find_accelerator(scenario.gpu), **installation) if intent.names_gpu else None
-    return Expected(sold, installation, intent.plan)
+    sold = (
+        machine_for(find_accelerator(scenario.gpu), **installation) if options.names_gpu else None
+    )
+    return Expected(sold, installation, options.plan)
 
 
 def _is_of_training(found: Measurement) -> bool:

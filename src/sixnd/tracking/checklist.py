@@ -6,7 +6,7 @@ from math import ceil
 
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats import nvidia_smi, sacct
-from sixnd.planner.result import Plan
+from sixnd.planner.results.plan import Plan
 from sixnd.tracking import marks
 from sixnd.units import BYTES, COUNT, GB, GIB, HOURS, SECONDS, three_digits
 
@@ -16,7 +16,7 @@ _TRIAL_STEPS = 50
 
 
 @dataclass(frozen=True)
-class Item:
+class ChecklistItem:
     topic: str
     what: str
     command: str
@@ -25,7 +25,7 @@ class Item:
     unit: str | None = None
 
 
-def checklist(machine: Machine, gpus: int | None, plan: Plan | None) -> tuple[Item, ...]:
+def checklist(machine: Machine, gpus: int | None, plan: Plan | None) -> tuple[ChecklistItem, ...]:
     per_node = min(machine.gpus_per_node, gpus or machine.gpus_per_node)
     nodes = ceil(gpus / per_node) if gpus else None
     items = [*_devices(machine, per_node, plan), *_links(machine, per_node)]
@@ -35,19 +35,19 @@ def checklist(machine: Machine, gpus: int | None, plan: Plan | None) -> tuple[It
     return tuple(sorted(items, key=lambda item: TOPICS.index(item.topic)))
 
 
-def _at_least(topic: str, what: str, command: str, mark: marks.Mark, unit: str) -> Item:
+def _at_least(topic: str, what: str, command: str, mark: marks.Mark, unit: str) -> ChecklistItem:
     passes_if = f"at least {three_digits(mark.value)} {unit} ({mark.basis})"
-    return Item(topic, what, command, passes_if, mark.value, unit)
+    return ChecklistItem(topic, what, command, passes_if, mark.value, unit)
 
 
-def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[Item]:
+def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[ChecklistItem]:
     gpu, memory = machine.gpu, marks.memory_gib(machine)
     need = ""
     if plan and plan.memory.peak_bytes:
         need = f"; the plan needs {three_digits(plan.memory.peak_bytes / GIB)} GiB free"
     is_nvidia = gpu.vendor in ("NVIDIA", "")
     probe = "sixnd audit --probe --output probe-$(hostname).json"
-    yield Item(
+    yield ChecklistItem(
         "memory",
         "GPUs and their memory, on every node",
         f"{nvidia_smi.COMMAND} > gpus-$(hostname).csv" if is_nvidia else probe,
@@ -60,10 +60,12 @@ def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[Ite
     yield _at_least("memory", "Memory bandwidth", probe, marks.memory_gb_s(gpu), "GB/s")
     if is_nvidia:
         command = "journalctl -k -o short-iso | grep Xid > xid-$(hostname).log"
-        yield Item("faults", "The kernel log, after the tests above", command, "no Xid line")
+        yield ChecklistItem(
+            "faults", "The kernel log, after the tests above", command, "no Xid line"
+        )
 
 
-def _links(machine: Machine, per_node: int) -> Iterator[Item]:
+def _links(machine: Machine, per_node: int) -> Iterator[ChecklistItem]:
     if per_node < 2:
         return
     copy = marks.peer_copy(machine.gpu)
@@ -76,7 +78,7 @@ def _links(machine: Machine, per_node: int) -> Iterator[Item]:
         yield _at_least("bandwidth", "All-reduce in every node (busbw)", command, mark, "GB/s")
 
 
-def _network(machine: Machine, per_node: int, nodes: int | None) -> Iterator[Item]:
+def _network(machine: Machine, per_node: int, nodes: int | None) -> Iterator[ChecklistItem]:
     def command(test: str, count: int) -> str:
         tasks = f"srun -N {count} --ntasks-per-node {per_node}"
         return f"{tasks} {test}_perf {_SIZES} -g 1 > {test}-{count}-nodes.txt"
@@ -95,11 +97,11 @@ def _network(machine: Machine, per_node: int, nodes: int | None) -> Iterator[Ite
         yield _at_least("bandwidth", what, command("alltoall", few), algbw, "GB/s")
 
 
-def _training(plan: Plan) -> Iterator[Item]:
+def _training(plan: Plan) -> Iterator[ChecklistItem]:
     speed, failures = plan.speed, plan.reliability
     track = "sixnd track train.log --plan PLAN_FILE"
     basis = "the plan's P10" if plan.layout else "the speed that the plan assumes"
-    yield Item(
+    yield ChecklistItem(
         "scaling",
         f"{_TRIAL_STEPS} steps of the real job on all {plan.cluster.gpus:,} GPUs",
         track,
@@ -120,8 +122,8 @@ def _training(plan: Plan) -> Iterator[Item]:
         yield _at_least("saving", "Writes of all nodes, added up", command, rate, "GB/s")
     stall_s, restart_s = failures.checkpoint_seconds, failures.restart_seconds
     passes_if = f"training stalls for at most {SECONDS.show(stall_s)}"
-    yield Item("saving", f"Save a checkpoint of {size}", track, passes_if, stall_s, "s")
-    yield Item(
+    yield ChecklistItem("saving", f"Save a checkpoint of {size}", track, passes_if, stall_s, "s")
+    yield ChecklistItem(
         "recovery",
         "Kill the job after a save, and let it come back",
         "scontrol requeue JOB_ID",
@@ -129,7 +131,7 @@ def _training(plan: Plan) -> Iterator[Item]:
         restart_s,
         "s",
     )
-    yield Item(
+    yield ChecklistItem(
         "recovery",
         "Failures over the first days",
         f"{sacct.COMMAND} | sixnd track -",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.faults import HARDWARE_XIDS
-from sixnd.measurements.formats.nvidia_smi import Device, Inventory
+from sixnd.measurements.formats.nvidia_smi import Inventory, ListedGpu
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.run_log import RunLog
 from sixnd.tracking import marks
@@ -47,7 +47,7 @@ def check_inventory(inventory: Inventory, expected: Expected) -> Iterator[Findin
         yield held_against("Free memory", free[fullest] * MIB / GIB, need, "GiB", advice)
 
 
-def _used_mib(device: Device) -> int | None:
+def _used_mib(device: ListedGpu) -> int | None:
     """Without `memory.used`, what is not free, less twice the driver's usual share."""
     if device.used_mib is not None or device.free_mib is None or not device.total_mib:
         return device.used_mib
@@ -71,7 +71,7 @@ def _count(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
             yield Finding("fail" if is_stated else "warn", "Count", message, found, wanted, "GPUs")
 
 
-def _capacity(devices: tuple[Device, ...], expected: Expected) -> Iterator[Finding]:
+def _capacity(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Finding]:
     sizes: list[tuple[float, Machine, int]] = []
     for device in devices:
         machine = expected.machine([device.name] if device.name else [])

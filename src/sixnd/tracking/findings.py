@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sixnd import units
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.measurements.devices import known_gpu, model_of
-from sixnd.planner.result import Plan
+from sixnd.planner.results.plan import Plan
 from sixnd.tracking.marks import Mark
 from sixnd.units import GIB, MIB, three_digits
 

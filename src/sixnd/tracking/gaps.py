@@ -7,7 +7,7 @@ from operator import attrgetter
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
 from sixnd.measurements.run_log import CLOCK_TOLERANCE, SIZES, RunLog
 from sixnd.tracking.measured import Measured, is_impossible
-from sixnd.tracking.subject import Subject
+from sixnd.tracking.tracked_run import TrackedRun
 from sixnd.units import SECONDS, USD
 
 FEW_WINDOWS = 3
@@ -31,15 +31,15 @@ _NEEDS = {
 }
 
 
-def missing(measured: Measured, subject: Subject) -> dict[str, tuple[str, ...]]:
+def missing(measured: Measured, run: TrackedRun) -> dict[str, tuple[str, ...]]:
     """For each unknown figure that flags alone could supply, those flags."""
-    log, needs = subject.log, {"gpus": ["gpus"]}
+    log, needs = run.log, {"gpus": ["gpus"]}
     for name, (basis, *others) in _NEEDS.items():
         if (sizes := _fewest_sizes(log, basis)) is not None:
             needs[name] = list(dict.fromkeys((*sizes, *others)))
-    if log.elapsed_s or log.running_s or subject.account:
+    if log.elapsed_s or log.running_s or run.account:
         needs |= {"gpu_hours": ["gpus"], "spent_usd": ["gpus", "price_per_gpu_hour"]}
-    flags = {name: subject.lacks(*needs[name]) for name in needs if getattr(measured, name) is None}
+    flags = {name: run.lacks(*needs[name]) for name in needs if getattr(measured, name) is None}
     return {name: lacking for name, lacking in flags.items() if lacking}
 
 
@@ -50,9 +50,9 @@ def _fewest_sizes(log: RunLog, figure: str) -> tuple[str, ...] | None:
     return next((each for each in choices if known(log.knowing(**dict.fromkeys(each, 1)))), None)
 
 
-def doubts(measured: Measured, subject: Subject) -> Iterator[str]:
-    log, gpu = subject.log, subject.gpu
-    if is_impossible(measured, subject) and gpu:
+def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
+    log, gpu = run.log, run.gpu
+    if is_impossible(measured, run) and gpu:
         yield (
             f"The speed comes to {measured.effective_tflops:,.0f} TFLOP/s per GPU, above the "
             f"{gpu.name}'s dense peak, so no MFU is given. Check --gpu, --gpus, --model, "
@@ -80,13 +80,13 @@ def doubts(measured: Measured, subject: Subject) -> Iterator[str]:
         yield "The setup or the speed changed between launches; the speed is the latest one's."
     if measured.allocation_retries:
         yield "The allocator had to retry: memory is nearly full, which can slow steps down."
-    if subject.account and (early := sum(job.is_launch_error for job in subject.account.attempts)):
+    if run.account and (early := sum(job.is_launch_error for job in run.account.attempts)):
         yield (
             f"{early} {'job' if early == 1 else 'jobs'} failed within "
             f"{LAUNCH_ERROR_WITHIN_S // 60} minutes, like a launch error; the MTBF leaves that out."
         )
-    if measured.spent_usd and subject.intent.scenario.price_per_gpu_hour is None and gpu:
+    if measured.spent_usd and run.options.scenario.price_per_gpu_hour is None and gpu:
         yield (
-            f"Money is at the catalogue's {USD.show(subject.price_per_gpu_hour or 0)} per "
+            f"Money is at the catalogue's {USD.show(run.price_per_gpu_hour or 0)} per "
             f"GPU-hour for the {gpu.name}. Give yours with --price-per-gpu-hour."
         )

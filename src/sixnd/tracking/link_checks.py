@@ -9,7 +9,7 @@ from sixnd.errors import SixndError
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats.nccl import CollectiveTest
 from sixnd.measurements.formats.p2p import Pairs, PeerTest
-from sixnd.planner.solver import solve
+from sixnd.planner.commands.single_run import plan_run
 from sixnd.tracking import marks
 from sixnd.tracking.findings import (
     Expected,
@@ -123,7 +123,7 @@ def _days_lost(expected: Expected, nic_gbps: float) -> str:
     if not (plan and plan.layout and plan.solved_for in ("days", "gpus", "verdict", "sizes")):
         return ""
     try:
-        slower = solve(
+        slower = plan_run(
             plan.scenario.overridden(nic_gbps=nic_gbps, gpus=plan.cluster.gpus, days=None)
         )
     except SixndError:

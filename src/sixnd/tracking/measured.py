@@ -7,7 +7,7 @@ from sixnd.architecture.flops import flops_per_weight, token_flops
 from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.speed import product, ratio
-from sixnd.tracking.subject import Subject
+from sixnd.tracking.tracked_run import TrackedRun
 from sixnd.units import SECONDS_PER_DAY, SECONDS_PER_HOUR, TERA
 
 
@@ -75,14 +75,14 @@ class Measured:
     energy_mwh: float | None = None
 
 
-def measure(subject: Subject) -> Measured:
-    measured = replace(_logged(subject.log), gpu=subject.gpu.id if subject.gpu else None)
-    if size := subject.size:
+def measure(run: TrackedRun) -> Measured:
+    measured = replace(_logged(run.log), gpu=run.gpu.id if run.gpu else None)
+    if size := run.size:
         measured = replace(measured, parameters=size.params, is_moe=size.architecture.is_moe)
-        measured = _with_flops(measured, subject)
-    if subject.account:
-        measured = _with_account(measured, subject.account, subject.gpus)
-    return replace(measured, spent_usd=product(measured.gpu_hours, subject.price_per_gpu_hour))
+        measured = _with_flops(measured, run)
+    if run.account:
+        measured = _with_account(measured, run.account, run.gpus)
+    return replace(measured, spent_usd=product(measured.gpu_hours, run.price_per_gpu_hour))
 
 
 def _logged(log: RunLog) -> Measured:
@@ -150,11 +150,11 @@ def _layout(log: RunLog) -> str | None:
     return " ".join([*words, f"dp{log.facts['gpus'] // (tp * pp * cp)}"])
 
 
-def _with_flops(measured: Measured, subject: Subject) -> Measured:
-    size, rate, seq_len = subject.size, measured.tokens_per_s_per_gpu, measured.sequence_length
+def _with_flops(measured: Measured, run: TrackedRun) -> Measured:
+    size, rate, seq_len = run.size, measured.tokens_per_s_per_gpu, measured.sequence_length
     if not (size and rate):
         return measured
-    passes = flops_per_weight(subject.log.facts.get("method", "full"))
+    passes = flops_per_weight(run.log.facts.get("method", "full"))
     effective = passes * size.flop_params * rate / TERA
     causal = full = None
     if seq_len:
@@ -162,10 +162,10 @@ def _with_flops(measured: Measured, subject: Subject) -> Measured:
         causal = effective + (flops.causal - flops.weights) * rate / TERA
         full = effective + (flops.full - flops.weights) * rate / TERA
     measured = replace(measured, effective_tflops=effective, causal_tflops_per_gpu=causal)
-    if not subject.gpu or is_impossible(measured, subject):
+    if not run.gpu or is_impossible(measured, run):
         return measured
-    peak = subject.gpu.bf16_tflops
-    own_peak = subject.gpu.peaks_tflops.get(subject.log.facts.get("precision", "bf16"))
+    peak = run.gpu.bf16_tflops
+    own_peak = run.gpu.peaks_tflops.get(run.log.facts.get("precision", "bf16"))
     return replace(
         measured,
         mfu=effective / peak,
@@ -175,12 +175,12 @@ def _with_flops(measured: Measured, subject: Subject) -> Measured:
     )
 
 
-def is_impossible(measured: Measured, subject: Subject) -> bool:
+def is_impossible(measured: Measured, run: TrackedRun) -> bool:
     """Whether the speed is above the GPU's dense peak in the run's precision, or in any."""
-    if not (subject.gpu and measured.effective_tflops):
+    if not (run.gpu and measured.effective_tflops):
         return False
-    peaks = subject.gpu.peaks_tflops
-    peak = peaks.get(subject.log.facts.get("precision", ""), max(peaks.values()))
+    peaks = run.gpu.peaks_tflops
+    peak = peaks.get(run.log.facts.get("precision", ""), max(peaks.values()))
     return measured.effective_tflops > peak
 
 

@@ -7,14 +7,14 @@ from typing import Literal
 
 from sixnd.errors import InputError
 from sixnd.measurements.speed import product, ratio
-from sixnd.planner.setting import Setting
-from sixnd.planner.trial import cluster_sheet
+from sixnd.planner.problem import Problem
+from sixnd.planner.solve.candidate import cluster_sheet
 from sixnd.planner.workload import enter_work
-from sixnd.run.finish import Z90
-from sixnd.run.reliability import Reliability, reliability
+from sixnd.reliability.finish import Z90
+from sixnd.reliability.goodput import Reliability, reliability
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.tracking.measured import Measured
-from sixnd.tracking.subject import Subject, is_of_size
+from sixnd.tracking.tracked_run import TrackedRun, is_of_size
 from sixnd.units import COUNT, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
 _SAME_WORK_WITHIN = 0.02
@@ -66,20 +66,20 @@ class Standing:
     margin_usd: float | None
 
 
-def forecast(measured: Measured, subject: Subject, notes: list[str]) -> Forecast | None:
-    tokens, share_done, step_days = _work_left(measured, subject, notes)
+def forecast(measured: Measured, run: TrackedRun, notes: list[str]) -> Forecast | None:
+    tokens, share_done, step_days = _work_left(measured, run, notes)
     if step_days is None or share_done is None:
         return None
-    goodput, origin = _goodput(subject, step_days, notes)
+    goodput, origin = _goodput(run, step_days, notes)
     days = step_days / goodput
-    fast, slow = subject.log.spread
+    fast, slow = run.log.spread
     few, many = _stall_range(max(1, measured.restarts or 0))
     stalls = max(1 - goodput, _LEAST_STALLS) if origin != "given" else 0
     low = days * max(0.0, 1 - math.hypot(1 - fast, min(stalls, 1 - goodput) * (1 - few)))
     high = days * (1 + math.hypot(slow - 1, stalls * (many - 1)))
 
     def date_in(days: float) -> datetime | None:
-        seen = subject.log.last_seen
+        seen = run.log.last_seen
         if not seen or days > MAX_DAYS:
             return None
         return seen + timedelta(seconds=round(days * SECONDS_PER_DAY))
@@ -96,22 +96,22 @@ def forecast(measured: Measured, subject: Subject, notes: list[str]) -> Forecast
         finish=date_in(days),
         finish_p10=date_in(low),
         finish_p90=date_in(high),
-        usd_left=product(days, _usd_per_day(subject)),
+        usd_left=product(days, _usd_per_day(run)),
     )
 
 
 def _work_left(
-    measured: Measured, subject: Subject, notes: list[str]
+    measured: Measured, run: TrackedRun, notes: list[str]
 ) -> tuple[float | None, float | None, float | None]:
     """The tokens in all, the share done, and the days inside steps that are left.
 
     Only the present speed counts, never all the work over the last launch's time.
     """
-    plan, seen = subject.intent.plan, measured.tokens_seen
+    plan, seen = run.options.plan, measured.tokens_seen
     own_days = measured.remaining_step_time_days
     own_tokens = product(own_days, SECONDS_PER_DAY, measured.tokens_per_s)
     own_tokens = seen + own_tokens if seen and own_tokens is not None else None
-    target = subject.intent.scenario.tokens
+    target = run.options.scenario.tokens
     if not target and plan and own_days is None:
         target = plan.work.tokens
     if target and seen and measured.tokens_per_s:
@@ -126,18 +126,18 @@ def _work_left(
     return own_tokens, share and min(1, share), own_days
 
 
-def _goodput(subject: Subject, step_days: float, notes: list[str]) -> tuple[float, GoodputOrigin]:
+def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float, GoodputOrigin]:
     """A log without a restart says nothing yet of failures, so the failure model caps it."""
-    log, intent = subject.log, subject.intent
-    if intent.flags.goodput:
-        return intent.flags.goodput, "given"
+    log, options = run.log, run.options
+    if options.flags.goodput:
+        return options.flags.goodput, "given"
     if log.goodput and (log.launches != 1 or step_days < _NEARLY_DONE_DAYS):
         return log.goodput, "measured"
     if not step_days:
         return 1.0, "unknown"
-    modelled, seen = _modelled(subject), log.goodput
-    if seen and subject.account:  # the log of one launch does not show the waits between jobs
-        seen *= min(1, subject.account.allocated_fraction or 1)
+    modelled, seen = _modelled(run), log.goodput
+    if seen and run.account:  # the log of one launch does not show the waits between jobs
+        seen *= min(1, run.account.allocated_fraction or 1)
     span_hours = (log.span_s or 0) / SECONDS_PER_HOUR
     if modelled and log.speed_holds_stalls:
         return min(1, modelled.goodput + modelled.lost_shares.get("checkpoints", 0)), "modelled"
@@ -152,22 +152,22 @@ def _goodput(subject: Subject, step_days: float, notes: list[str]) -> tuple[floa
         return seen, "measured"
     if modelled:
         return modelled.goodput, "given" if modelled.goodput_is_given else "modelled"
-    if intent.scenario.goodput:
-        return intent.scenario.goodput, "given"
+    if options.scenario.goodput:
+        return options.scenario.goodput, "given"
     notes.append("The forecast allows nothing for failures. Give --goodput, or --gpus and --model.")
     return 1.0, "unknown"
 
 
-def _modelled(subject: Subject) -> Reliability | None:
-    setting, params = subject.setting, subject.log.facts.get("params")
-    if not (setting and subject.gpus and (subject.size or params)):
+def _modelled(run: TrackedRun) -> Reliability | None:
+    problem, params = run.problem, run.log.facts.get("params")
+    if not (problem and run.gpus and (run.size or params)):
         return None
     try:
-        if not subject.size:  # only the checkpoint's size depends on the model
-            setting = Setting.of(setting.scenario.overridden(params=params))
-        sheet = cluster_sheet(setting, subject.gpus)
-        enter_work(sheet, setting.workload())
-        return reliability(sheet, setting.scenario)
+        if not run.size:  # only the checkpoint's size depends on the model
+            problem = Problem.of(problem.scenario.overridden(params=params))
+        sheet = cluster_sheet(problem, run.gpus)
+        enter_work(sheet, problem.workload())
+        return reliability(sheet, problem.scenario)
     except InputError:
         return None
 
@@ -182,22 +182,22 @@ def _stall_range(restarts: int) -> tuple[float, float]:
     return low, high
 
 
-def _usd_per_day(subject: Subject) -> float | None:
+def _usd_per_day(run: TrackedRun) -> float | None:
     """With the plan's spares, which are paid for too."""
-    plan = subject.intent.plan
+    plan = run.options.plan
     spares = plan.cost.billed_gpus - plan.cluster.gpus if plan else 0
-    billed = subject.gpus and subject.gpus + spares
-    return product(billed, HOURS_PER_DAY, subject.price_per_gpu_hour)
+    billed = run.gpus and run.gpus + spares
+    return product(billed, HOURS_PER_DAY, run.price_per_gpu_hour)
 
 
 def standing(
-    measured: Measured, ahead: Forecast | None, subject: Subject, notes: list[str]
+    measured: Measured, ahead: Forecast | None, run: TrackedRun, notes: list[str]
 ) -> Standing | None:
-    scenario, plan = subject.intent.scenario, subject.intent.plan
+    scenario, plan = run.options.scenario, run.options.plan
     if not (plan or scenario.days or scenario.budget):
         return None
-    so_far = _days_so_far(measured, ahead, subject, notes)
-    usd_so_far = measured.spent_usd if subject.account else product(so_far, _usd_per_day(subject))
+    so_far = _days_so_far(measured, ahead, run, notes)
+    usd_so_far = measured.spent_usd if run.account else product(so_far, _usd_per_day(run))
     days = days_p10 = days_p90 = rental = None
     if ahead and so_far is not None:
         left = (ahead.days_left, ahead.days_left_p10, ahead.days_left_p90)
@@ -209,7 +209,7 @@ def standing(
     if scenario.days and days and days_p90 and days <= scenario.days < days_p90:
         notes.append("The deadline holds at the expected pace, but not at the slow end (P90).")
     return Standing(
-        is_same_model=not plan or is_of_size(subject.log, plan.work.params),
+        is_same_model=not plan or is_of_size(run.log, plan.work.params),
         planned_days=plan.schedule.days if plan else None,
         planned_tokens_per_s_per_gpu=plan.speed.tokens_per_s_per_gpu if plan else None,
         planned_goodput=plan.reliability.goodput if plan else None,
@@ -230,15 +230,15 @@ def standing(
 
 
 def _days_so_far(
-    measured: Measured, ahead: Forecast | None, subject: Subject, notes: list[str]
+    measured: Measured, ahead: Forecast | None, run: TrackedRun, notes: list[str]
 ) -> float | None:
-    log, start, seen = subject.log, subject.intent.scenario.start, measured.last_seen
+    log, start, seen = run.log, run.options.scenario.start, measured.last_seen
     if start and seen and seen.date() >= start:
         return (seen - datetime.combine(start, time())) / timedelta(days=1)
     if start and seen:
         notes.append(f"The files end before the start date, {start}, so that date is not used.")
     elapsed = ratio(measured.elapsed_hours, HOURS_PER_DAY)
-    if subject.account or not (ahead and measured.step_time_s):
+    if run.account or not (ahead and measured.step_time_s):
         return elapsed
     unseen_steps = (log.began_at_step if elapsed else log.last_step) or 0
     if unseen_steps:

@@ -14,13 +14,12 @@ from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress
 from sixnd.measurements.text import moment_of
 from sixnd.records import NOT_IN_JSON, Record
-from sixnd.tracking import yardstick
+from sixnd.tracking.expected_speed import NEEDS, ExpectedSpeed, expected_speed
 from sixnd.tracking.gaps import doubts, missing
-from sixnd.tracking.intent import File, Intent, PlanSource, intent_of, plan_among
 from sixnd.tracking.measured import Measured, measure
+from sixnd.tracking.options import File, PlanSource, TrackOptions, plan_among, track_options
 from sixnd.tracking.outlook import Forecast, Standing, forecast, standing
-from sixnd.tracking.subject import subject_of
-from sixnd.tracking.yardstick import Predicted
+from sixnd.tracking.tracked_run import tracked_run
 
 _OF_EACH_RUN = (
     *("step_time_s", "wall_step_time_s", "tokens_per_s", "tokens_per_s_per_gpu", "mfu"),
@@ -53,7 +52,7 @@ class TrackReport(Record):
     endings: tuple[Ending, ...] = ()
     forecast: Forecast | None = None
     against_plan: Standing | None = None
-    predicted: Predicted | None = None
+    predicted: ExpectedSpeed | None = None
     notes: tuple[str, ...] = ()
     by_run: Mapping[str, Measured] = field(default_factory=dict, metadata=NOT_IN_JSON)
 
@@ -94,7 +93,7 @@ def track_files(
     paths, plan = plan_among(files, plan)
     if not paths:
         raise InputError("name a log to read, or - for standard input.")
-    intent = intent_of(plan, phase, inputs)
+    options = track_options(plan, phase, inputs)
     found = read_measurements(*paths, progress=progress)
     logs = [each for each in found if isinstance(each, RunLog)]
     account = next((each for each in found if isinstance(each, Accounting)), None)
@@ -105,8 +104,8 @@ def track_files(
     if run is not None:
         logs = [_named(logs, run)]
     if len(logs) > 1:
-        return _side_by_side(logs, intent, notes)
-    return _report(logs[0] if logs else None, account, intent, notes)
+        return _side_by_side(logs, options, notes)
+    return _report(logs[0] if logs else None, account, options, notes)
 
 
 def _named(logs: Sequence[RunLog], run: str) -> RunLog:
@@ -118,38 +117,38 @@ def _named(logs: Sequence[RunLog], run: str) -> RunLog:
     return by_name[run]
 
 
-def _side_by_side(logs: Sequence[RunLog], intent: Intent, notes: list[str]) -> TrackReport:
+def _side_by_side(logs: Sequence[RunLog], options: TrackOptions, notes: list[str]) -> TrackReport:
     return TrackReport(
         files=logs[0].files,
         measured=Measured(program=logs[0].program, runs=len(logs)),
-        by_run={log.label or "": measure(subject_of(log, None, intent)) for log in logs},
+        by_run={log.label or "": measure(tracked_run(log, None, options)) for log in logs},
         notes=(*logs[0].notes, *notes, "Choose one run with --run, to track it."),
     )
 
 
 def _report(
-    log: RunLog | None, account: Accounting | None, intent: Intent, notes: list[str]
+    log: RunLog | None, account: Accounting | None, options: TrackOptions, notes: list[str]
 ) -> TrackReport:
-    subject = subject_of(log, account, intent)
-    measured, log = measure(subject), subject.log
+    run = tracked_run(log, account, options)
+    measured, log = measure(run), run.log
     notes = [
-        *doubts(measured, subject),
-        *subject.notes,
+        *doubts(measured, run),
+        *run.notes,
         *log.notes,
         *(account.notes if account else ()),
-        *intent.notes,
+        *options.notes,
         *notes,
     ]
-    ahead = forecast(measured, subject, notes)
-    against_plan = standing(measured, ahead, subject, notes)
-    predicted = yardstick.predicted(measured, subject, notes)
-    lacking = missing(measured, subject)
+    ahead = forecast(measured, run, notes)
+    against_plan = standing(measured, ahead, run, notes)
+    predicted = expected_speed(measured, run, notes)
+    lacking = missing(measured, run)
     if measured.step_time_s or measured.tokens_per_s_per_gpu:
-        if flags := subject.lacks(*yardstick.NEEDS):
+        if flags := run.lacks(*NEEDS):
             lacking["predicted"] = flags
         if not ahead and measured.last_step:
             sizes = lacking.get("tokens_seen", ()) + lacking.get("tokens_per_s", ())
-            target = () if intent.scenario.tokens or measured.total_steps else ("--tokens",)
+            target = () if options.scenario.tokens or measured.total_steps else ("--tokens",)
             lacking["forecast"] = (*target, *dict.fromkeys(sizes))
     strays = (End(None, None, None, fault) for fault in log.other_faults)
     return TrackReport(

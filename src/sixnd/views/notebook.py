@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from sixnd.records import Record
-from sixnd.views import html, terminal
-from sixnd.views.document import Code, Document, Section
+from sixnd.views.render import html, terminal
+from sixnd.views.render.document import Code, Document, Section
 
-# A result's class: the module under `views` and the function that describe it.
+# A result's class: the module under `views.results` and the function that describe it.
 _VIEWS = {
     "Plan": ("plan", "describe"),
     "PhasedPlan": ("plan", "describe"),
@@ -19,7 +19,6 @@ _VIEWS = {
     "RankedLayouts": ("layouts", "describe"),
     "TrackReport": ("track", "describe"),
     "AuditReport": ("audit", "describe"),
-    "Export": ("notebook", "_as_code"),
     "Validation": ("validate", "describe"),
 }
 
@@ -32,11 +31,9 @@ def as_html(result: Record) -> str:
     return html.as_html(_document_of(result))
 
 
-def _as_code(result: Record) -> Document:
-    return [Section("", [Code(str(result))])]
-
-
 def _document_of(result: Record) -> Document:
+    if type(result).__name__ == "Export":
+        return [Section("", [Code(str(result))])]
     module, function = _VIEWS[type(result).__name__]
-    document: Document = getattr(import_module(f"sixnd.views.{module}"), function)(result)
+    document: Document = getattr(import_module(f"sixnd.views.results.{module}"), function)(result)
     return document

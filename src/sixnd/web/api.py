@@ -10,14 +10,17 @@ from sixnd.architecture.summary import ModelSummary, PresetList
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.summary import Gpus, gpus
 from sixnd.launchers.exporting import Export, export
-from sixnd.planner.layouts import DEFAULT_TOP, RankedLayouts, layouts
-from sixnd.planner.model import MODEL_INPUTS, model
-from sixnd.planner.phases import PhasedPlan
-from sixnd.planner.planning import SUBJECTS, plan_of, run_of, subjects_in
-from sixnd.planner.result import Plan
-from sixnd.planner.scale import Sizing, scale
-from sixnd.planner.sweeps import Sweep, combinations, sweep_of
-from sixnd.views.outputs import FORMS
+from sixnd.planner.commands.layouts import DEFAULT_TOP, layouts
+from sixnd.planner.commands.model import MODEL_INPUTS, model
+from sixnd.planner.commands.plan import SUBJECTS, plan_of, run_of, subjects_in
+from sixnd.planner.commands.scale import scale
+from sixnd.planner.commands.sweep import combinations, sweep_of
+from sixnd.planner.results.layouts import RankedLayouts
+from sixnd.planner.results.phases import PhasedPlan
+from sixnd.planner.results.plan import Plan
+from sixnd.planner.results.sizing import Sizing
+from sixnd.planner.results.sweep import Sweep
+from sixnd.saving import FORMS
 from sixnd.web.guard import MAX_LAYOUTS, MAX_SWEEP_POINTS, check_references, checked_plan_file
 from sixnd.web.openapi import replies, taking
 from sixnd.web.protocol import Body, Options, as_file, as_json, read

@@ -5,12 +5,12 @@ from typing import Any
 from sixnd.architecture.summary import ModelSummary, PresetList
 from sixnd.hardware.summary import Gpus
 from sixnd.launchers.exporting import Export
-from sixnd.planner.layouts import RankedLayouts
-from sixnd.planner.model import MODEL_INPUTS
-from sixnd.planner.phases import PhasedPlan
-from sixnd.planner.result import Plan
-from sixnd.planner.scale import Sizing
-from sixnd.planner.sweeps import Sweep
+from sixnd.planner.commands.model import MODEL_INPUTS
+from sixnd.planner.results.layouts import RankedLayouts
+from sixnd.planner.results.phases import PhasedPlan
+from sixnd.planner.results.plan import Plan
+from sixnd.planner.results.sizing import Sizing
+from sixnd.planner.results.sweep import Sweep
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.web.guard import BY_NAME, MAX_PHASES

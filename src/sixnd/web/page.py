@@ -14,15 +14,16 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 from sixnd.architecture.load import architecture_from_config
 from sixnd.errors import InputError, NoPlanError, flag
 from sixnd.files import mapping_of
-from sixnd.planner.result import Plan
-from sixnd.planner.solver import solve
+from sixnd.planner.commands.single_run import plan_run
+from sixnd.planner.results.plan import Plan
+from sixnd.reporting import studied
 from sixnd.scenario.inputs import Scenario
-from sixnd.views.briefing import briefing
-from sixnd.views.chapters import CHAPTERS, overview
-from sixnd.views.comparison import side_by_side
-from sixnd.views.highlights import highlights
-from sixnd.views.plan import headline
-from sixnd.views.templating import STATIC, plotly_script, templates
+from sixnd.views.render.templating import STATIC, plotly_script, templates
+from sixnd.views.reports.briefing import briefing
+from sixnd.views.reports.chapters import CHAPTERS, overview
+from sixnd.views.reports.comparison import side_by_side
+from sixnd.views.reports.highlights import highlights
+from sixnd.views.results.plan import headline
 from sixnd.web import form
 from sixnd.web.guard import MAX_BODY_BYTES, checked_plan_file
 from sixnd.web.protocol import Body, Options, as_json, read
@@ -95,7 +96,8 @@ def post_chapter(key: str, body: Body) -> Response:
     if key not in CHAPTERS:
         raise HTTPException(404)
     plan, _ = _plan(read(body, Options).inputs)
-    return as_json({"html": _render("chapter.html", written=CHAPTERS[key].write(plan))})
+    written = CHAPTERS[key].write(*studied(plan, CHAPTERS[key].needs))
+    return as_json({"html": _render("chapter.html", written=written)})
 
 
 @router.post("/page/comparison")
@@ -138,7 +140,7 @@ def _plan(inputs: Mapping[str, Any]) -> tuple[Plan, str | None]:
 def _solved(inputs_json: str) -> tuple[Plan, str | None]:
     """The plan; or the nearest, and why it falls short. Kept, as each chapter asks for it again."""
     try:
-        return solve(Scenario.of(json.loads(inputs_json))), None
+        return plan_run(Scenario.of(json.loads(inputs_json))), None
     except NoPlanError as error:
         if not isinstance(error.nearest, Plan):
             raise

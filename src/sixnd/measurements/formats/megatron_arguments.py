@@ -45,7 +45,7 @@ class Arguments:
 
 
 @dataclass(frozen=True)
-class Shape:
+class LoggedShape:
     """A model whose vocabulary the dump may have left to the tokenizer."""
 
     model: Architecture
@@ -58,10 +58,10 @@ class Shape:
     def outline(self) -> tuple[int, int]:
         return self.model.hidden, len(self.model.blocks)
 
-    def with_vocab(self, vocab: int) -> "Shape":
-        return self if self.model.vocab else Shape(replace(self.model, vocab=vocab))
+    def with_vocab(self, vocab: int) -> "LoggedShape":
+        return self if self.model.vocab else LoggedShape(replace(self.model, vocab=vocab))
 
-    def with_params(self, params: int) -> "Shape":
+    def with_params(self, params: int) -> "LoggedShape":
         """With the vocabulary that gives exactly this count, if there is one."""
         per_token = self.model.hidden * (1 if self.model.tied_embeddings else 2)
         vocab, left_over = divmod(params - self.model.params, per_token)
@@ -149,7 +149,7 @@ def _expert_settings(args: Arguments) -> dict[str, Any]:
     }
 
 
-def _shape(args: Arguments) -> Shape | None:
+def _shape(args: Arguments) -> LoggedShape | None:
     depth, hidden = args.size("num_layers"), args.size("hidden_size")
     heads = args.size("num_attention_heads")
     is_hybrid = args.text("hybrid_override_pattern") or args.text("linear_attention_type")
@@ -184,7 +184,7 @@ def _shape(args: Arguments) -> Shape | None:
         routed = Block(mixer, experts, 2 * norm)
         blocks = tuple(routed if has_experts else dense for has_experts in is_routed)
     context = args.size("max_position_embeddings") or args.size("seq_length") or 0
-    return Shape(
+    return LoggedShape(
         Architecture(
             name="the logged model",
             family="megatron",

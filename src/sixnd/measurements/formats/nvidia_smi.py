@@ -25,7 +25,7 @@ _MEMORY = ("memory.total", "memory.free", "memory.used")
 
 
 @dataclass(frozen=True)
-class Device:
+class ListedGpu:
     index: int
     name: str | None
     total_mib: int | None
@@ -43,7 +43,7 @@ class Device:
 @dataclass(frozen=True)
 class Inventory:
     files: tuple[str, ...]
-    devices: tuple[Device, ...]
+    devices: tuple[ListedGpu, ...]
     notes: tuple[str, ...] = ()
 
 
@@ -59,7 +59,7 @@ def nvidia_smi(source: Source) -> list[Inventory] | None:
     whole_tail = source.tail.endswith(("MiB", "]", '"'))
     lines.append(source.tail if whole_tail else source.tail.rpartition(separator)[0] + separator)
     names = [_column(cell) for cell in _cells(header, separator)] if header else None
-    readings: defaultdict[int, list[Device]] = defaultdict(list)
+    readings: defaultdict[int, list[ListedGpu]] = defaultdict(list)
     for line in lines[lines.index(header) + 1 if header in lines else 0 :]:
         cells = _cells(line, separator)
         row = dict(zip(names, cells, strict=False)) if names else _by_content(cells, source)
@@ -76,7 +76,7 @@ def nvidia_smi(source: Source) -> list[Inventory] | None:
     return [Inventory((source.name,), tuple(fullest))]
 
 
-def _fullness(device: Device) -> tuple[int, int]:
+def _fullness(device: ListedGpu) -> tuple[int, int]:
     return device.used_mib or 0, -(device.free_mib or 0)
 
 
@@ -116,7 +116,7 @@ def _mebibytes(cell: str) -> int | None:
     return int(re.sub(r"\D", "", match[1])) if match else None
 
 
-def _device(row: dict[str, str], position: int) -> Device | None:
+def _device(row: dict[str, str], position: int) -> ListedGpu | None:
     index, name = row.get("index", "").removesuffix(".0"), row.get("name")
     total, free, used = (_mebibytes(row.get(column, "")) for column in _MEMORY)
     is_numbered = bool(re.fullmatch(r"[0-9]{1,4}", index))
@@ -124,4 +124,6 @@ def _device(row: dict[str, str], position: int) -> Device | None:
         return None
     if total and (free or 0) + (used or 0) > total + 1:  # a damaged row
         total = free = used = None
-    return Device(int(index) if is_numbered else position, name or None, total or None, free, used)
+    return ListedGpu(
+        int(index) if is_numbered else position, name or None, total or None, free, used
+    )

@@ -1,0 +1,67 @@
+"""What the step model is asked about: a job, the software that runs it, and its layout."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from sixnd.architecture.blocks import Architecture
+from sixnd.hardware.machine import Machine
+from sixnd.scenario.layout import Recompute, SoftwareInputs
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the layouts of one search share."""
+
+    architecture: Architecture
+    machine: Machine
+    seq_len: int
+    recipe: SoftwareInputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """One way to spread a job over a cluster."""
+
+    gpus: int
+    global_batch: int
+    micro_batch: int = 1
+    tp: int = 1
+    pp: int = 1
+    vp: int = 1
+    cp: int = 1
+    ep: int = 1
+    etp: int = 1
+    zero: int = 0
+    shard_size: int  # ranks that share one copy of what `zero` shards; at most dp x cp
+    recompute: str = "none"
+    sequence_parallel: bool = False
+
+    @property
+    def dp(self) -> int:
+        return self.gpus // (self.tp * self.pp * self.cp)
+
+    @property
+    def micro_batches(self) -> int:
+        return self.global_batch // (self.dp * self.micro_batch)
+
+
+RECOMPUTE: tuple[str, ...] = get_args(Recompute)
+
+
+def name_layout(layout: Layout) -> str:
+    """A layout in a line, without what it does not use."""
+    degrees = [
+        f"{name.upper()} {getattr(layout, name)}" for name in DEGREES if getattr(layout, name) > 1
+    ]
+    words = [*degrees, f"DP {layout.dp:,}"]
+    replicas = layout.dp * layout.cp
+    if layout.zero and replicas > 1:
+        groups = f" in groups of {layout.shard_size:,}" if layout.shard_size < replicas else ""
+        words.append(f"ZeRO-{layout.zero}{groups}")
+    words.append(f"micro-batch {layout.micro_batch}")
+    if layout.recompute != "none":
+        words.append(f"{layout.recompute} recomputation")
+    return ", ".join(words)
+
+
+DEGREES = ("tp", "pp", "vp", "cp", "ep", "etp")

@@ -1,0 +1,60 @@
+"""What a plan rests on, and how each of its figures follows from that."""
+
+from sixnd.formula import Worksheet
+from sixnd.planner.results.plan import Assumption, Equation
+from sixnd.planner.solve.candidate import Candidate
+from sixnd.scenario.inputs import INPUTS
+from sixnd.units import spelt
+
+# Choices that move the answer and are no number on the sheet.
+_CHOICES = ("gpu", "precision", "method", "network", "topology", "checkpoint_mode", "law")
+_SOFTWARE = (
+    "framework",
+    "year",
+    "attention",
+    "compile",
+    "tp_overlap",
+    "cuda_graphs",
+    "loss_kernel",
+    "pipeline_schedule",
+)
+_EXPERT_SOFTWARE = ("routing", "dispatcher", "ep_overlap")
+
+
+def assumptions_of(sheet: Worksheet, candidate: Candidate) -> tuple[Assumption, ...]:
+    scenario, job = candidate.problem.scenario, candidate.workload.job
+    chosen = {name: (getattr(scenario, name), INPUTS[name].source) for name in _CHOICES}
+    if candidate.fastest:
+        names = _SOFTWARE + _EXPERT_SOFTWARE * job.architecture.is_moe
+        chosen |= {
+            name: (getattr(job.recipe, name), "a real run on current software") for name in names
+        }
+    choices = (
+        Assumption(name, INPUTS[name].label, value, spelt(value), "given", "")
+        if name in scenario.model_fields_set
+        else Assumption(name, INPUTS[name].label, value, spelt(value), "default", source)
+        for name, (value, source) in chosen.items()
+    )
+    numbers = (
+        Assumption(each.name, each.label, each.value, str(each), each.origin, each.source)
+        for each in sheet
+        if not each.definition
+    )
+    return (*numbers, *choices)
+
+
+def equations_of(sheet: Worksheet) -> tuple[Equation, ...]:
+    return tuple(
+        Equation(
+            name=figure.name,
+            label=figure.label,
+            topic=figure.topic,
+            formula=figure.definition.in_names(),
+            values=figure.definition.in_values(),
+            value=figure.value,
+            shown=str(figure),
+            source=figure.source,
+        )
+        for figure in sheet
+        if figure.definition
+    )

@@ -1,0 +1,196 @@
+"""What a reader of a plan should watch, the gravest first."""
+
+from collections.abc import Iterator
+
+from sixnd.errors import flag
+from sixnd.evidence.neighbours import doubt_about_mfu
+from sixnd.hardware.machine import hardware_notes
+from sixnd.planner.results.plan import Plan
+from sixnd.planner.solve.candidate import Candidate, Solution
+from sixnd.scenario.layout import LayoutConstraints
+from sixnd.search.search import HEADROOM
+from sixnd.step.predict import TIME_PARTS
+from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD, lower_first
+
+_MUCH_ATTENTION = 0.25  # of 6ND
+_MUCH_EXPERT_TRAFFIC = 0.15  # of a step
+_SAFE_CHANCE = 0.8
+_MOSTLY_IDLE_MFU = 0.1  # with causal attention
+_COMPUTE_PARTS = ("matmuls", "attention", "memory_bound", "recompute")
+
+
+def notes_on(plan: Plan, solution: Solution) -> tuple[str, ...]:
+    candidate = solution.candidate
+    notes = (
+        *solution.notes,
+        *_broken_limits(plan, solution.enough),
+        *_memory(plan),
+        *_idling(plan),
+        *_unused(plan),
+        *_chance(plan),
+        *_speed(plan),
+        *candidate.problem.calibration.notes,
+        *(candidate.forecast.notes if candidate.forecast else ()),
+        *plan.reliability.notes,
+        *_expert_traffic(plan),
+        *_defaults(plan),
+        *hardware_notes(plan.job.machine, plan.cluster.gpus),
+        *plan.cost.notes,
+        *plan.job.architecture.notes,
+        *(plan.scaling.notes if plan.scaling else ()),
+        *plan.power.notes,
+        *_part_racks(plan),
+        *plan.fabric.notes,
+    )
+    return tuple(dict.fromkeys(notes))
+
+
+def _broken_limits(plan: Plan, enough: Candidate | None) -> Iterator[str]:
+    verdict, job = plan.verdict, plan.job
+    if verdict is None:
+        return
+    if verdict.deadline_days and not verdict.meets_deadline and plan.solved_for == "verdict":
+        ways = [f"{enough.gpus:,} GPUs"] if enough and enough.meets(verdict.deadline_days) else []
+        peak = job.machine.gpu.peak_tflops(job.recipe.precision)
+        mfu, tflops = verdict.mfu_needed, verdict.effective_tflops_needed
+        if mfu and tflops and tflops <= peak:
+            ways.append(f"{SHARE.show(mfu)} MFU on this cluster")
+        deadline = DAYS.show(verdict.deadline_days)
+        yield (
+            f"To finish in {deadline} takes {', or '.join(ways)}."
+            if ways
+            else f"No cluster finishes in {deadline}."
+        )
+    if verdict.budget_usd and verdict.margin_usd is None:
+        yield "The budget is not checked, since there is no price: give --price-per-gpu-hour."
+    elif verdict.budget_usd and verdict.margin_usd and verdict.margin_usd < 0:
+        yield (
+            f"The rent is {USD.show(-verdict.margin_usd)} over the budget of "
+            f"{USD.show(verdict.budget_usd)}."
+        )
+    if verdict.power_cap_kw and verdict.margin_kw and verdict.margin_kw < 0:
+        yield (
+            f"The cluster draws {KW.show(-verdict.margin_kw)} more than the cap of "
+            f"{KW.show(verdict.power_cap_kw)}."
+        )
+
+
+def _chance(plan: Plan) -> Iterator[str]:
+    finish = plan.finish
+    is_on_time = plan.verdict and plan.verdict.meets_deadline and not finish.confidence
+    deadline, chance = finish.deadline_days, finish.chance_of_deadline
+    if is_on_time and deadline and chance is not None and chance < _SAFE_CHANCE:
+        yield (
+            f"The chance of finishing within {DAYS.show(deadline)} is "
+            f"{chance:.0%}. --confidence 90% plans for a safer one."
+        )
+
+
+def _unused(plan: Plan) -> Iterator[str]:
+    scenario = plan.scenario
+    reasons = {
+        "a given speed is taken at its word": (
+            scenario.given_speed,
+            LayoutConstraints.model_fields,
+        ),
+        "a given goodput covers it": (scenario.goodput, ("planned_pauses", "campaign_factor")),
+        "--method is full": (scenario.method == "full", ("lora_rank", "lora_targets")),
+    }
+    for reason, (applies, names) in reasons.items():
+        given = [flag(name) for name in names if name in scenario.model_fields_set]
+        if applies and given:
+            yield f"Not used, since {reason}: {', '.join(given)}."
+
+
+def _memory(plan: Plan) -> Iterator[str]:
+    memory = plan.memory
+    if not memory.fits:
+        yield (
+            f"The model's state, {BYTES.show(memory.state_bytes)}, does not fit this cluster: it "
+            f"needs {memory.min_gpus_for_state:,} GPUs before any activations."
+        )
+    elif memory.peak_bytes and memory.peak_bytes > (1 - HEADROOM) * memory.usable_bytes:
+        yield (
+            f"Memory is within {HEADROOM:.0%} of full, which is inside the prediction's error. "
+            "Try a step first."
+        )
+    if memory.host_bytes_per_node:
+        yield (
+            f"Offloading needs {BYTES.show(memory.host_bytes_per_node)} of host memory in each "
+            "node."
+        )
+
+
+def _idling(plan: Plan) -> Iterator[str]:
+    step, cluster = plan.step, plan.cluster
+    if step is None or cluster.nodes == 1 or plan.speed.mfu_causal_attention >= _MOSTLY_IDLE_MFU:
+        return
+    waits = {part: seconds for part, seconds in step.parts_s.items() if part not in _COMPUTE_PARTS}
+    longest = max(waits, key=lambda part: waits[part])
+    yield (
+        f"This cluster is mostly idle; the largest loss, {waits[longest] / step.step_s:.0%} of a "
+        f"step, is {lower_first(TIME_PARTS[longest])}. Try fewer GPUs (--show sizes) or a larger "
+        "--global-batch."
+    )
+
+
+def _speed(plan: Plan) -> Iterator[str]:
+    scenario, work = plan.scenario, plan.work
+    is_open = plan.layout and not scenario.calibration and work.method == "full"
+    if (scenario.given_speed or is_open) and (
+        doubt := doubt_about_mfu(plan.job, plan.cluster.gpus, plan.speed.mfu, bool(plan.layout))
+    ):
+        yield doubt
+    if scenario.given_speed and work.attention_flops > _MUCH_ATTENTION * work.flops:
+        yield (
+            f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. "
+            f"With it, your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
+        )
+
+
+def _expert_traffic(plan: Plan) -> Iterator[str]:
+    step, recipe = plan.step, plan.job.recipe
+    can_overlap = recipe.framework == "megatron" and plan.scenario.ep_overlap is None
+    if step and can_overlap and not recipe.ep_overlap:
+        share = step.parts_s["ep"] / step.step_s
+        if plan.job.architecture.is_moe and plan.layout and plan.layout.zero == 3:
+            yield (
+                "Few published runs shard a mixture of experts with ZeRO-3, as this layout does. "
+                "With --ep-overlap a more usual one may be faster."
+            )
+        elif share > _MUCH_EXPERT_TRAFFIC:
+            yield (
+                f"Sending tokens to experts takes {share:.0%} of a step. --ep-overlap may hide "
+                "most of it."
+            )
+
+
+def _part_racks(plan: Plan) -> Iterator[str]:
+    gpu, billed = plan.job.machine.gpu, plan.cost.billed_gpus
+    is_rack_scale = gpu.topology == "switch" and gpu.domain_size > gpu.server.gpus
+    if is_rack_scale and billed > gpu.domain_size and billed % gpu.domain_size:
+        yield (
+            f"With spares these are {billed / gpu.domain_size:,.1f} racks of {gpu.domain_size}. "
+            "Costs are by the GPU, and a supplier may sell only whole racks."
+        )
+
+
+def _defaults(plan: Plan) -> Iterator[str]:
+    scenario, workload = plan.scenario, plan.workload
+    if workload.tokens_origin == "derived" and not scenario.tokens_per_param:
+        yield f"No --tokens given: {COUNT.show(plan.work.tokens)} is 20 for each active parameter."
+    if "gpu" not in scenario.model_fields_set:
+        yield f"No --gpu given: this is for the {plan.cluster.gpu_name}."
+    if scenario.budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
+        yield "No --days or --gpus given: the cluster is one that spends the budget in a season."
+    if plan.layout and workload.size.origin != "counted":
+        shape = plan.job.architecture
+        yield (
+            f"The speed is that of a conventional shape: {len(shape.blocks)} layers of width "
+            f"{shape.hidden:,}. Give --model for yours."
+        )
+    if plan.work.global_batch < workload.batch.sequences:
+        yield (
+            f"The default batch of {workload.batch.sequences:,} sequences is trimmed to "
+            f"{plan.work.global_batch:,} to divide among these GPUs."
+        )

@@ -1,0 +1,156 @@
+"""One workload on one cluster, worked out as far as its days."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from sixnd.calibration.ranges import SpeedRange, speed_range
+from sixnd.formula import Figure, Worksheet, ceil
+from sixnd.planner.problem import Problem
+from sixnd.planner.results.plan import Question
+from sixnd.planner.solve.speed import enter_speed
+from sixnd.planner.workload import Workload, enter_work
+from sixnd.reliability.finish import Finish, finish
+from sixnd.reliability.goodput import Reliability, reliability
+from sixnd.reliability.spares import spares
+from sixnd.scenario.fields import UNSOURCED
+from sixnd.search.search import BestLayout, best_layout
+from sixnd.site.cost import hourly_rent
+from sixnd.site.power import peak_power
+from sixnd.units import (
+    COUNT,
+    DAYS,
+    HOURS_PER_DAY,
+    SECONDS,
+    SECONDS_PER_DAY,
+    SHARE,
+    TERA,
+    WHOLE,
+    unit_of,
+)
+
+FLOAT_NOISE = 1e-13  # relative; so that a result that is fed back still meets its limit
+
+
+@dataclass(frozen=True)
+class Candidate:
+    problem: Problem
+    workload: Workload
+    sheet: Worksheet
+    reliability: Reliability
+    fastest: BestLayout | None  # None, like the forecast, when the speed is given
+    forecast: SpeedRange | None
+
+    @property
+    def gpus(self) -> int:
+        return self.sheet["gpus"].whole
+
+    @property
+    def speed_range(self) -> tuple[float, float]:
+        """P10 and P90, as factors on the speed."""
+        return (self.forecast.p10, self.forecast.p90) if self.forecast else (1, 1)
+
+    @cached_property
+    def finish(self) -> Finish:
+        scenario, (slow, fast) = self.problem.scenario, self.speed_range
+        return finish(
+            self.sheet["days"].value,
+            self.reliability,
+            speed_p10=slow,
+            speed_p90=fast,
+            deadline_days=scenario.days,
+            confidence=scenario.confidence,
+            start=scenario.start,
+            seed=scenario.seed,
+        )
+
+    @property
+    def planned_days(self) -> float:
+        """What a limit is held against: the expected days, or those at the asked confidence."""
+        at_confidence = self.problem.scenario.confidence and self.finish.days_at_confidence
+        return at_confidence or self.sheet["days"].value
+
+    def meets(self, days: float) -> bool:
+        return self.planned_days <= days * (1 + FLOAT_NOISE)
+
+
+def cluster_sheet(problem: Problem, gpus: int) -> Worksheet:
+    """A sheet with all that follows from the cluster's size alone."""
+    scenario, machine = problem.scenario, problem.machine
+    sheet = Worksheet(scenario.figures()).on("Cluster")
+    count = sheet.settle("gpus", gpus, WHOLE, "GPUs")
+    per_node = sheet.assume(
+        "gpus_per_node",
+        machine.gpus_per_node,
+        WHOLE,
+        "GPUs per node",
+        f"the usual {machine.gpu.name} server",
+    )
+    sheet.derive("nodes", ceil(count / per_node), WHOLE, "Nodes")
+    spares(sheet, scenario)
+    hourly_rent(sheet.on("Cost"), scenario, machine)
+    peak_power(sheet.on("Site"), scenario, machine)
+    return sheet
+
+
+def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | None:
+    """None when the speed is to be predicted and no layout fits."""
+    scenario, job = problem.scenario, workload.job
+    fastest = expected = rate = None
+    if not scenario.given_speed:
+        if not (
+            fastest := best_layout(
+                job, gpus, workload.batch, problem.constraints, problem.constants
+            )
+        ):
+            return None
+        flops_per_s = fastest.tokens_per_s_per_gpu * workload.size.flops_per_token(job)
+        expected = speed_range(job, fastest.layout, problem.calibration).within_peak(
+            job, flops_per_s
+        )
+        rate = fastest.tokens_per_s_per_gpu * expected.factor
+
+    sheet = cluster_sheet(problem, gpus).on("Work")
+    enter_work(sheet, workload)
+    batch_tokens = _enter_batch(sheet, workload, fastest)
+    sheet = sheet.on("Speed")
+    tflops = enter_speed(sheet, scenario, job, rate)
+    sheet.derive("step_seconds", batch_tokens / sheet["tokens_per_s"], SECONDS, "Step time")
+    sheet = sheet.on("Failures")
+    if (measured := problem.calibration.goodput_on(gpus)) and scenario.goodput is None:
+        sheet.enter("goodput", measured, SHARE, "Goodput", "measured", "the calibration log")
+    failures = reliability(sheet, scenario)
+
+    sheet = sheet.on("Schedule")
+    flops_per_day = sheet["gpus"] * tflops * TERA * SECONDS_PER_DAY
+    training = sheet.derive(
+        "training_days", sheet["flops"] / flops_per_day, DAYS, "Time inside steps"
+    )
+    sheet.derive("ideal_days", training * sheet["mfu"], DAYS, "Time at the 16-bit peak")
+    days = sheet.derive("days", training / sheet["goodput"], DAYS, "Calendar time")
+    sheet.derive(
+        "gpu_hours", sheet["gpus"] * days * HOURS_PER_DAY, unit_of("GPU-hours"), "GPU-hours"
+    )
+    return Candidate(problem, workload, sheet, failures, fastest, expected)
+
+
+def _enter_batch(sheet: Worksheet, workload: Workload, fastest: BestLayout | None) -> Figure:
+    sequences = fastest.layout.global_batch if fastest else workload.batch.sequences
+    source = "the largest power of two of tokens below the critical batch of Zhang et al. 2024"
+    if sequences < workload.batch.sequences:
+        source = f"{workload.batch.sequences:,}, {source}, trimmed to divide among the GPUs"
+    batch = sheet.assume("global_batch", sequences, WHOLE, "Global batch", source)
+    length = sheet.assume("seq_len", workload.job.seq_len, WHOLE, "Sequence length", UNSOURCED)
+    batch_tokens = sheet.derive("batch_tokens", batch * length, COUNT, "Tokens in a step")
+    sheet.derive("steps", ceil(sheet["tokens"] / batch_tokens), WHOLE, "Steps")
+    return batch_tokens
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The candidate that answers a problem or, with a `shortfall`, the nearest to it."""
+
+    candidate: Candidate
+    solved_for: Question
+    enough: Candidate | None = None  # the smallest cluster that meets the deadline, if sought
+    shortfall: str | None = None
+    notes: tuple[str, ...] = ()

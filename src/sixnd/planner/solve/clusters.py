@@ -1,0 +1,174 @@
+"""The smallest cluster that meets a deadline, among the sizes that people order."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from sixnd.planner.problem import Problem
+from sixnd.planner.solve.candidate import Candidate, try_cluster
+from sixnd.planner.solve.state import min_gpus_for_state
+from sixnd.planner.workload import Workload
+from sixnd.scenario.layout import MAX_GPUS
+from sixnd.units import SECONDS_PER_DAY, TERA
+
+# Between two powers of two there are eight sizes; sixteen once a step is eight servers or more.
+_STEPS_PER_DOUBLING = 8
+_FINE_STEPS, _FINE_FROM_SHIFT = range(17, 32, 2), 3
+_HOPEFUL_MFU = 0.6  # only where the search starts
+_WORTH_DOUBLING = 0.97  # a cluster twice the size must need less than this share of the time
+_PATIENCE = 2  # doublings without a gain before giving up
+DOUBLINGS_TO_FIT = 8
+
+
+@dataclass(frozen=True)
+class ClusterSizes:
+    """The cluster sizes on offer. Any count of servers will do when no layout has to fit it."""
+
+    unit: int
+    any_multiple: bool
+    batch_factors: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, problem: Problem) -> "ClusterSizes":
+        node, scenario = problem.machine.gpus_per_node, problem.scenario
+        if scenario.given_speed:
+            return cls(node, any_multiple=True)
+        tp, pp, cp, ep, etp, shards = (
+            getattr(scenario, name) or 1 for name in ("tp", "pp", "cp", "ep", "etp", "shard_size")
+        )
+        batch = scenario.global_batch or 1
+        odd_part = batch // (batch & -batch)
+        factors = tuple(
+            factor for factor in range(17, min(odd_part, 999) + 1, 2) if odd_part % factor == 0
+        )
+        return cls(math.lcm(node, tp * pp * cp, etp * ep * pp, tp * pp * shards), False, factors)
+
+    def doublings(self, most: int) -> list[int]:
+        """The unit, doubled again and again, and last the largest size within `most`."""
+        doubled = [self.unit << shift for shift in range(most.bit_length())]
+        return sorted({size for size in doubled if size <= most} | {self.within(most)})
+
+    def between(self, low: float, high: int) -> Sequence[int]:
+        """The sizes above `low`, up to and with `high`."""
+        if self.any_multiple:
+            return range((int(low) // self.unit + 1) * self.unit, high + 1, self.unit)
+        counts = (*range(1, 2 * _STEPS_PER_DOUBLING), *self.batch_factors)
+        sizes = {
+            self.unit * count << shift for count in counts for shift in range(high.bit_length())
+        }
+        shifts = range(_FINE_FROM_SHIFT, high.bit_length())
+        sizes |= {self.unit * count << shift for count in _FINE_STEPS for shift in shifts}
+        return sorted(size for size in sizes if low < size <= high)
+
+    def within(self, most: int) -> int:
+        """The largest size up to `most`; `most` itself when that is less than the unit."""
+        sizes = self.between(0, most)
+        return sizes[-1] if sizes else most
+
+    def largest(self, allowed: Callable[[int], bool]) -> int:
+        """The largest size that is allowed, or 0. Smaller sizes must be allowed too."""
+        sizes = self.between(0, MAX_GPUS)
+        if not sizes or not allowed(sizes[0]):
+            sizes = range(1, self.unit)
+        count = bisect_left(sizes, True, key=lambda gpus: not allowed(gpus))
+        return sizes[count - 1] if count else 0
+
+
+def doubling_candidates(
+    problem: Problem, workload: Workload, days: float, most: int
+) -> Iterator[Candidate]:
+    """Ever larger clusters, from one too small for `days` until growing no longer helps."""
+    sizes = ClusterSizes.of(problem).doublings(most)
+    peak = problem.machine.gpu.peak_tflops(problem.scenario.precision) * TERA
+    hopeful = workload.flops / (_HOPEFUL_MFU * peak * days * SECONDS_PER_DAY)
+    if not problem.scenario.given_speed:
+        hopeful = max(hopeful, min_gpus_for_state(workload))
+    attempt = cache(lambda gpus: try_cluster(problem, workload, gpus))
+
+    first = max(bisect_left(sizes, hopeful) - 1, 0)
+    while first and _overshoots(attempt, sizes, first, days):
+        first -= 1
+    best_days, misses = math.inf, 0
+    for gpus in sizes[first:]:
+        candidate = attempt(gpus)
+        if candidate:
+            yield candidate
+        gained = candidate is not None and candidate.planned_days < best_days * _WORTH_DOUBLING
+        best_days, misses = (
+            (candidate.planned_days, 0) if candidate and gained else (best_days, misses + 1)
+        )
+        if misses >= (_PATIENCE if best_days < math.inf else DOUBLINGS_TO_FIT):
+            return
+
+
+def _overshoots(
+    attempt: Callable[[int], Candidate | None], sizes: Sequence[int], index: int, days: float
+) -> bool:
+    """Whether a smaller cluster is worth a look: this one is enough, or is past its best."""
+    candidate = attempt(sizes[index])
+    if candidate is None:
+        return False
+    if candidate.meets(days):
+        return True
+    # Only a cluster that loses most of its time or speed can be slower than half of itself.
+    if candidate.sheet["goodput"].value > 0.75 and candidate.sheet["mfu"].value > 0.15:
+        return False
+    smaller = attempt(sizes[index - 1])
+    return smaller is not None and smaller.planned_days * _WORTH_DOUBLING < candidate.planned_days
+
+
+def fewest_gpus(problem: Problem, workload: Workload, days: float, most: int) -> Candidate | None:
+    """The smallest cluster that meets `days`, else the fastest; None if nothing fits at all."""
+    sizes, tried = ClusterSizes.of(problem), []
+    for candidate in doubling_candidates(problem, workload, days, most):
+        tried.append(candidate)
+        if candidate.meets(days):
+            return _smallest_below(problem, workload, days, tried[-2:])
+    if not tried:
+        return None
+    fastest = _fastest(tried)
+    if fastest.planned_days < 1.2 * days:  # near enough for a size in between to make it
+        between = ClusterSizes(sizes.unit, any_multiple=False).between(
+            fastest.gpus / 2, min(2 * fastest.gpus, most)
+        )
+        for gpus in between:
+            if (closer := try_cluster(problem, workload, gpus)) and closer.meets(days):
+                return _smallest_below(problem, workload, days, [closer])
+    return fastest
+
+
+def _fastest(candidates: Sequence[Candidate]) -> Candidate:
+    least_days = min(candidate.planned_days for candidate in candidates)
+    return next(
+        candidate
+        for candidate in candidates
+        if candidate.planned_days * _WORTH_DOUBLING <= least_days
+    )
+
+
+def _smallest_below(
+    problem: Problem, workload: Workload, days: float, bracket: Sequence[Candidate]
+) -> Candidate:
+    """`bracket` ends with a cluster that meets `days`, after the last one that did not."""
+    sizes, enough = ClusterSizes.of(problem), bracket[-1]
+
+    def meeting(gpus: int) -> Candidate | None:
+        candidate = try_cluster(problem, workload, gpus)
+        return candidate if candidate and candidate.meets(days) else None
+
+    if sizes.any_multiple:
+        candidates = sizes.between(enough.gpus / 2, enough.gpus - 1)
+        first = bisect_left(candidates, True, key=lambda gpus: bool(meeting(gpus)))
+        candidates = candidates[first:]
+    else:
+        # Layouts make the speed uneven from size to size, so each is tried. No size in between
+        # is much more efficient than the powers of two around it.
+        fewest = (
+            min(candidate.gpus * candidate.planned_days for candidate in bracket)
+            / days
+            * _WORTH_DOUBLING
+        )
+        candidates = sizes.between(max(fewest, enough.gpus / 2), enough.gpus - 1)
+    return next(filter(None, map(meeting, candidates)), enough)

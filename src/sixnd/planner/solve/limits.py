@@ -1,0 +1,62 @@
+"""What a power cap, a budget and memory allow."""
+
+import math
+
+from sixnd.errors import InputError, NoPlanError
+from sixnd.planner.problem import Problem
+from sixnd.planner.solve.candidate import cluster_sheet
+from sixnd.planner.solve.clusters import ClusterSizes
+from sixnd.planner.workload import Workload
+from sixnd.scenario.layout import MAX_GPUS
+from sixnd.search.suggestions import shortfall
+from sixnd.units import HOURS_PER_DAY, KW, MW
+
+HORIZON_DAYS = 90  # stands in for a deadline where a cluster must be chosen without one
+
+
+def most_gpus_for_power(problem: Problem) -> int:
+    cap_mw = problem.scenario.power_mw
+    if not cap_mw:
+        return MAX_GPUS
+
+    def facility_kw(gpus: int) -> float:
+        missing = InputError("--power-mw needs the GPU's power: give --tdp-w.", "tdp_w")
+        return _needed(problem, gpus, "facility_kw", missing)
+
+    most = ClusterSizes.of(problem).largest(lambda gpus: facility_kw(gpus) <= cap_mw * 1000)
+    if not most:
+        raise NoPlanError(
+            f"{MW.show(cap_mw)} is less than the {KW.show(facility_kw(1))} of one GPU."
+        )
+    return most
+
+
+def most_gpus_for_budget(problem: Problem) -> int:
+    if not problem.scenario.budget:
+        return MAX_GPUS
+    days = problem.scenario.days or HORIZON_DAYS
+    return (
+        ClusterSizes.of(problem).largest(lambda gpus: days_that_budget_buys(problem, gpus) >= days)
+        or 1
+    )
+
+
+def days_that_budget_buys(problem: Problem, gpus: int) -> float:
+    budget = problem.scenario.budget
+    if not budget:
+        return math.inf
+    missing = InputError(
+        "--budget needs a price above zero: give --price-per-gpu-hour.", "price_per_gpu_hour"
+    )
+    return budget / _needed(problem, gpus, "rental_usd_per_hour", missing) / HOURS_PER_DAY
+
+
+def nothing_fits(problem: Problem, workload: Workload, gpus: int) -> NoPlanError:
+    question = (workload.job, gpus, workload.batch, problem.constraints, problem.constants)
+    return NoPlanError(str(shortfall(*question, asked=problem.scenario)))
+
+
+def _needed(problem: Problem, gpus: int, name: str, missing: InputError) -> float:
+    if value := cluster_sheet(problem, gpus).known(name):
+        return value
+    raise missing

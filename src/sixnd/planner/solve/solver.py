@@ -1,0 +1,113 @@
+"""From what is given to what is asked: each question of a Scenario, answered."""
+
+from sixnd.planner.problem import Problem
+from sixnd.planner.solve.candidate import Candidate, Solution, try_cluster
+from sixnd.planner.solve.clusters import ClusterSizes, doubling_candidates, fewest_gpus
+from sixnd.planner.solve.limits import (
+    HORIZON_DAYS,
+    days_that_budget_buys,
+    most_gpus_for_power,
+    nothing_fits,
+)
+from sixnd.planner.solve.max_work import max_work
+from sixnd.planner.solve.state import min_gpus_for_state
+from sixnd.planner.workload import Workload
+from sixnd.scenario.layout import MAX_GPUS
+from sixnd.units import DAYS, MW
+
+_HALVINGS_FOR_BUDGET = 3
+_AT_ONCE_DAYS = 1e-9  # a deadline that nothing meets, so the fastest cluster is chosen
+
+
+def solve(problem: Problem) -> Solution:
+    """Raises NoPlanError if no cluster can run the job at all."""
+    scenario = problem.scenario
+    if problem.solves_work:
+        return max_work(problem)
+    workload = problem.workload()
+    if scenario.gpus:
+        return _on_given_cluster(problem, workload, scenario.gpus)
+    if scenario.days:
+        return _for_deadline(problem, workload, scenario.days)
+    return _without_deadline(problem, workload)
+
+
+def _on_given_cluster(problem: Problem, workload: Workload, gpus: int) -> Solution:
+    candidate = try_cluster(problem, workload, gpus)
+    if candidate is None:
+        raise nothing_fits(problem, workload, gpus)
+    days = problem.scenario.days
+    if not days:
+        return Solution(candidate, "days")
+    enough = fewest_gpus(problem.overridden(gpus=None), workload, days, MAX_GPUS)
+    return Solution(candidate, "verdict", enough)
+
+
+def _for_deadline(problem: Problem, workload: Workload, days: float) -> Solution:
+    most = most_gpus_for_power(problem)
+    candidate = fewest_gpus(problem, workload, days, most)
+    if candidate is None:
+        raise nothing_fits(problem, workload, _roomy_cluster(problem, workload, most))
+    if candidate.meets(days):
+        return Solution(candidate, "gpus", candidate)
+    scenario = problem.scenario
+    if candidate.gpus > most / 2 and scenario.power_mw:
+        cause = f"{MW.show(scenario.power_mw)} powers no more. Raise --power-mw or --days."
+    elif candidate.gpus > most / 2:
+        cause = f"sixnd plans for up to {MAX_GPUS:,} GPUs. Allow more --days."
+    elif scenario.given_speed or candidate.reliability.goodput < 0.6:
+        cause = (
+            "More GPUs lose more to failures than they add. Allow more --days, or restart faster."
+        )
+    else:
+        cause = (
+            f"A batch of {workload.batch.sequences:,} sequences cannot keep more GPUs busy. "
+            "Allow more --days, or try a larger --global-batch or a lower --precision."
+        )
+    shortfall = (
+        f"no cluster finishes in {DAYS.show(days)}. The fastest plan takes "
+        f"{DAYS.show(candidate.planned_days)} on {candidate.gpus:,} GPUs.\n{cause}"
+    )
+    return Solution(candidate, "gpus", candidate, shortfall)
+
+
+def _without_deadline(problem: Problem, workload: Workload) -> Solution:
+    """All that a power cap allows; else a table of sizes, around one of about 90 days."""
+    most, is_capped = most_gpus_for_power(problem), bool(problem.scenario.power_mw)
+    if is_capped:
+        chosen = fewest_gpus(problem, workload, _AT_ONCE_DAYS, most)
+    else:
+        chosen = _default_cluster(problem, workload)
+    if chosen is None:
+        raise nothing_fits(problem, workload, _roomy_cluster(problem, workload, most))
+    chosen = _within_budget(chosen)
+    return Solution(chosen, "days" if is_capped else "sizes")
+
+
+def _default_cluster(problem: Problem, workload: Workload) -> Candidate | None:
+    tried = []
+    for candidate in doubling_candidates(problem, workload, HORIZON_DAYS, MAX_GPUS):
+        tried.append(candidate)
+        if candidate.meets(HORIZON_DAYS) and candidate.gpus >= min_gpus_for_state(workload):
+            return candidate
+    return min(tried, key=lambda candidate: candidate.planned_days, default=None)
+
+
+def _within_budget(candidate: Candidate) -> Candidate:
+    """Smaller clusters waste less. The largest that the budget pays for, else `candidate`."""
+    problem, workload = candidate.problem, candidate.workload
+    if candidate.meets(days_that_budget_buys(problem, candidate.gpus)):
+        return candidate
+    for gpus in ClusterSizes.of(problem).doublings(candidate.gpus)[-2::-1][:_HALVINGS_FOR_BUDGET]:
+        if gpus < min_gpus_for_state(workload):
+            break
+        smaller = try_cluster(problem, workload, gpus)
+        if smaller and smaller.meets(days_that_budget_buys(problem, gpus)):
+            return smaller
+    return candidate
+
+
+def _roomy_cluster(problem: Problem, workload: Workload, most: int) -> int:
+    """A size on which the model's state is not what stands in the way."""
+    sizes = ClusterSizes.of(problem).doublings(most)
+    return next((size for size in sizes if size >= 4 * min_gpus_for_state(workload)), sizes[-1])

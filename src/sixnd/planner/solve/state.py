@@ -1,0 +1,58 @@
+"""The model's state (weights, gradients, optimizer) against the memory of a GPU."""
+
+from sixnd.formula import Figure, Worksheet, ceil
+from sixnd.job.adapters import frozen_bytes_per_param
+from sixnd.job.job import Job
+from sixnd.job.software import bytes_per_param
+from sixnd.planner.workload import Workload, enter_work
+from sixnd.units import BYTES, GPU_BYTES, SHARE, WHOLE, unit_of
+
+_PER_PARAM = unit_of("bytes per parameter")
+
+
+def min_gpus_for_state(workload: Workload) -> int:
+    sheet = Worksheet({})
+    enter_work(sheet, workload)
+    enter_state(sheet, workload.job)
+    return sheet["min_gpus_for_state"].whole
+
+
+def enter_state(sheet: Worksheet, job: Job) -> None:
+    recipe, machine, trained = job.recipe, job.machine, sheet["trainable_params"]
+    each, adam = bytes_per_param(recipe), f"mixed-precision Adam in {recipe.framework}"
+
+    def bytes_per(name: str, size: float, label: str, source: str = adam) -> Figure:
+        return sheet.enter(f"bytes_per_{name}", size, _PER_PARAM, label, "default", source)
+
+    weight = bytes_per("weight", each.weights, "Weights")
+    gradient = bytes_per("gradient", each.gradients, "Gradients")
+    moments = bytes_per("optimizer", each.optimizer, "Optimizer")
+    all_weights = trained * weight
+    if recipe.method != "full":
+        size = frozen_bytes_per_param(recipe)
+        frozen = bytes_per("frozen_weight", size, "Frozen weights", recipe.method)
+        all_weights += sheet["params"] * frozen
+    weights = sheet.derive("weights_bytes", all_weights, BYTES, "Weights")
+    gradients = sheet.derive("gradients_bytes", trained * gradient, BYTES, "Gradients")
+    optimizer = sheet.derive("optimizer_bytes", trained * moments, BYTES, "Optimizer")
+    state = sheet.derive("state_bytes", weights + gradients + optimizer, BYTES, "Model state")
+
+    capacity = sheet.assume(
+        "gpu_memory",
+        machine.memory_bytes,
+        GPU_BYTES,
+        "GPU memory",
+        "what the driver reports, from the catalogue",
+    )
+    share = sheet.assume(
+        "usable_memory",
+        machine.usable_memory,
+        SHARE,
+        "Usable memory",
+        "all: context and slack count in the peak",
+    )
+    usable = sheet.derive("usable_bytes", capacity * share, GPU_BYTES, "Usable memory per GPU")
+    on_gpus = weights + gradients if recipe.optimizer_offload else state
+    sheet.derive(
+        "min_gpus_for_state", ceil(on_gpus / usable), WHOLE, "Fewest GPUs that hold the state"
+    )

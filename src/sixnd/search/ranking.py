@@ -1,0 +1,145 @@
+"""The result of a search: which layout to recommend, and why the others lost."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sixnd.frameworks.rules import abilities_of
+from sixnd.job.job import DEGREES, Job, Layout
+from sixnd.search.candidates import Batch, Violation
+from sixnd.step.inputs.layouts import Floats, Ints, Layouts
+from sixnd.step.predict import TIME_PARTS, Prediction, Predictions
+from sixnd.units import lower_first
+
+NEAR_TIE = 0.01  # a gain in predicted speed that is not worth a more intricate layout
+_WORTH_NAMING = 0.4  # of the largest loss
+_SHORT_NAMES = {
+    degree: f"{degree.upper()} traffic" for degree in ("tp", "cp", "ep", "pp", "dp")
+} | {
+    "matmuls": "matmuls",
+    "attention": "attention",
+    "memory_bound": "memory-bound",
+    "bubble": "bubble",
+    "routing": "routing",
+    "launch": "launches",
+}
+
+
+@dataclass(frozen=True)
+class Timed:
+    """Layouts that fit, and their predictions."""
+
+    layouts: Layouts
+    predictions: Predictions
+
+    @property
+    def speeds(self) -> Floats:
+        return self.predictions.tokens_per_s_per_gpu
+
+
+@dataclass(frozen=True)
+class Ranked:
+    layout: Layout
+    step_s: float
+    tokens_per_s_per_gpu: float
+    peak_bytes: float
+    headroom: float  # the share of usable memory that stays free
+    lost_because: str  # empty for the best
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`violation` is set when no layout is legal; else `leanest` needs the least memory."""
+
+    job: Job
+    batch: Batch
+    searched: int
+    seconds: float
+    timed: Timed | None = None
+    leanest: Layout | None = None
+    violation: Violation | None = None
+
+    @property
+    def best(self) -> Layout | None:
+        return self.timed.layouts[self._best_index] if self.timed else None
+
+    @property
+    def tokens_per_s_per_gpu(self) -> float:
+        """Of the best layout; 0 when there is none."""
+        return float(self.timed.speeds[self._best_index]) if self.timed else 0.0
+
+    def top(self, count: int) -> list[Ranked]:
+        """The best layout, then the runners-up by speed.
+
+        Layouts that share TP, PP, CP, EP and ZeRO stage are variants of one another, and only
+        the fastest is listed, unless there would be fewer than `count`.
+        """
+        if not self.timed:
+            return []
+        layouts, by_speed = self.timed.layouts, np.argsort(-self.timed.speeds, kind="stable")
+        order = np.concatenate([[self._best_index], by_speed[by_speed != self._best_index]])
+        kinds = np.stack([layouts.tp, layouts.pp, layouts.cp, layouts.ep, layouts.zero], axis=1)
+        is_variant = np.ones(len(order), bool)
+        is_variant[np.unique(kinds[order], axis=0, return_index=True)[1]] = False
+        places = np.sort(np.argsort(is_variant, kind="stable")[:count])
+        return [self._ranked(self.timed, int(index)) for index in order[places]]
+
+    @cached_property
+    def _best_index(self) -> int:
+        assert self.timed
+        speeds = self.timed.speeds
+        tied = np.flatnonzero(speeds >= (1 - NEAR_TIE) * speeds.max())
+        layouts = self.timed.layouts.take(tied)
+        is_trimmed = layouts.global_batch < self.batch.sequences
+        return int(tied[np.lexsort((-speeds[tied], self._intricacy(layouts), is_trimmed))[0]])
+
+    def _intricacy(self, layouts: Layouts) -> Ints:
+        """How many features a layout needs beyond the framework's plain data parallelism."""
+        features = [getattr(layouts, degree) > 1 for degree in DEGREES] + [
+            layouts.recompute > 0,
+            layouts.zero != abilities_of(self.job).zero_stages[0],
+            layouts.shard_size < layouts.dp * layouts.cp,
+        ]
+        return np.asarray(np.sum(features, axis=0))
+
+    def _ranked(self, timed: Timed, index: int) -> Ranked:
+        peak = float(timed.predictions.peak_bytes[index])
+        return Ranked(
+            layout=timed.layouts[index],
+            step_s=float(timed.predictions.step_s[index]),
+            tokens_per_s_per_gpu=float(timed.speeds[index]),
+            peak_bytes=peak,
+            headroom=1 - peak / self.job.machine.usable_bytes,
+            lost_because="" if index == self._best_index else self._why_lost(timed, index),
+        )
+
+    def _why_lost(self, timed: Timed, index: int) -> str:
+        best, batches = self._best_index, timed.layouts.global_batch
+        if timed.speeds[index] >= timed.speeds[best]:
+            if batches[index] < batches[best]:
+                return "as fast, but trims the batch"
+            intricacy = self._intricacy(timed.layouts.take(np.array([index, best])))
+            return "as fast, but less simple" if intricacy[0] > intricacy[1] else "as fast"
+        # Time per sequence, as the batches may differ, in shares of the best layout's.
+        best_s = timed.predictions.step_s[best] / batches[best]
+        losses = {
+            name: (seconds[index] / batches[index] - seconds[best] / batches[best]) / best_s
+            for name, seconds in timed.predictions.parts_s.items()
+        }
+        worst = sorted(losses, key=lambda name: -losses[name])[:2]
+        return ", ".join(
+            f"{_SHORT_NAMES.get(name, lower_first(TIME_PARTS[name]))} {losses[name]:+.1%}"
+            for name in worst
+            if losses[name] >= _WORTH_NAMING * losses[worst[0]]
+        )
+
+
+def sped_up(step: Prediction, factor: float) -> Prediction:
+    """The step under a calibration, which cannot tell its parts apart and scales them all."""
+    return replace(
+        step,
+        step_s=step.step_s / factor,
+        tokens_per_s_per_gpu=step.tokens_per_s_per_gpu * factor,
+        parts_s={name: seconds / factor for name, seconds in step.parts_s.items()},
+    )

@@ -1,0 +1,88 @@
+"""Data parallelism: the traffic that keeps replicas alike, and the optimizer's step."""
+
+import numpy as np
+
+from sixnd.job.software import HALF_BYTES
+from sixnd.step.inputs.arrays import MILLI, Values, blend, exposed
+from sixnd.step.inputs.constants import Constants
+from sixnd.step.inputs.device import GIGA
+from sixnd.step.inputs.stages import Stage
+from sixnd.step.inputs.step_inputs import StepInputs
+from sixnd.step.memory.states import updated_params
+from sixnd.step.time.kernel_launch import graph_share
+from sixnd.step.time.kernels import FORWARD_SHARE
+from sixnd.step.time.links import Links, Traffic
+from sixnd.step.time.rates import Rates
+
+
+def data_traffic(
+    inputs: StepInputs, stage: Stage, links: Links, micro_batch_s: Values, constants: Constants
+) -> Traffic:
+    """For one step (Rajbhandari et al. 2020, section 7).
+
+    Gradients are scattered once, or after each micro-batch if they are sharded. Weights are
+    gathered once, or for each pass if they are sharded. Replicas of a shard reduce it once.
+    """
+    software, micro_batches = inputs.software, inputs.micro_batches
+    scatters_each = np.maximum(
+        inputs.shards_weights, inputs.shards_gradients * (1 - inputs.pipelined)
+    )
+    scatters_once = (1 - scatters_each) * (1 + software.all_reduces)
+    gathers_each = 2 * inputs.shards_weights
+    # Sharded weights travel in the matmuls' format where one scale covers a tensor.
+    narrow = software.quantized * (1 - software.fine_scaled) * (1 - software.block_scaled)
+    weight_bytes = blend(narrow, software.operand_bytes, HALF_BYTES)
+    weight_bytes = blend(software.adapters, software.frozen_bytes, weight_bytes)
+    groups = [(stage.dense_params, stage.trained_dense, inputs.shards, inputs.replicas, inputs.tp)]
+    if inputs.has_experts:
+        routed = (stage.routed_params, stage.trained_routed)
+        groups.append(
+            (*routed, inputs.expert_shards, inputs.expert_replicas, inputs.ep * inputs.etp)
+        )
+
+    each_s = once_s = scale_out_bytes = 0.0
+    for params, trained, shards, replicas, stride in groups:
+        within, across = links.ring(shards, stride), links.ring(replicas / shards, stride * shards)
+        gradients = trained * software.reduced_bytes
+        each = gathers_each * params * weight_bytes + scatters_each * gradients
+        once = scatters_once * gradients + (1 - inputs.shards_weights) * trained * weight_bytes
+        reduced = 2 * gradients / shards
+        block_calls = (gathers_each + scatters_each) * stage.blocks * (params > 0)
+        step_calls = 2 * inputs.vp * (params > 0)
+        each_s = each_s + within.seconds(each, block_calls)
+        once_s = once_s + within.seconds(once, step_calls) + across.seconds(reduced, step_calls)
+        sent = (micro_batches * each + once) * within.scale_out_share
+        scale_out_bytes = scale_out_bytes + sent + reduced * across.scale_out_share
+
+    drag = constants.dp_overlap_drag
+    each_exposed_s = exposed(each_s, micro_batch_s, drag) + each_s / (stage.blocks + 1)
+    each_exposed_s = blend(software.deep_overlap, each_exposed_s, each_s)
+    # Only the last backward and the first forward pass of each chunk can hide the rest.
+    rounds = 1 + (np.minimum(inputs.pp, micro_batches) - 1) * (1 - 1 / inputs.vp)
+    overlaps = blend(inputs.pipelined, software.deep_overlap, software.dp_overlap)
+    cover_s = rounds * (micro_batch_s + each_exposed_s)
+    once_exposed_s = blend(overlaps, exposed(once_s, cover_s, drag), once_s)
+    return Traffic(micro_batches * each_exposed_s + once_exposed_s, scale_out_bytes)
+
+
+def optimizer_s(inputs: StepInputs, stage: Stage, rates: Rates, constants: Constants) -> Values:
+    """Clearing, clipping and applying the gradients: bound by memory, the GPU's or the host's."""
+    software, device = inputs.software, inputs.device
+    updated = updated_params(inputs, stage)
+    seconds = updated * (constants.optimizer_traffic / rates.memory_bytes_s)
+    if np.any(software.optimizer_offload):
+        sharing = np.minimum(inputs.gpus, device.gpus_per_node)
+        on_host = sharing / (GIGA * constants.host_adam_gparams_s)
+        moved = (software.reduced_bytes + HALF_BYTES) / device.host_link_bytes_s
+        seconds = blend(software.optimizer_offload, updated * (on_host + moved), seconds)
+    return seconds + MILLI * constants.step_overhead_ms * graph_share(inputs, constants)
+
+
+def offload_s(
+    inputs: StepInputs, offloaded_bytes: Values, stage_s: Values, constants: Constants
+) -> Values:
+    """For one micro-batch, whose activations must leave within its forward pass."""
+    if not np.any(inputs.software.activation_offload):
+        return 0.0
+    transfer_s = offloaded_bytes / inputs.device.host_link_bytes_s
+    return exposed(transfer_s, FORWARD_SHARE * stage_s, constants.dp_overlap_drag)

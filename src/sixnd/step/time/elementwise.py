@@ -1,0 +1,77 @@
+"""Memory-bound work: the bytes that kernels other than matmuls and attention read and write."""
+
+import numpy as np
+
+from sixnd.job.software import HALF_BYTES
+from sixnd.step.inputs.arrays import Values, blend
+from sixnd.step.inputs.constants import Constants
+from sixnd.step.inputs.step_inputs import StepInputs
+
+# Reads and writes of each element by one fused kernel for each operation: forward + backward.
+_NORM_TOUCHES = 2 + 3
+_RESIDUAL_TOUCHES = 3 + 3
+_ACTIVATION_TOUCHES = 2 + 3
+_GATE_TOUCHES = 1 + 2
+_ROTARY_TOUCHES = 2 + 2
+_DROPOUT_TOUCHES = 2 + 2
+_ADAPTER_TOUCHES = 2 + 3  # of the inputs and outputs of an adapted matrix
+
+
+def token_bytes(inputs: StepInputs, constants: Constants) -> Values:
+    """For one token in one block, on one GPU."""
+    shape, software = inputs.shape, inputs.software
+    # Unfused, an RMSNorm, a rotation or a gate is a chain of kernels, partly in FP32.
+    unfused = software.eager + constants.partly_fused_share * software.partly_fused
+    chain = 1 + constants.eager_traffic * unfused
+    stream = (_NORM_TOUCHES + _RESIDUAL_TOUCHES) * (shape.sublayers + (chain - 1) * shape.rms_norms)
+    stream = stream + _DROPOUT_TOUCHES * shape.dropout * shape.sublayers
+    inner = _ACTIVATION_TOUCHES * (shape.mlp_width + shape.expert_width) + chain * (
+        _GATE_TOUCHES * (shape.gate_width + shape.expert_gate_width)
+        + _ROTARY_TOUCHES * (shape.rotary_width + shape.latent_width)
+    )
+    vintage = np.exp(constants.fusion_gain_per_year * software.age_years)
+    element_bytes = HALF_BYTES * constants.fused_traffic * vintage
+
+    # Casts and adapters pass over the inputs and outputs of every matmul.
+    cast = _cast_bytes(inputs, chain, constants)
+    adapted = software.adapters * HALF_BYTES * _ADAPTER_TOUCHES
+    expert_cast = cast * blend(software.sync_free_experts, constants.fused_expert_cast_share, 1.0)
+    shuffle = blend(software.deepep, constants.deepep_shuffle_traffic, constants.shuffle_traffic)
+    in_experts = constants.expert_bias_traffic * shape.expert_bias_width + shape.active_experts * (
+        (expert_cast + adapted) * (shape.expert.split_width + shape.expert.whole_width)
+        + shuffle * chain * shape.moe * shape.dispatch_width
+    )
+    whole = element_bytes * stream * shape.hidden + (cast + adapted) * shape.dense.whole_width
+    split = element_bytes * inner + (cast + adapted) * shape.dense.split_width + in_experts
+    return whole * inputs.sequence_share + split * inputs.tp_share
+
+
+def weight_bytes(inputs: StepInputs, constants: Constants) -> Values:
+    """What one micro-batch does to a block's weights, however few its tokens.
+
+    It adds to their gradients, with a read and a write in place of one 16-bit write. If they are
+    frozen in 4 bits, it unpacks them for each of its two passes.
+    """
+    shape, software = inputs.shape, inputs.software
+    params = shape.dense.params * inputs.tp_share
+    if inputs.has_experts:
+        params = params + shape.expert.params * shape.experts * inputs.expert_share
+    accumulate = (2 * software.reduced_bytes - HALF_BYTES) * constants.accumulation_factor
+    unpack = (software.frozen_bytes < HALF_BYTES) * 2 * (software.frozen_bytes + HALF_BYTES)
+    return params * blend(software.adapters, unpack, accumulate)
+
+
+def loss_bytes(inputs: StepInputs, constants: Constants) -> Values:
+    """For one micro-batch."""
+    plain = inputs.software.plain_loss
+    return inputs.logits * blend(plain, constants.plain_loss_traffic, constants.loss_traffic)
+
+
+def _cast_bytes(inputs: StepInputs, chain: Values, constants: Constants) -> Values:
+    """For each element of a matmul's inputs and outputs: finding its scale, and quantizing it."""
+    software = inputs.software
+    many_scales = software.block_scaled + software.fine_scaled
+    cast = blend(many_scales, constants.block_cast_traffic, constants.cast_traffic)
+    cast = cast * np.exp(constants.cast_gain_per_year * software.age_years)
+    in_pytorch = blend(software.fp32_weights, constants.torch_cast_factor * chain, 1.0)
+    return software.quantized * cast * in_pytorch

@@ -1,0 +1,68 @@
+"""What the user says beside the files: flags, and perhaps a plan."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from sixnd.errors import InputError, NoPlanError
+from sixnd.planner.commands.plan import run_of
+from sixnd.planner.commands.single_run import plan_run
+from sixnd.planner.results.plan import Plan
+from sixnd.scenario.inputs import Scenario
+from sixnd.scenario.plan_file import Source, load_plan_file
+
+File: TypeAlias = str | os.PathLike[str]
+PlanSource: TypeAlias = "Source | Plan"
+
+
+@dataclass(frozen=True)
+class TrackOptions:
+    """`flags` is what was typed; `scenario` is the plan's inputs under those."""
+
+    flags: Scenario
+    scenario: Scenario
+    has_plan: bool
+    plan: Plan | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def names_gpu(self) -> bool:
+        """A plan is for its GPU even by default; without one, no GPU is assumed."""
+        return self.has_plan or "gpu" in self.flags.model_fields_set
+
+
+def track_options(
+    source: PlanSource, phase: str | None, inputs: Mapping[str, Any], *, always_plan: bool = False
+) -> TrackOptions:
+    """`always_plan` makes a plan of the flags alone, if they say what to train."""
+    flags = Scenario.of(inputs)
+    if isinstance(source, Plan):
+        if not flags.given():
+            return TrackOptions(flags, source.scenario, True, source)
+        source = source.scenario
+    scenario = run_of(load_plan_file(source, inputs), phase)
+    has_plan = source is not None
+    if not (has_plan or (always_plan and (flags.model or flags.params))):
+        return TrackOptions(flags, scenario, has_plan)
+    try:
+        return TrackOptions(flags, scenario, True, plan_run(scenario))
+    except NoPlanError as error:
+        nearest = error.nearest if isinstance(error.nearest, Plan) else None
+        outcome = "the nearest one is used" if nearest else "only its inputs are used"
+        reason = str(error).splitlines()[0].rstrip(".")
+        return TrackOptions(
+            flags, scenario, True, nearest, (f"The plan fails ({reason}); {outcome}.",)
+        )
+    except InputError:
+        if scenario.model or scenario.params or scenario.flops:
+            raise
+        return TrackOptions(flags, scenario, True)  # it only describes a cluster
+
+
+def plan_among(files: Sequence[File], plan: PlanSource) -> tuple[list[File], PlanSource]:
+    """The other files and the plan, which may be among the files, as `sixnd plan` takes it."""
+    plans = [file for file in files if os.fspath(file).lower().endswith(".toml")]
+    if len(plans) + (plan is not None) > 1:
+        raise InputError("more than one plan is given. Give one, with --plan.", "plan")
+    return [file for file in files if file not in plans], plans[0] if plans else plan

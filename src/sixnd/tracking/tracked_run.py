@@ -1,0 +1,158 @@
+"""The run that is tracked: its log, completed by the flags and then by the plan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from sixnd.errors import InputError, flag
+from sixnd.frameworks.registry import NEWEST_YEAR
+from sixnd.hardware.accelerators import Accelerator
+from sixnd.hardware.find import find_accelerator
+from sixnd.measurements.formats.sacct import Accounting
+from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SETTINGS, SIZES, RunLog
+from sixnd.planner.problem import Problem
+from sixnd.planner.workload import Size, given_size
+from sixnd.scenario.inputs import SPEEDS, Scenario
+from sixnd.scenario.layout import LayoutConstraints
+from sixnd.tracking.options import TrackOptions
+from sixnd.units import COUNT
+
+_MODEL = ("model", "params", "active_params")
+# These ask a planner's question, or would tell the step model the answer.
+_NOT_OF_THE_RUN = {
+    *SPEEDS,
+    *("calibration", "models", "flops", "tokens_per_param", "days", "budget", "power_mw"),
+}
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    log: RunLog
+    account: Accounting | None
+    options: TrackOptions
+    gpu: Accelerator | None
+    size: Size | None
+    problem: Problem | None  # for the planner's models; None if they cannot take this run
+    notes: tuple[str, ...]
+
+    @property
+    def gpus(self) -> int | None:
+        return self.log.facts.get("gpus")
+
+    @property
+    def price_per_gpu_hour(self) -> float | None:
+        given = self.options.scenario.price_per_gpu_hour
+        listed = self.gpu.rent.usd if self.gpu and self.gpu.rent else None
+        return listed if given is None else given
+
+    def lacks(self, *names: str) -> tuple[str, ...]:
+        """The flags that would supply those of these inputs that are unknown."""
+        known = dict(self.log.facts) | {
+            "gpu": self.gpu,
+            "model": self.size,
+            "price_per_gpu_hour": self.price_per_gpu_hour,
+        }
+        return tuple(flag(name) for name in names if known.get(name) is None)
+
+
+def tracked_run(
+    log: RunLog | None, account: Accounting | None, options: TrackOptions
+) -> TrackedRun:
+    logged = log or RunLog(files=(), program=None)
+    typed, planned = options.flags.given(), options.scenario.given()
+    elsewhere = {name: getattr(options.scenario, name) for name in SETTINGS if name in planned}
+    if "tp" in logged.facts or "zero" in logged.facts:  # never half the plan's layout
+        elsewhere = {
+            name: elsewhere[name]
+            for name in elsewhere.keys() - LayoutConstraints.model_fields.keys()
+        }
+    if options.plan:
+        elsewhere["gpus"] = options.plan.cluster.gpus
+    borrowed = [name for name in SIZES if name in elsewhere and name not in typed]
+    if account and account.gpus:
+        elsewhere["gpus"], borrowed = account.gpus, [name for name in borrowed if name != "gpus"]
+    log = logged.knowing(
+        **{name: fact for name, fact in elsewhere.items() if name not in logged.facts}
+    ).knowing(**{name: getattr(options.flags, name) for name in SETTINGS if name in typed})
+
+    gpu = None if "gpu" in typed else log.gpu
+    if gpu is None and options.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):
+        gpu = find_accelerator(options.scenario.gpu)
+    model_inputs = {name: planned[name] for name in _MODEL if name in planned}
+    said = given_size(Scenario.of(model_inputs))
+    size = said
+    if (model := log.architecture) and not (options.flags.model or options.flags.params):
+        size = Size.counted(model)
+    notes = list(_differences(logged, options, said, gpu))
+    if borrowed := [flag(name) for name in borrowed if name not in logged.facts]:
+        notes.append(f"The files do not give {', '.join(borrowed)}, so the plan's is used.")
+    try:
+        problem = _problem(log, options, gpu, size)
+    except InputError as error:
+        problem = None
+        notes.append(f"Nothing is predicted for this run: {' '.join(str(error).split())}")
+    return TrackedRun(log, account, options, gpu, size, problem, tuple(notes))
+
+
+def _problem(
+    log: RunLog, options: TrackOptions, gpu: Accelerator | None, size: Size | None
+) -> Problem:
+    left_out = {*SETTINGS, *_MODEL, *_NOT_OF_THE_RUN}
+    inputs = {name: v for name, v in options.scenario.given().items() if name not in left_out}
+    inputs |= log.settings
+    if "year" in inputs:
+        inputs["year"] = max(2015, min(inputs["year"], NEWEST_YEAR))
+    if gpu is None:
+        inputs.pop("precision", None)  # it could be one that the stand-in GPU lacks
+    elif gpu is log.gpu:
+        inputs["gpu"] = gpu.id
+    if log.checkpoint_stall_s and "checkpoint_seconds" not in inputs:
+        inputs["checkpoint_seconds"] = max(0.01, log.checkpoint_stall_s)
+    return replace(Problem.of(Scenario.of(inputs)), given_size=size)
+
+
+def _params(log: RunLog) -> float | None:
+    return log.architecture.params if log.architecture else log.facts.get("params")
+
+
+def is_of_size(log: RunLog, params: float) -> bool:
+    """True too where the log does not say."""
+    return abs(params / (_params(log) or params) - 1) <= SAME_MODEL_WITHIN
+
+
+def _differences(
+    log: RunLog, options: TrackOptions, said: Size | None, gpu: Accelerator | None
+) -> Iterator[str]:
+    typed = options.flags.model_fields_set
+    for name in SIZES:
+        own, other = log.facts.get(name), getattr(options.scenario, name)
+        if name == "gpus" and options.plan:
+            other = options.plan.cluster.gpus
+        if own and other and own != other:
+            yield (
+                f"{flag(name)} {other:,} is used in place of the log's {own:,}."
+                if name in typed
+                else f"The run has {flag(name)} {own:,}, and the plan {other:,}."
+            )
+    if said and (params := _params(log)) and not is_of_size(log, said.params):
+        source = "the one given" if typed & {"model", "params"} else "the plan's"
+        yield (
+            f"The log's model has {COUNT.show(params)} parameters, and {source} "
+            f"{COUNT.show(said.params)}. Are they the same run?"
+        )
+    planned = options.plan.layout if options.plan else None
+    unlike = [
+        f"{flag(name)} {log.settings[name]} (plan: {getattr(planned, name)})"
+        for name in LayoutConstraints.model_fields
+        if planned and log.settings.get(name, getattr(planned, name)) != getattr(planned, name)
+    ]
+    if unlike:
+        yield f"The run's layout is not the plan's: {', '.join(unlike)}."
+    if (
+        log.gpu
+        and options.names_gpu
+        and (named := find_accelerator(options.scenario.gpu)) != log.gpu
+    ):
+        source = "--gpu" if "gpu" in typed else "the plan"
+        yield f"The log names the {log.gpu.name}, and {source} the {named.name}."
+    if not gpu and "gpu_name" in log.facts:
+        yield f"The {log.facts['gpu_name']} is not in the catalogue. Give --gpu a hardware file."

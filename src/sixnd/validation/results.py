@@ -1,0 +1,66 @@
+"""Predictions beside measurements."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sixnd.records import NOT_IN_JSON, Record
+from sixnd.validation.scores import Scores
+
+
+@dataclass(frozen=True)
+class RunPrediction:
+    tokens_per_s_per_gpu: float
+    p10: float
+    p90: float
+    peak_memory_gib: float  # of the run's `memory_kind`
+    fits: bool
+
+
+@dataclass(frozen=True)
+class RunMeasurement:
+    outcome: str | None
+    tokens_per_s_per_gpu: float | None
+    peak_memory_gib: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredRun:
+    """An error is predicted / measured - 1, and None where nothing was measured."""
+
+    id: str
+    model: str
+    gpu: str
+    gpus: int
+    framework: str
+    precision: str
+    is_moe: bool
+    memory_kind: str
+    predicted: RunPrediction
+    measured: RunMeasurement
+    speed_error: float | None
+    memory_error: float | None
+    inside_range: bool | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Scores):
+    runs: int
+    inside_range: float | None
+    speed_bias: float | None  # the median signed error: above 0, predictions are too fast
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation(Record):
+    table: str | None  # None for the shipped one
+    out_of_fold: bool
+    summary: Summary
+    by_gpu: Mapping[str, Summary]
+    by_framework: Mapping[str, Summary]
+    runs: tuple[ScoredRun, ...]
+    notes: tuple[str, ...]
+    is_calibrated: bool = field(default=False, metadata=NOT_IN_JSON)
+
+    @property
+    def points(self) -> tuple[ScoredRun, ...]:
+        """The runs that have both a predicted and a measured speed."""
+        return tuple(run for run in self.runs if run.speed_error is not None)

@@ -1,0 +1,72 @@
+"""A document as an HTML fragment, for a notebook, the report and the web page."""
+
+from collections.abc import Iterable
+from html import escape
+
+from sixnd.views.render.document import (
+    Bullets,
+    Code,
+    Document,
+    Facts,
+    Headline,
+    Paragraph,
+    Part,
+    Table,
+)
+
+
+def as_html(document: Document) -> str:
+    return "".join(
+        _tag(
+            "section",
+            [_leaf("h3", section.title) * bool(section.title), *map(_draw, section.parts)],
+        )
+        for section in document
+    )
+
+
+def _tag(name: str, children: Iterable[str], attributes: str = "") -> str:
+    return f"<{name}{attributes and ' ' + attributes}>{''.join(children)}</{name}>"
+
+
+def _leaf(name: str, text: str, attributes: str = "") -> str:
+    return _tag(name, [escape(text)], attributes)
+
+
+def _aligned(right: bool) -> str:
+    return f'style="text-align:{"right" if right else "left"}"'
+
+
+def _draw(part: Part) -> str:
+    match part:
+        case Headline():
+            return _tag("p", [_leaf("strong", part.text)], 'class="headline"')
+        case Paragraph():
+            return _leaf("p", part.text, 'class="quiet"' if part.quiet else "")
+        case Facts():
+            left = _aligned(right=False)
+            rows = [
+                _leaf("th", fact.label, f'scope="row" {left}')
+                + _leaf("td", fact.value, left)
+                + _leaf("td", fact.remark, f'class="quiet" {left}')
+                for fact in part.rows
+            ]
+            return _tag("table", (_tag("tr", row) for row in rows), 'class="facts"')
+        case Bullets():
+            return _tag("ul", (_leaf("li", item) for item in part.items))
+        case Table():
+            return _tag("div", [_table(part)], 'class="scroll" tabindex="0"')
+        case Code():
+            return _leaf("pre", part.text)
+
+
+def _table(table: Table) -> str:
+    def row(cell: str, texts: Iterable[str], attributes: str = "") -> str:
+        cells = zip(texts, table.right_aligned, strict=False)
+        return _tag("tr", (_leaf(cell, text, _aligned(right)) for text, right in cells), attributes)
+
+    body = (
+        row("td", texts, 'class="marked"' if number == table.marked_row else "")
+        for number, texts in enumerate(table.rows)
+    )
+    return _tag("table", [_tag("thead", [row("th", table.columns)]), _tag("tbody", body)])

@@ -1,0 +1,139 @@
+"""What those who pay for a run need first: the question, its limits, and whether to rent or buy."""
+
+from collections.abc import Iterator
+
+from sixnd.planner.results.plan import Plan, Verdict
+from sixnd.units import COUNT, DAYS, KW, MW, SHARE, USD, three_digits
+from sixnd.views.render.document import Document, Paragraph, Section, Table
+from sixnd.views.render.wording import DASH, Show, or_dash
+
+_QUESTIONS = {
+    "gpus": "How many GPUs train {model} on {tokens}{limits}?",
+    "days": "How long does {model} take to train on {tokens}{limits}?",
+    "sizes": "Which cluster should train {model} on {tokens}{limits}?",
+    "verdict": "Can we train {model} on {tokens}{limits}?",
+    "tokens": "On how many tokens can we train {model}{limits}?",
+    "params": "What is the largest model that we can train on {tokens}{limits}?",
+    "params and tokens": "What is the best model that we can train{limits}?",
+}
+
+
+def question(plan: Plan) -> str:
+    scenario, work = plan.scenario, plan.work
+    limits = (
+        scenario.gpus and f"with {scenario.gpus:,} x {plan.cluster.gpu_name}",
+        scenario.budget and f"for {USD.show(scenario.budget)}",
+        scenario.days and f"in {DAYS.show(scenario.days)}",
+        scenario.power_mw and f"within {MW.show(scenario.power_mw)}",
+        scenario.confidence and f"at {SHARE.show(scenario.confidence)} confidence",
+    )
+    return _QUESTIONS[plan.solved_for].format(
+        model=work.model if scenario.model else f"a model of {COUNT.show(work.params)} parameters",
+        tokens=f"{COUNT.show(work.tokens)} tokens",
+        limits="".join(f" {limit}" for limit in limits if limit),
+    )
+
+
+def briefing(plan: Plan) -> Document:
+    advice, why = _rent_or_buy(plan)
+    reasons = {"Why this size": _size(plan), f"Rent or buy? {advice}": why}
+    return [
+        *([_limits(plan, plan.verdict)] if plan.verdict else []),
+        *(Section(title, [Paragraph(text)]) for title, text in reasons.items() if text),
+    ]
+
+
+def _limits(plan: Plan, verdict: Verdict) -> Section:
+    cost, schedule, confidence = plan.cost, plan.schedule, plan.finish.confidence
+    rows = []
+
+    def add(label: str, show: Show, limit: float | None, *figures: float | None) -> None:
+        if limit:
+            *amounts, margin = figures
+            shown = [or_dash(amount, show) for amount in amounts]
+            rows.append((label, show(limit), *shown, _left_over(margin, show)))
+
+    rents, days = (cost.rental_usd, cost.rental_usd_p90), (schedule.days, schedule.days_p90)
+    add("Budget", USD.show, verdict.budget_usd, *rents, verdict.margin_usd)
+    add("Deadline", DAYS.show, verdict.deadline_days, *days, verdict.margin_days)
+    add("Power", KW.show, verdict.power_cap_kw, plan.power.facility_kw, None, verdict.margin_kw)
+    judged = f"At {SHARE.show(confidence)} confidence" if confidence else "As expected"
+    table = Table(("Limit", "Given", "Expected", "P90", judged), rows)
+    text = " ".join(_on_margins(plan, verdict))
+    return Section("Against the limits", [table, *([Paragraph(text)] if text else [])])
+
+
+def _left_over(margin: float | None, show: Show) -> str:
+    if margin is None:
+        return DASH
+    if margin == 0:
+        return "just met"
+    return f"{show(abs(margin))} {'to spare' if margin > 0 else 'over'}"
+
+
+def _on_margins(plan: Plan, verdict: Verdict) -> Iterator[str]:
+    finish, rent = plan.finish, plan.cost.rental_usd
+    expected = [USD.show(rent)] if verdict.budget_usd and rent else []
+    expected += [DAYS.show(plan.schedule.days)] if verdict.deadline_days else []
+    if not expected:
+        return
+    if not finish.confidence:
+        if finish.days_p90 > finish.days_p10:
+            yield "The plan is judged by its expected run, and about half of all runs take longer."
+    elif verdict.holds and (finish.days_at_confidence or 0) > plan.schedule.days:
+        share = SHARE.show(finish.confidence)
+        is_sized = plan.solved_for not in ("days", "verdict")
+        yield (
+            f"The plan is sized so that {share} of runs fit, and not only the average one. So it "
+            f"expects to use only {' and '.join(expected)}, and keeps the rest in reserve for slow "
+            "training and failures."
+            if is_sized
+            else f"The limits hold for at least {share} of runs, and not only the average one."
+        )
+    if finish.chance_of_deadline is not None:
+        yield f"The chance of meeting the deadline is {finish.chance_of_deadline:.0%}."
+    if verdict.budget_usd:
+        yield "The budget covers GPU rent alone, spares included."
+
+
+def _size(plan: Plan) -> str:
+    scenario, scaling = plan.scenario, plan.scaling
+    if plan.solved_for != "params and tokens" or scaling is None or scenario.tokens_per_param:
+        return ""
+    best = f"the best size is {COUNT.show(scaling.optimal_params)} parameters"
+    balance = f"{three_digits(scaling.tokens_per_param)} tokens per parameter"
+    if scenario.inference_tokens and scaling.compute_overhead is not None:
+        reason = (
+            f"The model is to serve {COUNT.show(scenario.inference_tokens)} tokens, and a smaller "
+            "one serves them for less. So it is smaller than the optimum for training compute "
+            f"alone, and trains for longer: {balance}. With serving counted, {best}"
+        )
+    else:
+        reason = f"The model gets {balance}. For this compute, {best}"
+    return f"{reason}, by the scaling law of {scaling.law_source}."
+
+
+def _rent_or_buy(plan: Plan) -> tuple[str, str]:
+    """The advice and its reasons, or nothing where a price is unknown."""
+    cost, scenario = plan.cost, plan.scenario
+    if cost.total_usd is None or cost.capex_usd is None or cost.owned_usd is None:
+        return "", ""
+    even, busy = cost.break_even_utilization, SHARE.show(scenario.utilization)
+    capital = f"Buying the cluster takes {USD.show(cost.capex_usd)} up front"
+    if even is None or even > 1:
+        return "Rent", f"{capital}, and at these prices never pays, however busy it is."
+    pays = (
+        f"It pays only with work for over {SHARE.show(even)} of its "
+        f"{scenario.depreciation_years:g}-year life"
+    )
+    if even > scenario.utilization:
+        return "Rent", f"{capital}. {pays}, and this plan assumes {busy}."
+    is_beyond_budget = scenario.budget and cost.capex_usd > scenario.budget
+    advice = "Rent, on this budget" if is_beyond_budget else "Buy only if more runs will follow"
+    months = cost.break_even_months
+    repaid = f", and the capital would be repaid in {three_digits(months)} months" if months else ""
+    return advice, (
+        f"{capital}. {pays}. At the {busy} assumed, this run would cost "
+        f"{USD.show(cost.owned_usd)} against {USD.show(cost.total_usd)} rented with storage"
+        f"{repaid}."
+    )

@@ -1,0 +1,123 @@
+"""Writing figures into a workbook as named cells and live formulas."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlsxwriter import Workbook
+from xlsxwriter.utility import xl_rowcol_to_cell
+
+from sixnd import units
+from sixnd.formula import Figure
+from sixnd.views.render.document import one_line
+
+_NUMBER_FORMATS = {
+    units.SHARE: "0.0%",
+    units.WHOLE: "#,##0",
+    units.TOKEN_LENGTH: "#,##0",
+    units.FLOPS: "0.00E+00",
+    units.BYTES: '#,##0.0,,," GB"',
+    units.GPU_BYTES: '#,##0.0,,," GB"',
+}
+_SHOWN_BY_FORMAT = (
+    units.COUNT,
+    units.WHOLE,
+    units.RATIO,
+    units.SHARE,
+    units.BYTES,
+    units.GPU_BYTES,
+)
+_PADDED_TEXT = "_ @_ "  # clear of the number beside it
+_HEADING = {"bold": True, "bottom": 1, "bg_color": "#E8ECF1"}
+_STYLES: dict[str, dict[str, Any]] = {
+    "text": {},
+    "title": {"bold": True, "font_size": 14},
+    "heading": _HEADING,
+    "number heading": _HEADING | {"align": "right"},
+    "quiet": {"font_color": "#5F6B7A"},
+    "input": {"font_color": "#0B4FD6", "bg_color": "#FFF9E5"},
+    "total": {"bold": True},
+}
+
+
+class Page:
+    """One worksheet, filled from the top. Text is always written as text, never as a formula."""
+
+    def __init__(self, book: Workbook, name: str, title: str, widths: Sequence[float]) -> None:
+        self._book, self._name, self._sheet = book, name, book.add_worksheet(name)
+        self._formats: dict[tuple[str, str], Any] = {}
+        self.row = 0
+        self._sheet.hide_gridlines(2)
+        self._sheet.set_landscape()
+        self._sheet.fit_to_pages(1, 0)
+        for column, width in enumerate(widths):
+            self._sheet.set_column(column, column, width)
+        self.line(title, style="title")
+
+    def line(self, *texts: str, style: str = "text") -> None:
+        for column, text in enumerate(texts):
+            self.text(column, text, style)
+        self.row += 1
+
+    def heading(self, *texts: str, numeric: int = 1) -> None:
+        """A row of headings, of which `numeric` after the first stand over numbers."""
+        self.row += 1
+        for column, text in enumerate(texts):
+            self.text(column, text, "number heading" if 0 < column <= numeric else "heading")
+        self.row += 1
+
+    def text(self, column: int, text: str, style: str = "text") -> None:
+        look = self._format(style, _PADDED_TEXT if column else "General")
+        self._sheet.write_string(self.row, column, one_line(text), look)
+
+    def number(
+        self, column: int, value: float, unit: units.Unit, formula: str = "", style: str = "text"
+    ) -> str:
+        """Write a value, or a formula with its present value. Returns the cell's address."""
+        look = self._format(style, _number_format(unit, value))
+        if formula:
+            self._sheet.write_formula(self.row, column, "=" + formula, look, value)
+        else:
+            self._sheet.write_number(self.row, column, value, look)
+        return str(xl_rowcol_to_cell(self.row, column))
+
+    def figure(self, figure: Figure, name: Callable[[Figure], str], style: str = "text") -> None:
+        """A row for the figure, whose value cell gets the name by which formulas call it."""
+        formula = figure.definition.in_spreadsheet(name) if figure.definition else ""
+        self.text(0, figure.label)
+        self.number(1, figure.value, figure.unit, formula, style)
+        self.name_cell(1, name(figure))
+        origin = "computed" if figure.definition else figure.origin
+        details = (unit_label(figure.unit), name(figure), origin, figure.source)
+        for column, text in enumerate(details, 2):
+            self.text(column, text, "quiet")
+        self.row += 1
+
+    def name_cell(self, column: int, name: str) -> None:
+        cell = xl_rowcol_to_cell(self.row, column, row_abs=True, col_abs=True)
+        self._book.define_name(name, f"='{self._name}'!{cell}")
+
+    def add_chart(self, cell: str, chart: Any) -> None:
+        self._sheet.insert_chart(cell, chart)
+
+    def span(self, row: int, columns: int) -> list[str | int]:
+        """The values in one row, as a chart wants them."""
+        return [self._name, row, 1, row, columns]
+
+    def _format(self, style: str, number_format: str = "General") -> Any:
+        key = (style, number_format)
+        if key not in self._formats:
+            self._formats[key] = self._book.add_format(
+                _STYLES[style] | {"num_format": number_format}
+            )
+        return self._formats[key]
+
+
+def unit_label(unit: units.Unit) -> str:
+    return "" if unit in _SHOWN_BY_FORMAT else unit.symbol
+
+
+def _number_format(unit: units.Unit, value: float) -> str:
+    if unit in _NUMBER_FORMATS:
+        return _NUMBER_FORMATS[unit]
+    digits = "#,##0" if abs(value) >= 1000 else "#,##0.00" if abs(value) >= 0.1 else "0.0000"
+    return "$" + digits if unit is units.USD else digits

@@ -1,0 +1,52 @@
+"""What a plan rests on, and each of its formulas with its values."""
+
+from collections.abc import Sequence
+from textwrap import wrap
+
+from sixnd.planner.results.plan import TOPICS, Plan
+from sixnd.scenario.work import TOKENS_PER_S
+from sixnd.views.render.document import Code, Document, Section, Table
+from sixnd.views.results import layouts
+
+_LINE_WIDTH = 96
+
+
+def assumptions(plan: Plan) -> Document:
+    rows = [(each.label, each.shown, each.origin, each.source) for each in plan.assumptions]
+    return [Section("Assumptions", [Table(("Input", "Value", "Origin", "Source"), rows, "lrll")])]
+
+
+def explanation(plan: Plan) -> Document:
+    """Each formula, then its values, then its result."""
+    sections = []
+    for topic in TOPICS:
+        lines = []
+        for step in (each for each in plan.explanation if each.topic == topic):
+            lines += _equation(step.name, (step.formula, step.values, step.shown))
+        if topic == "Speed" and plan.step:
+            sections.append(layouts.step_time(plan.step))
+            lines = _predicted_speed(plan) + lines
+        sections.append(Section(f"Working: {topic.lower()}", [Code("\n".join(lines))]))
+        if topic == "Memory" and plan.step and "memory" not in plan.subjects:
+            sections.append(layouts.memory_by_stage(plan.step, plan.memory.usable_bytes))
+    return [*sections, *([] if "assumptions" in plan.subjects else assumptions(plan))]
+
+
+def _predicted_speed(plan: Plan) -> list[str]:
+    """How the step's parts, above, become the speed from which the worksheet starts."""
+    work, rate = plan.work, plan.speed.tokens_per_s_per_gpu
+    values = (
+        f"{work.global_batch} x {work.seq_len} / {plan.schedule.step_s:.4g} / {plan.cluster.gpus}"
+    )
+    sides = ("global_batch x seq_len / step / gpus", values, TOKENS_PER_S.show(rate))
+    return _equation("tokens_per_s_per_gpu", sides)
+
+
+def _equation(name: str, sides: Sequence[str]) -> list[str]:
+    lines = [name]
+    for side in dict.fromkeys(sides):
+        if len(lines[-1]) + len(side) + 3 <= _LINE_WIDTH:
+            lines[-1] += f" = {side}"
+        else:
+            lines += wrap(side, _LINE_WIDTH, initial_indent="    = ", subsequent_indent="      ")
+    return lines

@@ -1,0 +1,278 @@
+"""A plan on one screen: a sentence, the figures behind it, and what to watch."""
+
+from collections.abc import Iterable, Iterator
+from math import ceil
+
+from sixnd.job.job import name_layout
+from sixnd.planner.results.phases import PhasedPlan
+from sixnd.planner.results.plan import Plan, Verdict
+from sixnd.reliability.goodput import NO_PROGRESS_GOODPUT
+from sixnd.units import (
+    BYTES,
+    COUNT,
+    DAYS,
+    FLOPS,
+    GPU_BYTES,
+    HOURS,
+    KW,
+    MWH,
+    SECONDS,
+    SHARE,
+    USD,
+    counted,
+    three_digits,
+)
+from sixnd.views.render.document import (
+    Document,
+    Fact,
+    Facts,
+    Headline,
+    Paragraph,
+    Section,
+    notes_section,
+)
+from sixnd.views.render.wording import between, if_known, rough_share
+
+_NOTE_LINES = 12  # so that the answer stays on one screen
+_NOTE_COLUMNS = 88
+
+
+def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
+    if isinstance(result, PhasedPlan):
+        from sixnd.views.results.phases import describe_phases
+
+        return describe_phases(result, explain)
+    subjects = dict.fromkeys(
+        (*(["sizes"] if result.solved_for == "sizes" else []), *result.subjects)
+    )
+    notes = result.notes if "notes" in subjects else _fitting_notes(result)
+    document = [
+        summary(result),
+        Section("", [Facts(list(key_facts(result)))]),
+        *(_detail(result, subjects, explain) if subjects or explain else ()),
+        *notes_section(notes),
+    ]
+    if result.subjects or explain:
+        return document
+    hidden = len(result.notes) - len(notes)
+    more = f"{hidden} more with --show notes. " if hidden else ""
+    hint = f"{more}Detail: --show speed,memory,failures,site,cost or all; --explain."
+    return [*document, Section("", [Paragraph(hint, quiet=True)])]
+
+
+def _detail(plan: Plan, subjects: Iterable[str], explain: bool) -> Document:
+    # Imported here, since most answers are the first screen alone and should come at once.
+    from sixnd.views.results.explanation import explanation
+    from sixnd.views.results.subjects import sections_on
+
+    opened = [section for subject in subjects for section in sections_on(subject, plan)]
+    return [*opened, *(explanation(plan) if explain else ())]
+
+
+def summary(plan: Plan) -> Section:
+    title = [Paragraph(plan.name[:100], quiet=True)] if plan.name else []
+    return Section("", [*title, Headline(headline(plan))])
+
+
+def headline(plan: Plan) -> str:
+    sentence = ": ".join(filter(None, (_verdict(plan), _answer(plan))))
+    starts_with_name = plan.scenario.model and sentence.startswith(_model(plan))
+    return sentence if starts_with_name else sentence[0].upper() + sentence[1:]
+
+
+def _answer(plan: Plan) -> str:
+    cluster = f"{plan.cluster.gpus:,} x {plan.cluster.gpu_name}"
+    model, tokens = _model(plan), f"{COUNT.show(plan.work.tokens)} tokens"
+    time = DAYS.show(plan.schedule.days) + _days_range(plan)
+    rent = "" if plan.cost.rental_usd is None else f", for {USD.show(plan.cost.rental_usd)} in rent"
+    if plan.reliability.goodput < NO_PROGRESS_GOODPUT and not plan.reliability.goodput_is_given:
+        return (
+            f"on {cluster}, {model} makes almost no progress: failures come faster than recovery."
+        )
+    match plan.solved_for:
+        case "gpus" if plan.verdict and plan.verdict.meets_deadline:
+            return f"it takes {cluster} to train {model} on {tokens} in {time}{rent}."
+        case "gpus":
+            return f"at the fastest, {cluster} train {model} on {tokens} in {time}{rent}."
+        case "tokens":
+            return f"{cluster} can train {model} on {tokens} in {time}{rent}."
+        case "params":
+            size = COUNT.show(plan.work.params)
+            return (
+                f"the largest model that {cluster} train on {tokens} in {time} has {size} "
+                f"parameters{rent}."
+            )
+        case "params and tokens":
+            return f"the best use of {cluster} for {time} is {model} on {tokens}{rent}."
+    return f"{model} on {tokens} takes {time} on {cluster}{rent}."
+
+
+def _verdict(plan: Plan) -> str:
+    """The limits that the plan breaks or, if that was the question, the deadline that it meets."""
+    verdict, confidence = plan.verdict, plan.scenario.confidence
+    if verdict is None:
+        return ""
+    was_asked = plan.solved_for == "verdict"
+    clauses = broken_limits(verdict)
+    if verdict.meets_deadline is False and not was_asked:
+        del clauses[:1]  # a deadline that no cluster meets is the error's to tell
+    if was_asked and not clauses:
+        deadline = if_known(verdict.deadline_days, DAYS.show)
+        margin = if_known(verdict.margin_days, DAYS.show)
+        clauses = [f"the deadline of {deadline} holds, with {margin} to spare"]
+    opening = f"at {SHARE.show(confidence)} confidence " if confidence and clauses else ""
+    return opening + " and ".join(clauses)
+
+
+def broken_limits(verdict: Verdict) -> list[str]:
+    limits = (
+        ("the deadline of {} is missed by {}", DAYS, verdict.deadline_days, verdict.margin_days),
+        ("the budget of {} is exceeded by {}", USD, verdict.budget_usd, verdict.margin_usd),
+        ("the cap of {} is exceeded by {}", KW, verdict.power_cap_kw, verdict.margin_kw),
+    )
+    return [
+        clause.format(unit.show(limit), unit.show(-margin))
+        for clause, unit, limit, margin in limits
+        if limit and margin and margin < 0
+    ]
+
+
+def key_facts(plan: Plan) -> Iterator[Fact]:
+    yield from _work(plan)
+    yield from _cluster(plan)
+    yield from _time(plan)
+    yield from _money(plan)
+
+
+def _model(plan: Plan) -> str:
+    if plan.scenario.model:
+        return plan.work.model[:60]
+    size = COUNT.show(plan.work.params)
+    article = "an" if size[0] == "8" or size.split(".")[0].rstrip("kMBT") in ("11", "18") else "a"
+    return f"{article} {size} model"
+
+
+def _days_range(plan: Plan) -> str:
+    schedule = plan.schedule
+    low, high = DAYS.show(schedule.days_p10), DAYS.show(schedule.days_p90)
+    if low == high:
+        return ""
+    same_unit = low.split()[-1] == high.split()[-1] == DAYS.show(schedule.days).split()[-1]
+    if same_unit:
+        low, high = low.split()[0], high.split()[0]
+    return f" (P10-P90: {low} to {high})"
+
+
+def _work(plan: Plan) -> Iterator[Fact]:
+    work, shape = plan.work, plan.job.architecture
+    about = [f"{COUNT.show(work.active_params)} active"] * (work.active_params < work.params)
+    if plan.scenario.model:
+        about.append(f"{len(shape.blocks)} layers")
+    if work.method != "full":
+        about.append(f"{work.method} trains {COUNT.show(work.trainable_params)}")
+    elif work.mtp_params:
+        about.append(f"{COUNT.show(work.mtp_params)} more for multi-token prediction")
+    yield Fact("Model", f"{COUNT.show(work.params)} parameters", "; ".join(about))
+    batch = f"{work.global_batch:,} x {work.seq_len:,} tokens"
+    origin = "given" if plan.scenario.global_batch else "default"
+    steps = f"{COUNT.show(work.steps)} steps of {batch} ({origin} batch)"
+    yield Fact("Work", f"{FLOPS.show(work.flops)} FLOPs", steps)
+
+
+def _cluster(plan: Plan) -> Iterator[Fact]:
+    cluster, speed, memory = plan.cluster, plan.speed, plan.memory
+    nodes = counted(cluster.nodes, "node")
+    nodes += f" and {cluster.spare_nodes:,} spare" if cluster.spare_nodes else ""
+    if plan.solved_for in ("gpus", "verdict") and plan.verdict and plan.verdict.meets_deadline:
+        needed = f"at this speed the deadline needs {counted(cluster.gpus_needed or 0, 'GPU')}"
+        if plan.layout:  # another size has another layout, and so another speed
+            needed = "the smallest usual size that is on time" if plan.solved_for == "gpus" else ""
+        nodes += f"; {needed}" if needed else ""
+    yield Fact("Cluster", counted(cluster.gpus, "GPU"), nodes)
+
+    spread = f" ({between(speed.mfu_p10, speed.mfu_p90, rough_share)})" if plan.layout else ""
+    rates = (
+        f"{COUNT.show(speed.tokens_per_s_per_gpu)} tokens/s/GPU; "
+        f"{three_digits(speed.cluster_pflops)} PFLOP/s"
+    )
+    yield Fact("Speed", f"{SHARE.show(speed.mfu)} MFU", f"{speed.origin}{spread}; {rates}")
+    state = f"{BYTES.show(memory.state_bytes)} of state"
+    if plan.layout and plan.chosen_layout and memory.peak_bytes:
+        yield Fact(
+            "Layout",
+            f"{plan.layout.framework}, {plan.layout.precision}",
+            name_layout(plan.chosen_layout),
+        )
+        capacity = f"predicted peak, of {GPU_BYTES.show(memory.usable_bytes)}; {state} in all"
+        yield Fact("Memory", f"{GPU_BYTES.show(memory.peak_bytes)} per GPU", capacity)
+    else:
+        room = f"the cluster has {BYTES.show(memory.cluster_bytes)}"
+        held = "the part on GPUs" if memory.host_bytes_per_node else "it"
+        room += f"; {held} fills {counted(memory.min_gpus_for_state, 'GPU')}"
+        yield Fact("Memory", state, room)
+
+
+def _time(plan: Plan) -> Iterator[Fact]:
+    failures, schedule, finish = plan.reliability, plan.schedule, plan.finish
+    checkpoint = BYTES.show(failures.checkpoint_bytes)
+    if failures.goodput_is_given:
+        detail = f"{'given' if plan.scenario.goodput else 'measured'}; a checkpoint is {checkpoint}"
+    else:
+        detail = (
+            f"predicted; a failure every {HOURS.show(failures.mtbf_hours)}; "
+            f"save {checkpoint} every {SECONDS.show(failures.checkpoint_interval_s)}"
+        )
+    yield Fact("Goodput", SHARE.show(failures.goodput), detail)
+    yield Fact(
+        "Time",
+        DAYS.show(schedule.days),
+        f"{DAYS.show(schedule.training_days)} in steps; {DAYS.show(schedule.ideal_days)} at peak; "
+        f"{COUNT.show(schedule.gpu_hours)} GPU-hours",
+    )
+    if finish.confidence and finish.days_at_confidence:
+        yield Fact(
+            "Planned for",
+            DAYS.show(finish.days_at_confidence),
+            f"with a chance of {SHARE.show(finish.confidence)}",
+        )
+    if finish.date_p50:
+        yield Fact(
+            "Finish",
+            str(finish.date_p50),
+            f"P10-P90: {finish.date_p10} to {finish.date_p90 or 'never'}",
+        )
+
+
+def _money(plan: Plan) -> Iterator[Fact]:
+    power, cost = plan.power, plan.cost
+    if power.facility_kw is not None and power.energy_mwh is not None:
+        homes = f"to provision, as for {counted(float(f'{power.homes or 0:.3g}'), 'home')}"
+        yield Fact(
+            "Power", KW.show(power.facility_kw), f"{homes}; {MWH.show(power.energy_mwh)} used"
+        )
+    if cost.rental_usd is not None:
+        origin = "given" if plan.scenario.price_per_gpu_hour is not None else "default"
+        amounts = cost.rental_usd, cost.rental_usd_p90, cost.rental_usd_per_hour
+        rent, p90, hourly = (if_known(usd, USD.show) for usd in amounts)
+        rate = f"{hourly} an hour at {if_known(cost.price_per_gpu_hour, USD.show)} per GPU-hour"
+        yield Fact("Rent", rent, f"{rate} ({origin})" + (f"; P90 {p90}" if p90 != rent else ""))
+    if cost.capex_usd is not None and cost.servers_usd is not None:
+        servers = f"{USD.show(cost.servers_usd)} of it servers"
+        share = if_known(cost.owned_usd, lambda usd: f"; this run's share {USD.show(usd)}")
+        yield Fact("Or buy", USD.show(cost.capex_usd), servers + share)
+    if cost.electricity_usd is not None:
+        share = (
+            f"{SHARE.show(cost.electricity_share)} of the run's cost when owned"
+            if cost.electricity_share
+            else "when owned"
+        )
+        yield Fact("Electricity", USD.show(cost.electricity_usd), share)
+
+
+def _fitting_notes(plan: Plan) -> tuple[str, ...]:
+    lines = 0
+    for count, note in enumerate(plan.notes):
+        lines += ceil(len(note) / _NOTE_COLUMNS)
+        if lines > _NOTE_LINES and count:
+            return plan.notes[:count]
+    return plan.notes

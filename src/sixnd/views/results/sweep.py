@@ -1,0 +1,152 @@
+"""A sweep as a table, for reading or for a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from sixnd.planner.results.plan import Plan
+from sixnd.planner.results.sweep import Sweep, SweepPoint
+from sixnd.scenario.inputs import INPUTS
+from sixnd.units import COUNT, FLOPS, KW, SHARE, USD, WHOLE, three_digits
+from sixnd.views.render.document import Document, Paragraph, Section, Table, notes_section
+from sixnd.views.render.markdown import as_markdown
+from sixnd.views.render.wording import DASH, Show, or_dash
+from sixnd.views.results.plan import broken_limits
+
+
+@dataclass(frozen=True)
+class _Column:
+    heading: str
+    path: str
+    show: Show
+    always: bool = False  # else only where the plans differ in it
+
+    def of(self, plan: Plan) -> Any:
+        return attrgetter(self.path)(plan)
+
+
+_COLUMNS = (
+    _Column("Size", "work.params", COUNT.show),
+    _Column("Tokens", "work.tokens", COUNT.show),
+    _Column("FLOPs", "work.flops", FLOPS.show),
+    _Column("GPUs", "cluster.gpus", WHOLE.show, always=True),
+    _Column("MFU", "speed.mfu", SHARE.show, always=True),
+    _Column("Goodput", "reliability.goodput", SHARE.show),
+    _Column("Days", "schedule.days", three_digits, always=True),
+    _Column("P90", "schedule.days_p90", three_digits),
+    _Column("Power", "power.facility_kw", KW.show),
+    _Column("Price", "cost.price_per_gpu_hour", USD.show),
+    _Column("Total rent", "cost.rental_usd", USD.show, always=True),
+    _Column("Capital", "cost.capex_usd", USD.show),
+)
+_MOST_COLUMNS = 11  # on one screen; the CSV has them all
+_DROPPED_FIRST = ("Goodput", "Power", "P90", "Capital", "Price", "FLOPs")
+_UNLIKE_PURCHASES = (
+    "Purchase prices are rough, and come from different sources and dates for each GPU. Compare "
+    "capital only with quotes (--node-price)."
+)
+_AT_LIST_PRICES = (
+    "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
+    "--price-per-gpu-hour."
+)
+_CSV_PATHS = (
+    *("cluster.gpu", "work.model", "cluster.nodes", "cluster.spare_nodes"),
+    *(column.path for column in _COLUMNS),
+    *("speed.tokens_per_s_per_gpu", "schedule.days_p10", "schedule.gpu_hours", "power.energy_mwh"),
+    *("power.carbon_tonnes", "cost.servers_usd", "cost.electricity_usd", "memory.fits"),
+)
+
+
+def describe(sweep: Sweep) -> Document:
+    columns = [
+        column
+        for column in _COLUMNS
+        if not _repeats(column.path, sweep)
+        and (column.always or len({column.of(plan) for plan in sweep.plans}) > 1)
+    ]
+    if {"region", "carbon_intensity"}.intersection(sweep.varied):
+        columns.append(_Column("t CO2e", "power.carbon_tonnes", COUNT.show))
+    columns = _fitting([*columns, *_loss_column(sweep)], _MOST_COLUMNS - len(sweep.varied))
+    rows = [[*_labels(point), *_cells(sweep.plan_at(point), columns)] for point in sweep.points]
+    headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
+    parts: list[Table | Paragraph] = [Table(headings, rows, "l" * len(sweep.varied))]
+    if any("price_per_gpu_hour" not in plan.inputs for plan in sweep.plans):
+        parts.append(Paragraph(_AT_LIST_PRICES, quiet=True))
+    shows_capital = any(column.heading == "Capital" for column in columns)
+    if (
+        shows_capital
+        and "gpu" in sweep.varied
+        and not {"gpu_price", "node_price"} & {*sweep.plans[0].inputs}
+    ):
+        parts.append(Paragraph(_UNLIKE_PURCHASES, quiet=True))
+    watch = [
+        f"{', '.join(_labels(point))}: {warning}"
+        for point in sweep.points
+        if (warning := _warning(plan) if (plan := sweep.plan_at(point)) else point.error)
+    ]
+    return [Section("", parts), *notes_section(watch)]
+
+
+def as_csv(sweep: Sweep) -> str:
+    """A row for each point, with every digit. Headings are the JSON keys."""
+    paths = [path for path in _CSV_PATHS if not _repeats(path, sweep)]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*sweep.varied, *paths, "error"])
+    for point in sweep.points:
+        plan = sweep.plan_at(point)
+        figures = attrgetter(*paths)(plan) if plan else [None] * len(paths)
+        writer.writerow(map(_inert, [*point.values.values(), *figures, point.error]))
+    return text.getvalue()
+
+
+FORMS: dict[str, Callable[[Sweep], str]] = {
+    ".csv": as_csv,
+    ".json": lambda sweep: sweep.to_json() + "\n",
+    ".md": lambda sweep: as_markdown(describe(sweep)),
+}
+
+
+def _loss_column(sweep: Sweep) -> list[_Column]:
+    """Where the work differs, and one law judges it all."""
+    scalings = [plan.scaling for plan in sweep.plans if plan.scaling and plan.scaling.loss]
+    is_comparable = len(scalings) == len(sweep.plans) and len({each.law for each in scalings}) == 1
+    differs = len({each.loss for each in scalings}) > 1
+    return [_Column("Loss", "scaling.loss", "{:.3f}".format)] if is_comparable and differs else []
+
+
+def _fitting(columns: list[_Column], most: int) -> list[_Column]:
+    spare = [
+        heading for heading in _DROPPED_FIRST if any(each.heading == heading for each in columns)
+    ]
+    dropped = spare[: max(0, len(columns) - most)]
+    return [column for column in columns if column.heading not in dropped]
+
+
+def _repeats(path: str, sweep: Sweep) -> bool:
+    """Whether a result is a varied input again. The input `days` is only a deadline."""
+    return path != "schedule.days" and path.partition(".")[2] in sweep.varied
+
+
+def _labels(point: SweepPoint) -> list[str]:
+    return [INPUTS[name].shown(value) for name, value in point.values.items()]
+
+
+def _cells(plan: Plan | None, columns: list[_Column]) -> list[str]:
+    return [or_dash(each.of(plan), each.show) if plan else DASH for each in columns]
+
+
+def _warning(plan: Plan) -> str | None:
+    if not plan.memory.fits:
+        return "the model's state does not fit this cluster."
+    broken = broken_limits(plan.verdict) if plan.verdict else []
+    return " and ".join(broken) + "." if broken else None
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    is_live = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" + value if is_live else value

@@ -1,0 +1,36 @@
+"""Jobs, and tables of runs, for the tests of ranges and calibration."""
+
+import csv
+
+from sixnd.architecture.load import load_preset
+from sixnd.hardware.find import find_accelerator
+from sixnd.hardware.machine import machine_for
+from sixnd.job.job import Job, Layout
+from sixnd.scenario.layout import SoftwareInputs
+
+ROW = {
+    **{"model": "llama-3.1-8b", "gpu": "h100", "gpus": 64},
+    **{"seq_len": 8192, "global_batch": 256, "grad_bytes": 4},
+}
+
+
+def job(model="llama-3.1-8b", gpu="h100", seq_len=8192, **recipe):
+    return Job(
+        load_preset(model), machine_for(find_accelerator(gpu)), seq_len, SoftwareInputs(**recipe)
+    )
+
+
+def layout(gpus=64, **changes):
+    """By default that of ROW, and of the dump in log_samples."""
+    usual = {"global_batch": 4 * gpus, "zero": 1, "shard_size": gpus // changes.get("tp", 1)}
+    return Layout(gpus=gpus, **usual | changes)
+
+
+def table(folder, *changes, name="runs.csv"):
+    """A file with ROW once for each set of changes."""
+    rows = [ROW | each for each in changes]
+    with (folder / name).open("w", newline="") as file:
+        writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(folder / name)

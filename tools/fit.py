@@ -1,0 +1,166 @@
+"""Fits the step model's constants to the shipped runs: `python -m tools.fit`.
+
+Memory is fitted first, then time. Every fit starts from the priors and nothing is random, so the
+result depends on the table and the model alone.
+"""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from sixnd.evidence.replay import Replay, RunPredictions
+from sixnd.evidence.runs import Run, shipped_runs
+from sixnd.files import write_atomically
+from sixnd.step.inputs.constants import (
+    CONSTANTS_FILE,
+    Constants,
+    constant_entries,
+    measured_figures,
+)
+from sixnd.step.inputs.layouts import Floats
+from sixnd.validation.folds import SPLITS, configuration, folds_of
+from sixnd.validation.held_out import FITS_FILE, FORECASTS_FILE, out_of_fold
+from sixnd.validation.scores import score
+
+NOISE = 0.05  # one configuration moves by about this much between software releases
+BOUNDS_IN_DEVIATIONS = 4  # of the prior, which is normal in the logarithm
+FIT_MARGIN = 0.03  # by which a run should be on the right side of its GPU's capacity
+OOM_WEIGHT = 10.0  # to call a failing layout safe costs more than to pass over one that fits
+FAMILY_DAMPING = 0.3  # a family of n configurations counts as n ** 0.7 of them
+DIGITS = 4
+_STEP = 1e-6
+
+Errors = Callable[[Constants], Floats]
+
+
+def fit(runs: Sequence[Run]) -> Constants:
+    priors = {name: entry["prior"] for name, entry in constant_entries().items()}
+    constants = measured_figures().replace(**priors)
+    constants = _fit("memory", constants, *_memory_errors([run for run in runs if run.outcome]))
+    return _fit("time", constants, *_speed_errors([r for r in runs if r.tokens_per_s_per_gpu]))
+
+
+def fit_folds(runs: Sequence[Run], split: str) -> dict[str, Constants]:
+    """For each fold, the constants fitted to all the other folds."""
+    folds = folds_of(runs, split)
+    return {
+        left_out: fit([run for run, fold in zip(runs, folds, strict=True) if fold != left_out])
+        for left_out in sorted(set(folds))
+    }
+
+
+def weights_of(runs: Sequence[Run]) -> Floats:
+    """A repeat of one configuration says little that is new, and so does a large family."""
+    repeats = Counter(map(configuration, runs))
+    weights = np.array([repeats[configuration(run)] ** -0.5 for run in runs])
+    families = np.unique([run.family for run in runs], return_inverse=True)[1]
+    weights = weights * np.bincount(families, weights)[families] ** -FAMILY_DAMPING
+    return np.asarray(weights / weights.mean() * len(repeats) / len(runs))
+
+
+def _speed_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
+    replay, measured = Replay(runs), np.array([run.tokens_per_s_per_gpu for run in runs])
+
+    def errors(constants: Constants) -> Floats:
+        return np.asarray(np.log(replay.forecasts(constants).tokens_per_s_per_gpu / measured))
+
+    return errors, weights_of(runs)
+
+
+def _memory_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
+    """A run without a measured peak errs by how far it is on the wrong side of its capacity."""
+    runs = [run for run in runs if not run.job.recipe.activation_offload]
+    replay = Replay(runs)
+    measured = np.array([run.peak_memory_gib for run in runs], dtype=float)
+    side = np.array([1.0 if run.outcome == "ok" else -1.0 for run in runs])
+
+    def errors(constants: Constants) -> Floats:
+        peak_gib, fill = replay.memory(constants)
+        wrong_side = np.maximum(side * np.log(fill) + FIT_MARGIN, 0)
+        return np.asarray(np.where(np.isnan(measured), wrong_side, np.log(peak_gib / measured)))
+
+    return errors, weights_of(runs) * np.where(side < 0, OOM_WEIGHT, 1.0)
+
+
+def _fit(model: str, start: Constants, errors: Errors, weights: Floats) -> Constants:
+    """The most probable constants, under Cauchy errors so that an odd run cannot pull far."""
+    entries = {name: entry for name, entry in constant_entries().items() if entry["model"] == model}
+    prior = np.log([entry["prior"] for entry in entries.values()])
+    low, high = np.log([entry["bounds"] for entry in entries.values()]).T
+
+    def residuals(trials: Floats) -> Floats:
+        """A row for each row of logarithms of constants."""
+        columns = dict(zip(entries, np.exp(trials).T[:, :, None], strict=True))
+        scaled = errors(start.replace(**columns)) / NOISE
+        misfit = np.sign(scaled) * np.sqrt(2 * weights * np.log1p(scaled**2))
+        return np.hstack([misfit, (trials - prior) * BOUNDS_IN_DEVIATIONS / (high - low)])
+
+    def jacobian(point: Floats) -> Floats:
+        rows = residuals(np.vstack([point, point + _STEP * np.eye(len(point))]))
+        return np.asarray((rows[1:] - rows[0]).T / _STEP)
+
+    best = least_squares(
+        lambda point: residuals(point[None])[0],
+        prior,
+        jacobian,
+        bounds=(low, high),
+        x_scale=high - low,
+        ftol=1e-5,
+    )
+    values = (float(f"{value:.{DIGITS}g}") for value in np.exp(best.x))
+    return start.replace(**dict(zip(entries, values, strict=True)))
+
+
+def _constants_text(constants: Constants) -> str:
+    """constants.toml with new values, and all else as it was."""
+    return re.sub(
+        r"(\[\w+\.(\w+)\]\nvalue = ).*",
+        lambda match: f"{match[1]}{getattr(constants, match[2])}",
+        CONSTANTS_FILE.read_text(encoding="utf-8"),
+    )
+
+
+def _fits_text(fits: dict[str, dict[str, Constants]]) -> str:
+    names = list(constant_entries())
+    stored = {
+        split: {fold: [getattr(one, name) for name in names] for fold, one in folds.items()}
+        for split, folds in fits.items()
+    }
+    return (
+        json.dumps({"names": names, **stored}).replace("], ", "],\n").replace("}, ", "},\n") + "\n"
+    )
+
+
+def _forecasts_text(runs: Sequence[Run], forecasts: dict[str, RunPredictions]) -> str:
+    columns: dict[str, Sequence[object]] = {"id": [run.id for run in runs]}
+    for split, each in forecasts.items():
+        columns[f"{split}_tokens_per_s_per_gpu"] = [f"{v:.6g}" for v in each.tokens_per_s_per_gpu]
+        columns[f"{split}_peak_memory_gib"] = [f"{value:.5g}" for value in each.peak_memory_gib]
+        columns[f"{split}_fits"] = each.fits.astype(int).tolist()
+    text = io.StringIO()
+    rows = zip(*columns.values(), strict=True)
+    csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
+    return text.getvalue()
+
+
+def main() -> None:
+    runs = shipped_runs()
+    replay = Replay(runs)
+    constants, fits = fit(runs), {split: fit_folds(runs, split) for split in SPLITS}
+    forecasts = {split: out_of_fold(replay, folds_of(runs, split), fits[split]) for split in SPLITS}
+    write_atomically(CONSTANTS_FILE, _constants_text(constants))
+    write_atomically(FITS_FILE, _fits_text(fits))
+    write_atomically(FORECASTS_FILE, _forecasts_text(runs, forecasts))
+    for split, each in forecasts.items():
+        figures = vars(score(runs, each)).items()
+        print(split, ", ".join(f"{name} {value:.3g}" for name, value in figures))
+
+
+if __name__ == "__main__":
+    main()
