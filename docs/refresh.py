@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sixnd.errors import flag
+from sixnd.messages import flag
 from sixnd.scenario.fields import Choice, Number
 from sixnd.scenario.inputs import GROUPS, INPUTS, Scenario
 

@@ -5,11 +5,18 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
+from sixnd.messages import Message, flag
+
 
 class SixndError(Exception):
     """Base of every error that is reported without a traceback."""
 
     exit_status = 1
+
+    @property
+    def message(self) -> str:
+        message: str = self.args[0]
+        return message
 
 
 class InputError(SixndError, ValueError):
@@ -20,6 +27,14 @@ class InputError(SixndError, ValueError):
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
+
+
+class InvalidValueError(InputError):
+    """The value of one input is at fault. A form shows `reason` beside the field."""
+
+    def __init__(self, reason: str, field: str) -> None:
+        super().__init__(Message("{}: {}", flag(field), reason), field)
+        self.reason = reason
 
 
 class NoPlanError(SixndError):
@@ -34,7 +49,7 @@ class NoPlanError(SixndError):
 
 @contextmanager
 def for_input(field: str) -> Iterator[None]:
-    """Lay an InputError that names no input at this one's door."""
+    """An InputError that names no input is taken to be about this one."""
     try:
         yield
     except InputError as error:
@@ -48,13 +63,8 @@ def within(place: object) -> Iterator[None]:
     try:
         yield
     except SixndError as error:
-        error.args = (f"{place}: {error}",)
+        error.args = (Message("{}: {}", place, error),)
         raise
-
-
-def flag(name: str) -> str:
-    """An input's name as it is typed on the command line."""
-    return "--" + name.replace("_", "-")
 
 
 def quoted(text: object, limit: int = 60) -> str:

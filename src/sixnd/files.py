@@ -1,6 +1,5 @@
 """Small files as people save them, and output that is replaced whole or not at all."""
 
-import codecs
 import json
 import os
 import shutil
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sixnd.errors import InputError, quoted
+from sixnd.messages import Message
 
 FORMAT_VERSION = 1  # of the files that users store
 MAX_FILE_BYTES = 5 * 10**6
@@ -20,18 +20,13 @@ MAX_FILE_BYTES = 5 * 10**6
 _MAY_OPEN_FILES = ContextVar("may_open_files", default=True)
 
 
-def encoding_of(head: bytes) -> str:
-    """The encoding of a file that starts with `head`: UTF-8, UTF-16 or a Windows code page."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding, high_bytes in (("utf-16-le", head[1:64:2]), ("utf-16-be", head[0:64:2])):
-        if len(high_bytes) > 1 and not any(high_bytes):
-            return encoding
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+def text_encoding(head: bytes) -> str:
+    """Of a file that starts with `head`: a form of Unicode, or Windows-1252."""
+    from charset_normalizer import from_bytes  # slow to import, and most commands read no file
+
+    unicode = json.detect_encoding(head).removesuffix("-sig")
+    matches = from_bytes(head, cp_isolation=[unicode, "cp1252"], threshold=0.6)
+    return "cp1252" if [match.encoding for match in matches] == ["cp1252"] else unicode
 
 
 @contextmanager
@@ -82,8 +77,8 @@ def check_format_version(version: object) -> None:
 
 
 def _text_of(data: bytes, name: str) -> str:
-    text = data.decode(encoding_of(data), errors="replace").rstrip("\x1a")
-    if "\0" in text:
+    text = data.decode(text_encoding(data), errors="replace").removeprefix("\ufeff").rstrip("\x1a")
+    if "\0" in text or "\1" in text:
         raise InputError(f"{name} is not a text file.")
     if not text.strip():
         raise InputError(f"{name} is empty.")
@@ -95,7 +90,9 @@ def _parsed(text: str, name: str) -> dict[str, Any]:
     try:
         data = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from None
+        raise InputError(
+            Message("{} is not valid {}: {}.", name, "JSON" if is_json else "TOML", error)
+        ) from None
     if not isinstance(data, dict):
         raise InputError(f"{name} must hold keys and values, not a {type(data).__name__}.")
     return data

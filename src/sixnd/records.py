@@ -53,7 +53,7 @@ def plain(value: Any) -> Any:
         return None
     if isinstance(value, date):
         return value.isoformat()
-    return str(value) if isinstance(value, Path) else value
+    return str(value) if isinstance(value, Path | str) else value
 
 
 def json_keys(record: Any) -> list[str]:

@@ -37,6 +37,14 @@ _SWITCHES |= dict.fromkeys(("0", "false", "no", "n", "off"), False)
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2019": "'", "\u200b": "", "\ufeff": ""})
 
 
+class MissingHeaderError(InputError):
+    """No line names any of the columns, so the file may be of another kind."""
+
+
+class BelowLimitError(InputError):
+    """A number is too small, as when its unit was left out."""
+
+
 @dataclass(frozen=True)
 class Column:
     """A column to look for, in any case and spacing. Of several present, the first name wins."""
@@ -101,9 +109,9 @@ class Row:
         """The cell as it stands; empty if the file has no such column."""
         return self.cells[self.table.positions[name]] if name in self.table else ""
 
-    def error(self, name: str, message: str) -> InputError:
+    def error(self, name: str, message: str, kind: type[InputError] = InputError) -> InputError:
         header = quoted(self.table.header(name))
-        return InputError(f"{self.table.origin}, line {self.line}, column {header}: {message}")
+        return kind(f"{self.table.origin}, line {self.line}, column {header}: " + message)
 
     def switch(self, name: str) -> bool | None:
         text = _plain(self.text(name))
@@ -149,6 +157,7 @@ class Row:
             raise self.error(
                 name,
                 f"{typed} is {side} the limit of {unit.show(limit)}. Write it like {unit.example}.",
+                BelowLimitError if value < low else InputError,
             )
         return value
 
@@ -170,17 +179,19 @@ def read_table(path: Path, columns: Iterable[Column], max_bytes: int = MAX_FILE_
     return parse_table(read_text(path, max_bytes), columns, str(path))
 
 
-def parse_table(text: str, columns: Iterable[Column], origin: str) -> CsvTable:
-    """As `read_table`, from text. `origin` names it in messages."""
+def parse_table(text: str, columns: Iterable[Column], origin: str, first_line: int = 1) -> CsvTable:
+    """As `read_table`, from text that starts at `first_line` of `origin`."""
     lines, columns = [line + "\n" for line in text.split("\n")], list(columns)
     if len(lines) > MAX_ROWS + MAX_LINES_ABOVE_HEADER:
         raise InputError(f"{origin} has more than the limit of {MAX_ROWS:,} rows.")
     start, separator = _find_header(lines, columns, origin)
-    (_, headers), *rest = _records(lines, start, separator, origin)
+    (_, headers), *rest = _records(lines, start, separator, origin, first_line)
     filled = {line: cells for line, cells in rest if any(cell.strip("-:") for cell in cells)}
     rows = {line: cells for line, cells in filled.items() if _is_data(cells)}
     if not rows:
-        raise InputError(f"{origin} has no rows of numbers under its header on line {start + 1}.")
+        raise InputError(
+            f"{origin} has no rows of numbers under its header on line {start + first_line}."
+        )
     width = len(headers)
     for line, cells in rows.items():
         if any(cells[width:]):
@@ -220,7 +231,7 @@ def _find_header(lines: list[str], columns: list[Column], origin: str) -> tuple[
     line, headers, missing = nearest
     if not line or not missing:
         names = ", ".join(required or [column.name for column in columns])
-        raise InputError(f"{origin} needs a header row that names these columns: {names}.")
+        raise MissingHeaderError(f"{origin} needs a header row that names these columns: {names}.")
     raise InputError(
         f"{origin}, line {line}: the header has no column named {' or '.join(missing)}."
         + did_you_mean(missing[0], headers[:1000])
@@ -228,7 +239,7 @@ def _find_header(lines: list[str], columns: list[Column], origin: str) -> tuple[
 
 
 def _records(
-    lines: list[str], start: int, separator: str, origin: str
+    lines: list[str], start: int, separator: str, origin: str, first_line: int = 1
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record from `start` on, with the number of its first line."""
     try:
@@ -242,12 +253,12 @@ def _records(
             if end > first + 1:  # a line break in a cell, or a stray quote that swallowed rows
                 span = lines[first:end]
                 next(csv.reader(span, delimiter=separator, skipinitialspace=True, strict=True))
-            yield first + 1, [cell.strip() for cell in cells]
+            yield first + first_line, [cell.strip() for cell in cells]
             first = end
     except csv.Error:
         raise InputError(
-            f"{origin}, line {first + 1}: a quote is never closed, or a cell is longer than the "
-            f"limit of {csv.field_size_limit():,} characters."
+            f"{origin}, line {first + first_line}: a quote is never closed, or a cell is longer "
+            f"than the limit of {csv.field_size_limit():,} characters."
         ) from None
 
 

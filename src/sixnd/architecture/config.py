@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from sixnd.errors import InputError, quoted
+from sixnd.messages import Message
 
 MAX_LAYERS = 4096
 MAX_EXPERTS = 2**16
@@ -184,8 +185,14 @@ class Config:
         value = self.get(key)
         if value is not None and value not in counted:
             self.refuse(
-                f"{self.family} with {key} = {_shown(value)} is not supported, only with "
-                f"{_shown(counted[0])}. Give the model's size with --params instead."
+                Message(
+                    "{} with {} = {} is not supported, only with {}. Give the model's size "
+                    "with {--params} instead.",
+                    self.family,
+                    key,
+                    _shown(value),
+                    _shown(counted[0]),
+                )
             )
 
     def _whole(self, label: str, value: Any, least: int, most: int) -> int:

@@ -12,6 +12,7 @@ from sixnd.architecture import layers
 from sixnd.architecture.blocks import Architecture, Block, Experts, Style
 from sixnd.architecture.config import MAX_EXPERTS, MAX_PARAMS, MIN_PARAMS
 from sixnd.errors import InputError
+from sixnd.messages import Message
 from sixnd.units import COUNT
 
 _HIDDEN_AT_8B = 4096
@@ -61,8 +62,12 @@ def conventional_shape(params: float, active_params: float | None = None) -> Arc
     mixture = _mixture(hidden, width, active / per_width, params / per_width) if is_moe else None
     if is_moe and not mixture:
         raise InputError(
-            f"{COUNT.show(active)} active of {COUNT.show(params)} parameters is too sparse for a "
-            "conventional shape. Raise --active-params, or give a config with --model.",
+            Message(
+                "{} active of {} parameters is too sparse for a conventional shape. Raise "
+                "{--active-params}, or give a config with {--model}.",
+                COUNT.show(active),
+                COUNT.show(params),
+            ),
             "active_params",
         )
     feed_forward = mixture or layers.mlp(hidden, _rounded(width, _TOLERANCE * active / per_width))
@@ -113,7 +118,11 @@ def _check(params: float, active: float) -> None:
             )
     if active > params:
         raise InputError(
-            f"--active-params {COUNT.show(active)} is more than --params {COUNT.show(params)}.",
+            Message(
+                "{--active-params} {} is more than {--params} {}.",
+                COUNT.show(active),
+                COUNT.show(params),
+            ),
             "active_params",
         )
 

@@ -14,12 +14,13 @@ from sixnd.architecture.families.registry import FAMILIES, MULTIMODAL
 from sixnd.architecture.presets import find_preset, preset_spellings
 from sixnd.errors import InputError, did_you_mean, for_input, quoted
 from sixnd.files import may_open_files, read_mapping
+from sixnd.messages import Message
 from sixnd.units import COUNT
 
 CONFIG_FILE = "config.json"
 _HUB_ID = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
-_SIZE_INSTEAD = (
-    "Give its size with --params (and --active-params) to plan with a conventional shape."
+_SIZE_INSTEAD = Message(
+    "Give its size with {--params} (and {--active-params}) to plan with a conventional shape."
 )
 
 
@@ -144,7 +145,7 @@ def _not_found(typed: str, path: Path) -> str:
 
 def _unknown_preset(typed: str) -> str:
     if re.fullmatch(r"[\d.]{1,9} ?[mbt]", typed, re.IGNORECASE):
-        return f"{quoted(typed)} is a size, not a model. Write --params {typed}."
+        return Message("{} is a size, not a model. Write {--params} {}.", quoted(typed), typed)
     nearest = did_you_mean(typed, preset_spellings())
     return (
         f"unknown model {quoted(typed)}.{nearest} `sixnd model` lists the presets; "

@@ -16,6 +16,7 @@ from sixnd.measurements.formats.nvidia_smi import Inventory
 from sixnd.measurements.formats.p2p import PeerTest
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.reading import Diagnostic
+from sixnd.messages import Message
 from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.device import GIGA, device_of
 from sixnd.units import BYTES, GIB, GPU_BYTES, MIB, TERA, three_digits
@@ -177,8 +178,11 @@ def _inventory(inventory: Inventory, machine: Machine) -> Iterator[_Finding | st
     used = max((device.used_mib or 0) * MIB for device in inventory.devices)
     if used > GIB:
         yield (
-            f"shows {GPU_BYTES.show(used)} of a GPU in use. The plan takes it as free; if it "
-            "stays taken, lower --gpu-memory"
+            Message(
+                "shows {} of a GPU in use. The plan takes it as free; if it stays taken, lower "
+                "{--gpu-memory}",
+                GPU_BYTES.show(used),
+            )
         )
 
 
@@ -196,7 +200,7 @@ def _probe(probe: Probe, machine: Machine) -> Iterator[_Finding | str]:
 def _memory(measured_bytes: float, machine: Machine) -> _Finding | str:
     shown = GPU_BYTES.show(measured_bytes)
     if machine.memory_bytes != machine.gpu.memory_bytes:
-        return f"shows {shown}, but --gpu-memory stands"
+        return Message("shows {}, but {--gpu-memory} stands", shown)
     return _Finding("memory", measured_bytes / machine.memory_bytes, shown)
 
 

@@ -6,13 +6,14 @@ from typing import Any
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
 from sixnd.architecture.flops import flops_per_weight, token_flops
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.job import Job, Layout
 from sixnd.job.software import settle
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SIZES, RunLog
+from sixnd.messages import Message, flag, flags
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
 from sixnd.search.search import Batch, search
 from sixnd.step.inputs.constants import Constants
@@ -103,7 +104,9 @@ def _model(log: RunLog, plan: Job | None, borrowed: list[str], assumed: list[str
         raise InputError(
             f"its model is not the plan's, and is not described in full: {WRITE_A_ROW}."
         )
-    raise InputError(f"it does not describe its model. Give the same --model, or {WRITE_A_ROW}.")
+    raise InputError(
+        Message("it does not describe its model. Give the same {--model}, or {}.", WRITE_A_ROW)
+    )
 
 
 def _check_flops(log: RunLog, model: Architecture, speed: float, borrowed: list[str]) -> None:
@@ -112,9 +115,14 @@ def _check_flops(log: RunLog, model: Architecture, speed: float, borrowed: list[
     implied = token_flops(model, log.settings["seq_len"]).causal * speed / TERA
     if printed and not PRINTED_OVER_CAUSAL[0] <= printed / implied <= PRINTED_OVER_CAUSAL[1]:
         raise InputError(
-            f"it prints {printed:,.0f} TFLOP/s per GPU, but with the plan's "
-            f"{', '.join(map(flag, borrowed))} its steps would make {implied:,.0f}. "
-            f"If the plan differs from the run, {WRITE_A_ROW}."
+            Message(
+                "it prints {:,.0f} TFLOP/s per GPU, but with the plan's {} its steps would "
+                "make {:,.0f}. If the plan differs from the run, {}.",
+                printed,
+                flags(borrowed),
+                implied,
+                WRITE_A_ROW,
+            )
         )
 
 
@@ -124,8 +132,11 @@ def _machine(log: RunLog, planned: Machine, borrowed: list[str]) -> Machine:
     name = log.facts.get("gpu_name")
     if name and known_gpu(planned.gpu.id):
         raise InputError(
-            f"it ran on the {name}, which is not in the catalogue. "
-            "Describe that in a hardware file, and give the file as --gpu."
+            Message(
+                "it ran on the {}, which is not in the catalogue. Describe that in a hardware "
+                "file, and give the file as {--gpu}.",
+                name,
+            )
         )
     borrowed.append("gpu")
     return planned

@@ -14,7 +14,7 @@ from sixnd.calibration.calibration import GOODPUT_REACH, Calibration
 from sixnd.calibration.correction import Correction
 from sixnd.calibration.diagnostics import adjusted, is_of
 from sixnd.calibration.logged import WRITE_A_ROW, LoggedRun, is_above_peak, logged_run
-from sixnd.errors import InputError, flag, quoted
+from sixnd.errors import InputError, quoted
 from sixnd.evidence.replay import RunPredictions, predict_runs
 from sixnd.evidence.runs import Run, read_runs
 from sixnd.evidence.similarity import Traits, run_traits
@@ -29,9 +29,11 @@ from sixnd.measurements.reading import (
     read_measurements,
 )
 from sixnd.measurements.run_log import RunLog
+from sixnd.messages import Message, flag
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.step.inputs.constants import Constants, shipped_constants
 from sixnd.step.inputs.layouts import Floats
+from sixnd.tables import MissingHeaderError
 from sixnd.units import SECONDS, SECONDS_PER_DAY, WHOLE
 
 MAX_RUNS = 2000
@@ -68,7 +70,9 @@ class UserRuns:
             errors += list(own := self._errors([each.run]))
             notes.append(_log_note(log, each, float(np.exp(own[0]))))
         if len(runs) > MAX_RUNS:
-            raise InputError(f"--calibration takes at most {MAX_RUNS:,} runs, not {len(runs):,}.")
+            raise InputError(
+                Message("{--calibration} takes at most {:,} runs, not {:,}.", MAX_RUNS, len(runs))
+            )
         traits = [run_traits(run.job, run.layout) for run in runs]
         correction = Correction(Traits.of(traits), np.array(errors)) if runs else None
         found = Calibration(constants, moved, correction, notes=(*self.notes, *notes))
@@ -140,12 +144,16 @@ def _version(file: str) -> object:
 def _timed_runs(file: str, models: str | None, unknown: InputError) -> list[Run]:
     try:
         runs = read_runs(Path(file).expanduser(), Path(models).expanduser() if models else None)
+    except MissingHeaderError:
+        raise InputError(
+            Message(
+                "{} is not a table of runs, and holds no measurement. {--calibration} also "
+                "reads {}.",
+                file,
+                READABLE,
+            )
+        ) from None
     except InputError as error:
-        if "needs a header row" in str(error):
-            raise InputError(
-                f"{file} is not a table of runs, and holds no measurement. "
-                f"--calibration also reads {READABLE}."
-            ) from None
         raise unknown if file == "-" else error from None
     timed = [run for run in runs if run.tokens_per_s_per_gpu]
     if not timed:
@@ -172,7 +180,9 @@ def _logged(
     try:
         return logged_run(log, machine, job, constraints, constants)
     except InputError as error:
-        raise InputError(f"cannot calibrate on {_name(log)}: {error}", "calibration") from None
+        raise InputError(
+            Message("cannot calibrate on {}: {}", _name(log), error), "calibration"
+        ) from None
 
 
 def _table_note(name: str, errors: Floats) -> str:

@@ -5,6 +5,7 @@ import typer
 from sixnd.cli.options import AsJson, complete_model, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.errors import InputError
+from sixnd.messages import Message
 from sixnd.planner.commands.model import MODEL_INPUTS, model
 from sixnd.views.results.model import describe
 
@@ -31,5 +32,5 @@ def command(
     """
     given = typed(inputs)
     if named is not None and given.setdefault("model", named) != named:
-        raise InputError("give one model, as the argument or as --model.", "model")
+        raise InputError(Message("give one model, as the argument or as {--model}."), "model")
     emit(model(**given), describe, as_json)

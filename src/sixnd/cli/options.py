@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from sixnd.architecture.presets import preset_names
-from sixnd.errors import flag
 from sixnd.hardware.accelerators import accelerators
+from sixnd.messages import flag
 from sixnd.scenario.fields import Choice, Number, Reference
 from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
 

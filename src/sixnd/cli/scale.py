@@ -5,8 +5,9 @@ import typer
 
 from sixnd.cli.options import AsJson, PhaseName, output_option, takes_inputs, typed
 from sixnd.cli.output import answer, emit, tell
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.files import refuse_overwriting
+from sixnd.messages import Message, flag
 from sixnd.views.results.scale import describe, describe_fit
 
 _FIT_OPTIONS = ("flops", "seed")
@@ -46,7 +47,9 @@ def command(
         case [table] if table.lower().endswith((".csv", ".tsv")):
             raise InputError(f"to fit a law to these runs, use: sixnd scale fit {table}")
         case _ if output:
-            raise InputError("--output saves a fitted law: sixnd scale fit RUNS.csv -o law.toml.")
+            raise InputError(
+                Message("{--output} saves a fitted law: sixnd scale fit RUNS.csv -o law.toml.")
+            )
         case files:
             from sixnd.planner.commands.scale import scale
 
@@ -72,4 +75,8 @@ def _fit(runs: Path, output: Path | None, as_json: bool, options: dict[str, Any]
     if output:
         fit.save(output)
     emit(fit, describe_fit, as_json)
-    tell(f"saved {output}; use it with --law" if output else "To save this law, add -o law.toml")
+    tell(
+        Message("saved {}; use it with {--law}", output)
+        if output
+        else "To save this law, add -o law.toml"
+    )

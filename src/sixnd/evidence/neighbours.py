@@ -7,6 +7,7 @@ import numpy as np
 from sixnd.evidence.published import PublishedRun, published
 from sixnd.evidence.similarity import JOB_WEIGHTS, Traits, job_traits
 from sixnd.job.job import Job
+from sixnd.messages import Message
 
 PEER_JOBS = 10
 RARE = 0.1  # an MFU that at most this share of its peers reached is doubted
@@ -21,7 +22,7 @@ _JUDGING = _CITING | {
     **{"moe": 100.0, "bits": 100.0, "gpus": 0.4, "seq_len": 0.5},
     **{"gpu": 0.25, "precision": 0.0, "year": 0.0, "framework": 0.0},
 }
-_CONFIRM = "Confirm it with a short run (--calibration)."
+_CONFIRM = Message("Confirm it with a short run ({--calibration}).")
 _ADVICE = "Leave the speed out to get a prediction."
 
 

@@ -18,6 +18,7 @@ from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.adapters import trainable_params
 from sixnd.job.job import Job, Layout
 from sixnd.job.software import HALF_BYTES, habits_of, settle
+from sixnd.messages import Message
 from sixnd.scenario.fields import Choice, Number, declarations
 from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints, SoftwareInputs
 from sixnd.step.memory.peak import MEMORY_KINDS
@@ -207,7 +208,7 @@ def _architecture(name: str, folders: tuple[Path, ...]) -> Architecture:
     known = {path.stem for folder in folders for path in folder.glob("*.json")}
     raise InputError(
         f"{quoted(name)} is neither a preset nor a file in {folders[0]}."
-        + (did_you_mean(name, known) or " Give the folder of its shape with --models.")
+        + (did_you_mean(name, known) or Message(" Give the folder of its shape with {--models}."))
     )
 
 
@@ -272,4 +273,4 @@ def _in_column(row: Row, name: str, read: Callable[[], _Value]) -> _Value:
     try:
         return read()
     except InputError as error:
-        raise row.error(name, str(error)) from None
+        raise row.error(name, error.message) from None

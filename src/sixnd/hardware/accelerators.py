@@ -8,6 +8,7 @@ from typing import Any
 
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.catalogue import Price, Server, purchase_prices, rent_of, server_of, table
+from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.units import GB, GIB, MIB
 
@@ -82,8 +83,12 @@ class Accelerator:
         peaks = self.peaks_tflops
         if precision not in peaks:
             raise InputError(
-                f"the {self.name} does not support {precision}. "
-                f"Set --precision to one of {', '.join(peaks)}.",
+                Message(
+                    "the {} does not support {}. Set {--precision} to one of {}.",
+                    self.name,
+                    precision,
+                    ", ".join(peaks),
+                ),
                 "precision",
             )
         return peaks[precision]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sixnd.hardware.accelerators import Accelerator
+from sixnd.messages import Message
 
 PLACEHOLDER_NIC_GBPS = 25.0  # for a card that no standard server comes with
 
@@ -63,7 +64,9 @@ def hardware_notes(machine: Machine, gpus: int) -> tuple[str, ...]:
     nic_is_guessed = gpu.nic_gbps is None and machine.nic_gbps == PLACEHOLDER_NIC_GBPS
     if nic_is_guessed and gpus > machine.gpus_per_node:
         notes.append(
-            f"The network is a placeholder of {PLACEHOLDER_NIC_GBPS:g} Gbit/s per GPU; "
-            "set --nic-gbps."
+            Message(
+                "The network is a placeholder of {:g} Gbit/s per GPU; set {--nic-gbps}.",
+                PLACEHOLDER_NIC_GBPS,
+            )
         )
     return tuple(notes)

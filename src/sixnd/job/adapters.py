@@ -1,9 +1,10 @@
 """Low-rank adapters (Hu et al. 2021): which weights are trained."""
 
 from sixnd.architecture.blocks import Block, Layer, Matrix, Mlp
-from sixnd.errors import InputError, flag, quoted
+from sixnd.errors import InputError, quoted
 from sixnd.job.job import Job
 from sixnd.job.software import HALF_BYTES
+from sixnd.messages import Message, flag
 from sixnd.scenario.layout import SoftwareInputs
 
 # 4-bit weights, with an 8-bit scale for every 64 and a 32-bit one for every 256 of those
@@ -57,7 +58,11 @@ def _check_targets(job: Job) -> None:
     targets = _targets(job.recipe)
     if not targets or targets - {*_GROUPS, *names}:
         raise InputError(
-            f"{flag('lora_targets')} {quoted(job.recipe.lora_targets)} does not name matrices of "
-            f"this model. Choose from {', '.join((*_GROUPS, *names))}.",
+            Message(
+                "{} {} does not name matrices of this model. Choose from {}.",
+                flag("lora_targets"),
+                quoted(job.recipe.lora_targets),
+                ", ".join((*_GROUPS, *names)),
+            ),
             "lora_targets",
         )

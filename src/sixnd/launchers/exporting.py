@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sixnd.errors import InputError, SixndError, flag, for_input
+from sixnd.errors import InputError, SixndError, for_input
 from sixnd.launchers import deepspeed, megatron, megatron_limits, slurm, torchtitan
 from sixnd.launchers.launch import LaunchSpec, Written
+from sixnd.messages import Message, flag
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
@@ -69,8 +70,12 @@ def export(
 def _planned_for(framework: str, scenario: Scenario) -> tuple[Plan, tuple[str, ...]]:
     if scenario.framework not in (None, framework):
         raise InputError(
-            f"this plan is for {scenario.framework}, and its layout and speed do not carry over. "
-            f"Add --framework {framework} to plan it again.",
+            Message(
+                "this plan is for {}, and its layout and speed do not carry over. Add "
+                "{--framework} {} to plan it again.",
+                scenario.framework,
+                framework,
+            ),
             "framework",
         )
     plan, notes = _with_layout(_solved(scenario.overridden(framework=framework)))
@@ -100,9 +105,14 @@ def _with_layout(plan: Plan) -> tuple[Plan, tuple[str, ...]]:
     dropped = dict.fromkeys([scenario.given_speed, "days", "budget", "confidence", "flops"])
     predicted = plan_run(scenario.overridden(**dropped | solved))
     return predicted, (
-        f"{flag(scenario.given_speed)} implies no layout, so the best one for the plan's "
-        f"{plan.cluster.gpus:,} GPUs was searched. It is predicted to take "
-        f"{DAYS.show(predicted.schedule.days)}, not {DAYS.show(plan.schedule.days)}.",
+        Message(
+            "{} implies no layout, so the best one for the plan's {:,} GPUs was searched. It "
+            "is predicted to take {}, not {}.",
+            flag(scenario.given_speed),
+            plan.cluster.gpus,
+            DAYS.show(predicted.schedule.days),
+            DAYS.show(plan.schedule.days),
+        ),
     )
 
 
@@ -124,7 +134,7 @@ def _batch_script(scenario: Scenario) -> Written:
         launch = LaunchSpec.of(predicted, writer.SOFTWARE)
         program = writer.program(launch)
     except SixndError as error:
-        reason = f"No training command is included: {str(error).splitlines()[0]}"
+        reason = Message("No training command is included: {}", error)
         return slurm.write(plan, None, (reason, own_script, saving))
     if framework == "megatron":
         notes += (

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
-from sixnd.errors import InputError, flag, printable
+from sixnd.errors import InputError, printable
 from sixnd.job.job import Job, Layout, name_layout
+from sixnd.messages import Message, flag
 from sixnd.planner.results.plan import Plan
 from sixnd.units import COUNT, DAYS
 
@@ -52,12 +53,14 @@ class LaunchSpec:
         return bool(self.job.recipe.ep_overlap) and self.layout.ep > 1
 
     def refuse(self, what: str, advice: str = "", field: str | None = None) -> NoReturn:
-        raise InputError(f"{self.target} cannot express {what}. {advice}".strip(), field)
+        raise InputError(
+            Message("{} cannot express {}.{}", self.target, what, advice and " " + advice), field
+        )
 
     def refuse_saves_to_memory(self) -> None:
         if self.plan.scenario.checkpoint_mode == "in-memory":
             advice = "It would write to storage as often. Use async or blocking."
-            self.refuse("--checkpoint-mode in-memory", advice, "checkpoint_mode")
+            self.refuse(Message("{--checkpoint-mode} in-memory"), advice, "checkpoint_mode")
 
     def refuse_schedules_but_1f1b(self) -> None:
         schedule = self.job.recipe.pipeline_schedule
@@ -68,7 +71,7 @@ class LaunchSpec:
         """Refuse the first setting of the recipe that has the value given for it."""
         for name, value in unsupported.items():
             if getattr(self.job.recipe, name) == value:
-                typed = flag(name) if value is True else f"{flag(name)} {value}"
+                typed = flag(name, value)
                 self.refuse(typed, advice or "Change it, and export again.", name)
 
 
@@ -97,8 +100,13 @@ def servers(plan: Plan) -> tuple[int, int]:
     gpus, per_node = plan.cluster.gpus, plan.cluster.gpus_per_node
     if gpus > per_node and gpus % per_node:
         raise InputError(
-            f"a launcher needs whole servers, and {gpus:,} GPUs do not fill servers of {per_node}. "
-            f"Use --gpus {plan.cluster.nodes * per_node}, or change --gpus-per-node.",
+            Message(
+                "a launcher needs whole servers, and {:,} GPUs do not fill servers of {}. Use "
+                "{--gpus} {}, or change {--gpus-per-node}.",
+                gpus,
+                per_node,
+                plan.cluster.nodes * per_node,
+            ),
             "gpus",
         )
     return plan.cluster.nodes, min(gpus, per_node)

@@ -9,6 +9,7 @@ from typing import Any
 
 from sixnd.errors import InputError
 from sixnd.measurements.formats.probe import Probe
+from sixnd.messages import Message
 from sixnd.units import GB, GIB, MIB, TERA
 
 REPEATS = 7
@@ -24,7 +25,7 @@ def probe_device() -> Probe:
         import torch
     except ImportError:
         raise InputError(
-            "--probe needs torch. Install it with: pip install 'sixnd[probe]'", "probe"
+            Message("{--probe} needs torch. Install it with: pip install 'sixnd[probe]'"), "probe"
         ) from None
     try:
         return _probe(torch, "cuda" if torch.cuda.is_available() else "cpu")

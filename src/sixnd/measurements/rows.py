@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from sixnd.errors import InputError
 from sixnd.measurements.source import Source
 from sixnd.measurements.text import positive
 from sixnd.tables import MAX_LINES_ABOVE_HEADER, Column, Row, parse_table
@@ -50,17 +48,8 @@ def number(row: Row, name: str) -> float | None:
 def _parsed(
     origin: str, header: str, lines: list[str], columns: Sequence[Column], header_line: int
 ) -> Iterator[Row]:
-    if not any(character.isdigit() for line in lines for character in line):
-        return
-    try:
-        table = parse_table("\n".join([header, *lines]), columns, origin)
-    except InputError as error:
-        in_the_file = re.sub(
-            r"(?<=line )\d+", lambda line: str(int(line[0]) + header_line - 1), str(error), count=1
-        )
-        raise InputError(in_the_file) from None
-    records = {line + header_line - 1: cells for line, cells in table.records.items()}
-    yield from replace(table, records=records)
+    if any(character.isdigit() for line in lines for character in line):
+        yield from parse_table("\n".join([header, *lines]), columns, origin, header_line)
 
 
 def _whole_cells(line: str, header: str) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sixnd.errors import InputError
-from sixnd.files import encoding_of
+from sixnd.files import text_encoding
 
 STANDARD_INPUT = "-"
 CHUNK_BYTES = 2**20
@@ -23,6 +23,7 @@ MAX_LINE_LENGTH = 2**16
 # Called with a file's name, the bytes read so far, and its size if it has one.
 Progress = Callable[[str, int, int | None], None]
 
+_NOT_ASCII = bytes(range(128, 256))
 _GZIP = b"\x1f\x8b"
 _UNREADABLE = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
@@ -47,8 +48,9 @@ class Source:
         for magic, what in _UNREADABLE.items():
             if first.startswith(magic):
                 raise InputError(f"{name} is {what}.")
-        pieces = _decoded(chain([first], data), encoding_of(first))
-        self.head = next(pieces)
+        # The first chunk may end inside a character.
+        pieces = _decoded(chain([first], data), text_encoding(first.rstrip(_NOT_ASCII)))
+        self.head = next(pieces).removeprefix("\ufeff")
         self.pieces = chain([self.head], pieces)
 
     def start(self, length: int) -> "Source":

@@ -16,6 +16,7 @@ from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.job import Job
 from sixnd.job.software import settle
+from sixnd.messages import Message, example
 from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload, given_size
 from sixnd.scaling.batch import default_batch_tokens
 from sixnd.scaling.forms import Law
@@ -105,14 +106,18 @@ class Problem:
     def _solved_size(self, flops: float | None) -> Size:
         scenario = self.scenario
         if scenario.method != "full":
-            raise InputError(f"--method {scenario.method} needs --model or --params.", "model")
+            raise InputError(
+                Message("{--method} {} needs {--model} or {--params}.", scenario.method), "model"
+            )
         if scenario.tokens and scenario.tokens_per_param:
             params = scenario.tokens / scenario.tokens_per_param
         elif not flops:
             raise InputError(
-                "say what to train (--model, --params or --flops), or what there is to train it "
-                "with (--gpus and --days, or --budget).\n"
-                "For example: sixnd plan --model llama-3.1-70b --tokens 15T --gpu h100 --days 60",
+                Message(
+                    "say what to train ({--model}, {--params} or {--flops}), or what there is to "
+                    "train it with ({--gpus} and {--days}, or {--budget}).{}",
+                    example("sixnd plan --model llama-3.1-70b --tokens 15T --gpu h100 --days 60"),
+                ),
                 "model",
             )
         elif scenario.tokens:
@@ -142,13 +147,19 @@ class Problem:
         flops, ratio = self.scenario.flops, self.scenario.tokens_per_param
         if flops and abs(workload.flops / flops - 1) > _AGREEING:
             raise InputError(
-                f"the model and tokens come to {FLOPS.show(workload.flops)} FLOPs, not --flops "
-                f"{FLOPS.show(flops)}. Leave one of the three out.",
+                Message(
+                    "the model and tokens come to {} FLOPs, not {--flops} {}. Leave one of the "
+                    "three out.",
+                    FLOPS.show(workload.flops),
+                    FLOPS.show(flops),
+                ),
                 "flops",
             )
         if ratio and abs(workload.tokens / workload.size.active_params / ratio - 1) > _AGREEING:
             raise InputError(
-                "--tokens and --tokens-per-param disagree for this model. Give one of them.",
+                Message(
+                    "{--tokens} and {--tokens-per-param} disagree for this model. Give one of them."
+                ),
                 "tokens_per_param",
             )
 

@@ -5,6 +5,7 @@ The figures come from the campaigns that publish both a steady speed and their G
 """
 
 from sixnd.formula import Figure, Worksheet, larger, ln, smaller
+from sixnd.messages import Message
 from sixnd.units import SHARE
 
 MEDIAN_FACTOR, P10_FACTOR, P90_FACTOR = 0.911, 0.80, 1.0
@@ -22,7 +23,7 @@ def campaign_factor(sheet: Worksheet) -> Figure:
         SHARE,
         "Pace of a large campaign",
         "default",
-        "the median of six published campaigns; --campaign-factor replaces it",
+        Message("the median of six published campaigns; {--campaign-factor} replaces it"),
     )
     size = ln(sheet["gpus"] / _NONE_UP_TO_GPUS) / ln(_WHOLE_FROM_GPUS / _NONE_UP_TO_GPUS)
     factor = typical ** smaller(larger(size, 0), 1)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from sixnd.formula import Expr, Figure, Worksheet, smaller
+from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.reliability import checkpoints
 from sixnd.reliability.campaign import campaign_factor
@@ -159,17 +160,21 @@ def _failure_notes(mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:
         else f"failures and checkpoints take {SHARE.show(1 - surviving)} of the time"
     )
     return (
-        f"With a failure every {HOURS.show(mtbf_hours.value)}, {effect}. Quicker restarts "
-        "(--restart-seconds) and saves (--checkpoint-mode in-memory), or fewer GPUs, lose less.",
+        Message(
+            "With a failure every {}, {}. Quicker restarts ({--restart-seconds}) and saves "
+            "({--checkpoint-mode} in-memory), or fewer GPUs, lose less.",
+            HOURS.show(mtbf_hours.value),
+            effect,
+        ),
     )
 
 
 def _campaign_notes(sheet: Worksheet, inputs: FailureInputs, factor: float) -> tuple[str, ...]:
     if inputs.campaign_factor is not None or factor == 1:
         return ()
-    note = (
-        f"Goodput allows {1 - factor:.0%} for what real campaigns lose beyond failures "
-        "(--campaign-factor)."
+    note = Message(
+        "Goodput allows {:.0%} for what real campaigns lose beyond failures ({--campaign-factor}).",
+        1 - factor,
     )
     if any(each.name == "tokens_per_s_per_gpu" and each.origin == "predicted" for each in sheet):
         note += " The speed is a well-tuned run's: most published campaigns took longer."
@@ -181,6 +186,10 @@ def _spare_notes(sheet: Worksheet, inputs: FailureInputs) -> tuple[str, ...]:
     if inputs.spare_nodes is not None or share <= _MANY_SPARES:
         return ()
     return (
-        f"Spares add {SHARE.show(share)} to the cluster, since each failure is taken to cost a "
-        f"server for {sheet['repair_days']}. Set --repair-days or --spare-nodes.",
+        Message(
+            "Spares add {} to the cluster, since each failure is taken to cost a server for "
+            "{}. Set {--repair-days} or {--spare-nodes}.",
+            SHARE.show(share),
+            sheet["repair_days"],
+        ),
     )

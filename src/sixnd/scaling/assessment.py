@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.scaling.batch import critical_batch_tokens, wasted_tokens
 from sixnd.scaling.estimate import loss_range, p10_and_p90
@@ -132,7 +133,7 @@ def _balance_notes(scaling: Scaling, inference_tokens: float | None) -> Iterator
     elif scaling.loss_penalty is not None:
         note += f", with a loss {scaling.loss_penalty:.3f} lower"
     if imbalance > 1 and not inference_tokens:
-        note += ". A smaller model is cheaper to serve; --inference-tokens weighs that"
+        note += Message(". A smaller model is cheaper to serve; {--inference-tokens} weighs that")
     yield note + "."
 
 
@@ -166,7 +167,11 @@ def _law_notes(
 ) -> Iterator[str]:
     if isinstance(law.form, SizeRule) and (unique_tokens or inference_tokens):
         yield (
-            f"The {law.name} law has no loss for other sizes, so its optimum takes no account of "
-            "--unique-tokens or --inference-tokens. Those of besiroglu and hoffmann do."
+            Message(
+                "The {} law has no loss for other sizes, so its optimum takes no account of "
+                "{--unique-tokens} or {--inference-tokens}. Those of besiroglu and hoffmann "
+                "do.",
+                law.name,
+            )
         )
     yield from law.warnings

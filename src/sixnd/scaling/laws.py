@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sixnd.errors import InputError, did_you_mean, quoted
 from sixnd.files import may_open_files
+from sixnd.messages import Message
 from sixnd.scaling.forms import Law, LossCurve, PowerLaw, SizeRule, tokens_within
 from sixnd.scaling.law_file import read_law
 
@@ -60,7 +61,7 @@ def named_law(name: str) -> Law:
     if law := _published(name):
         return law
     raise InputError(
-        f"--law {quoted(name)} is not one of {', '.join(PUBLISHED_LAWS)}."
+        Message("{--law} {} is not one of {}.", quoted(name), ", ".join(PUBLISHED_LAWS))
         + did_you_mean(name, PUBLISHED_LAWS),
         "law",
     )

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sixnd.errors import InputError
+from sixnd.messages import Message
 from sixnd.scaling.forms import tokens_within, training_flops
-from sixnd.tables import Column, Row, read_table
+from sixnd.tables import BelowLimitError, Column, Row, read_table
 from sixnd.units import COUNT, FLOPS, Unit, three_digits
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -104,17 +105,17 @@ def _loss(row: Row) -> float | None:
     try:
         return row.optional_number("loss", _LOSS, 1e-3, 100)
     except InputError as error:
-        raise InputError(f"{error} To leave the run out, empty the cell.") from None
+        raise InputError(Message("{} To leave the run out, empty the cell.", error)) from None
 
 
 def _count(row: Row, name: str, most: float) -> float:
     try:
         return row.number(name, COUNT, _LEAST_COUNT, most)
-    except InputError as error:
-        if "below the limit" not in str(error):
-            raise
+    except BelowLimitError as error:
         header = row.table.header(name)
-        raise InputError(f"{error} Or name the unit in the header: '{header} (M)'.") from None
+        raise InputError(
+            Message("{} Or name the unit in the header: '{} (M)'.", error, header)
+        ) from None
 
 
 def _tokens(row: Row, params: float) -> float:

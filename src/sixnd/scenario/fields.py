@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaH
 from pydantic_core import CoreSchema, core_schema
 
 from sixnd.errors import InputError, did_you_mean, quoted
+from sixnd.messages import Message
 from sixnd.units import BYTES, COUNT, GPU_BYTES, SHARE, TOKEN_LENGTH, WHOLE, Unit, spelt
 
 UNSOURCED = "unsourced default"
@@ -149,7 +150,7 @@ class Reference(Input):
             try:
                 return json.loads(typed)
             except (ValueError, RecursionError) as error:
-                raise InputError(f"is not valid JSON: {error}.") from None
+                raise InputError(Message("is not valid JSON: {}.", error)) from None
         return dict(typed) if isinstance(typed, Mapping) else self._one(typed)
 
     def _one(self, typed: Any) -> Any:

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
-from sixnd.errors import InputError, did_you_mean, flag, quoted
+from sixnd.errors import InputError, InvalidValueError, did_you_mean, quoted
 from sixnd.formula import Figure
+from sixnd.messages import Message, flags
 from sixnd.scenario.failures import FailureInputs
 from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, declarations
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
@@ -121,20 +122,33 @@ class Scenario(
         for rivals in _RIVALS:
             given = [name for name in rivals if getattr(self, name) is not None]
             if len(given) > 1:
-                flags = " and ".join(map(flag, given))
-                raise InputError(f"{flags} each settle the same thing. Give one of them.", given[1])
+                raise InputError(
+                    Message(
+                        "{} each settle the same thing. Give one of them.", flags(given, " and ")
+                    ),
+                    given[1],
+                )
         if self.active_params and not self.params:
-            raise InputError("--active-params needs --params, the total.", "active_params")
+            raise InputError(
+                Message("{--active-params} needs {--params}, the total."), "active_params"
+            )
         if self.active_params and self.params and self.active_params > self.params:
             raise InputError(
-                f"--active-params {COUNT.show(self.active_params)} is more than the total, "
-                f"--params {COUNT.show(self.params)}. Are the two swapped?",
+                Message(
+                    "{--active-params} {} is more than the total, {--params} {}. Are the two "
+                    "swapped?",
+                    COUNT.show(self.active_params),
+                    COUNT.show(self.params),
+                ),
                 "active_params",
             )
         if (self.global_batch or 0) >= _BATCH_IN_TOKENS:
             raise InputError(
-                f"--global-batch {self.global_batch:,} could mean that many sequences, or that "
-                "many tokens. It counts sequences: divide tokens by --seq-len.",
+                Message(
+                    "{--global-batch} {:,} could mean that many sequences, or that many "
+                    "tokens. It counts sequences: divide tokens by {--seq-len}.",
+                    self.global_batch,
+                ),
                 "global_batch",
             )
         return self
@@ -165,7 +179,7 @@ def _first_fault(invalid: ValidationError) -> InputError:
     fault = invalid.errors()[0]
     cause = fault.get("ctx", {}).get("error")
     if not fault["loc"]:
-        return InputError(str(cause or fault["msg"]), getattr(cause, "field", None))
+        return cause if isinstance(cause, InputError) else InputError(fault["msg"])
     name = str(fault["loc"][0])
     reason = cause or f"{fault['msg'].removeprefix('Input ')}; got {quoted(fault['input'])}."
-    return InputError(f"{flag(name)}: {reason}", name)
+    return InvalidValueError(Message("{}", reason), name)

@@ -14,6 +14,7 @@ from sixnd.architecture.load import CONFIG_FILE
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, quoted, within
 from sixnd.files import FORMAT_VERSION, check_format_version, may_open_files, read_mapping
+from sixnd.messages import Message
 from sixnd.scenario.fields import UNSET, Number, Reference
 from sixnd.scenario.inputs import INPUTS, Scenario, override
 from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
@@ -63,13 +64,15 @@ class PlanFile:
         """The scenario of the one run, or of the phase with this name or number."""
         if not self.phases:
             if phase is not None:
-                raise InputError("--phase needs a plan file that lists phases.", "phase")
+                raise InputError(Message("{--phase} needs a plan file that lists phases."), "phase")
             return self.scenario
         by_number = {str(number): each for number, each in enumerate(self.phases, 1)}
         chosen = (by_number | {each.name: each for each in self.phases}).get(str(phase))
         if chosen is None:
             names = ", ".join(quoted(each.name) for each in self.phases)
-            raise InputError(f"this plan has phases. Choose one with --phase: {names}.", "phase")
+            raise InputError(
+                Message("this plan has phases. Choose one with {--phase}: {}.", names), "phase"
+            )
         own = {name: value for name, value in self.overrides.items() if name in chosen.overrides}
         return chosen.scenario.overridden(**own)
 
@@ -90,10 +93,14 @@ def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
         return _parse(inputs, changes, Path())
     path = Path(source).expanduser()
     if not os.path.lexists(path) and find_preset(str(source)):
-        raise InputError(f"{source} is a model, not a plan file. Give it as --model {source}.")
+        raise InputError(
+            Message("{} is a model, not a plan file. Give it as {--model} {}.", source, source)
+        )
     content = read_mapping(path)
     if "model_type" in content:
-        raise InputError(f"{path} is a model's config, not a plan. Give it as --model {path}.")
+        raise InputError(
+            Message("{} is a model's config, not a plan. Give it as {--model} {}.", path, path)
+        )
     # The JSON of a result holds its inputs, so it can be planned again.
     is_result = isinstance(content.get("inputs"), dict)
     try:
@@ -101,7 +108,7 @@ def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
     except InputError as error:
         if error.field in changes:
             raise
-        raise InputError(f"{path}: {error}", error.field) from None
+        raise InputError(Message("{}: {}", path, error), error.field) from None
 
 
 def stored_form(plan_file: PlanFile, folder: Path = Path()) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from sixnd.architecture.blocks import Experts
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.frameworks.rules import Rule, abilities_of, layers_of, pipeline_slots, rules_for
 from sixnd.job.job import DEGREES, RECOMPUTE, Job
+from sixnd.messages import Message, flags
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search.shortlist import shortlist
 from sixnd.step.inputs.layouts import Bools, Ints, Layouts
@@ -79,9 +80,13 @@ def check_constraints(job: Job, batch: Batch, constraints: LayoutConstraints) ->
         at_fault = [
             name for name in violation.columns if getattr(constraints, name, None) is not None
         ]
-        flags = " or ".join(flag(name) for name in at_fault)
-        advice = f" Change {flags}, or leave it out to have it searched." if flags else ""
-        raise InputError(f"{violation.sentence}.{advice}", at_fault[0] if at_fault else None)
+        advice = Message(
+            " Change {}, or leave it out to have it searched.", flags(at_fault, " or ")
+        )
+        raise InputError(
+            f"{violation.sentence}." + (advice if at_fault else ""),
+            at_fault[0] if at_fault else None,
+        )
 
 
 def divisors(number: int) -> Ints:

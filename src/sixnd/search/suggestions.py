@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.job.job import Job, Layout, name_layout
 from sixnd.job.software import settle
+from sixnd.messages import Message, flag, joined
 from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints, SoftwareInputs
 from sixnd.search.candidates import Batch, divisors
 from sixnd.search.search import search
@@ -37,15 +38,16 @@ class Suggestion:
     def outruns(self, other: "Suggestion") -> bool:
         return self.tokens_per_s_per_gpu > _MUCH_FASTER * other.tokens_per_s_per_gpu
 
-    def __str__(self) -> str:
-        words = " ".join(_as_flag(name, value) for name, value in self.changes.items())
+    @property
+    def message(self) -> Message:
+        words = joined(flag(name, value) for name, value in self.changes.items())
         speed = COUNT.show(self.tokens_per_s_per_gpu)
         host = (
             f", with {GPU_BYTES.show(self.host_bytes)} of host memory each"
             if self.host_bytes
             else ""
         )
-        return f"{words}: {speed} tokens/s per GPU{host} ({name_layout(self.layout)})"
+        return words + f": {speed} tokens/s per GPU{host} ({name_layout(self.layout)})"
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,12 @@ class Shortfall:
     overflow_bytes: float | None
     remedies: tuple[Suggestion, ...]
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> str:
         if not self.remedies:
             return f"{self.reason}\nNo single change of the inputs is enough."
-        lines = (f"  {suggestion}" for suggestion in self.remedies)
-        return "\n".join([self.reason, "Each of these would do, the cheapest first:", *lines])
+        lines = ("  " + suggestion.message for suggestion in self.remedies)
+        return joined([self.reason, "Each of these would do, the cheapest first:", *lines], "\n")
 
 
 def shortfall(
@@ -76,7 +79,7 @@ def shortfall(
     problem = _Problem(job, gpus, batch, constraints, constants, asked or job.recipe)
     ranking = search(job, gpus, batch, constraints, constants)
     found = islice(filter(None, _suggestions(problem, not ranking.violation)), MAX_SUGGESTIONS)
-    remedies = tuple({str(suggestion): suggestion for suggestion in found}.values())
+    remedies = tuple({suggestion.message: suggestion for suggestion in found}.values())
     remedies = remedies or _with_constraints_released(problem, not ranking.violation)
     cluster = f"{gpus:,} x {job.machine.gpu.name}"
     if ranking.leanest is None:
@@ -248,9 +251,3 @@ def _more_gpus(problem: _Problem) -> Suggestion | None:
         if suggestion and not (roomy and roomy.outruns(suggestion)):
             return suggestion
     return roomy
-
-
-def _as_flag(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        return flag(name if value else f"no_{name}")
-    return f"{flag(name)} {value}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above
 from sixnd.hardware.catalogue import PLACEHOLDER
 from sixnd.hardware.machine import Machine
+from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.scenario.site import MoneyInputs
 from sixnd.site import ownership
@@ -168,8 +169,14 @@ def _notes(inputs: MoneyInputs, machine: Machine) -> tuple[str, ...]:
     if inputs.price_per_gpu_hour is not None or (rent and rent.own):
         return ()
     if rent is None:
-        return (f"No rent is known for the {machine.gpu.name}; set --price-per-gpu-hour.",)
+        return (
+            Message("No rent is known for the {}; set {--price-per-gpu-hour}.", machine.gpu.name),
+        )
     return (
-        f"${rent.usd:.2f} per GPU-hour is the {rent.cited}{rent.spread}. "
-        "Put your quote in --price-per-gpu-hour.",
+        Message(
+            "${:.2f} per GPU-hour is the {}{}. Put your quote in {--price-per-gpu-hour}.",
+            rent.usd,
+            rent.cited,
+            rent.spread,
+        ),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above
 from sixnd.hardware.catalogue import purchase_prices
 from sixnd.hardware.machine import Machine
+from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.scenario.site import FabricInputs
 from sixnd.site.installed import billed_gpus, priced
@@ -94,9 +95,11 @@ def fabric(sheet: Worksheet, inputs: FabricInputs, machine: Machine) -> Fabric:
     wiring = (fat_tree if inputs.topology == "fat-tree" else dragonfly)(sheet, endpoints, ports)
     counts = _counts(sheet, wiring, planes, split)
     items = _bill(sheet, switch)
-    too_large = (
-        f"One Dragonfly of {ports}-port switches cannot join {endpoints} GPUs, so its parts "
-        "are a rough count. Set --switch-ports higher."
+    too_large = Message(
+        "One Dragonfly of {}-port switches cannot join {} GPUs, so its parts are a rough "
+        "count. Set {--switch-ports} higher.",
+        ports,
+        endpoints,
     )
     return Fabric(
         network=inputs.network,

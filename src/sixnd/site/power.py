@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from sixnd.formula import Expr, Figure, Worksheet, ceil, floor, larger, smaller
 from sixnd.hardware.machine import Machine
+from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.scenario.site import SiteInputs
 from sixnd.site import grids
@@ -65,7 +66,9 @@ def peak_power(sheet: Worksheet, inputs: SiteInputs, machine: Machine) -> Figure
 def power(sheet: Worksheet, inputs: SiteInputs, machine: Machine) -> Power:
     """Define `energy_mwh`, the carbon and the racks. Call `peak_power` first."""
     if "facility_kw" not in sheet:
-        note = f"No power rating is published for the {machine.gpu.name}; --tdp-w gives one."
+        note = Message(
+            "No power rating is published for the {}; {--tdp-w} gives one.", machine.gpu.name
+        )
         return Power(notes=(note,))
     peak = sheet["facility_kw"]
     mean = sheet.derive("mean_kw", peak * sheet["power_draw"], KW, "Mean power")

@@ -20,6 +20,7 @@ from sixnd.measurements.probing import probe_device
 from sixnd.measurements.reading import Measurement, read_measurements
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress
+from sixnd.messages import Message
 from sixnd.records import Record
 from sixnd.tracking.checklist import ChecklistItem, checklist
 from sixnd.tracking.device_checks import check_faults, check_inventory, check_probe
@@ -92,13 +93,17 @@ def audit_files(
     expected = _expected(options)
     if output is not None:
         if not probe:
-            raise InputError("--output is where --probe saves its result. Add --probe.", "output")
+            raise InputError(
+                Message("{--output} is where {--probe} saves its result. Add {--probe}."), "output"
+            )
         read = (Path(each) for each in (*paths, plan) if isinstance(each, str | os.PathLike))
         refuse_overwriting(Path(output), *read)
     if not (paths or probe or expected.sold):
         raise InputError(
-            "name diagnostics to check, or give --plan or --gpu for the acceptance checklist, "
-            "or --probe to measure this machine."
+            Message(
+                "name diagnostics to check, or give {--plan} or {--gpu} for the acceptance "
+                "checklist, or {--probe} to measure this machine."
+            )
         )
     found = list(read_measurements(*paths, progress=progress)) if paths else []
     runs = [each for each in found if _is_of_training(each)]
@@ -122,7 +127,9 @@ def audit_files(
         gpus = options.plan.cluster.gpus if options.plan else options.scenario.gpus
         items = checklist(expected.sold, gpus, options.plan)
         if not options.plan:
-            notes.append("Give --plan, or --model, for the marks of speed, saving and recovery.")
+            notes.append(
+                Message("Give {--plan}, or {--model}, for the marks of speed, saving and recovery.")
+            )
     statuses = {finding.status for finding in findings} - {"unchecked"}
     return AuditReport(
         passed="fail" not in statuses if statuses else None,
@@ -162,7 +169,9 @@ def _probed(output: File | None) -> Probe:
     if output is None:
         return replace(result, files=("this machine",))
     write_atomically(Path(output), result.to_json() + "\n")
-    saved = f"The probe is saved in {output}, which --calibration and `sixnd audit` read."
+    saved = Message(
+        "The probe is saved in {}, which {--calibration} and `sixnd audit` read.", output
+    )
     return replace(result, files=(os.fspath(output),), notes=(saved,))
 
 

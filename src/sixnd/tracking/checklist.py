@@ -6,6 +6,7 @@ from math import ceil
 
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats import nvidia_smi, sacct
+from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.tracking import marks
 from sixnd.units import BYTES, COUNT, GB, GIB, HOURS, SECONDS, three_digits
@@ -114,10 +115,11 @@ def _training(plan: Plan) -> Iterator[ChecklistItem]:
         rate = marks.Mark(
             failures.checkpoint_bytes / write_s / GB, f"{size} in {SECONDS.show(write_s)}"
         )
-        command = (
-            f"srun -N {plan.cluster.nodes} --ntasks-per-node 1 sh -c 'fio --name=$(hostname) "
-            "--directory=CHECKPOINT_FOLDER --rw=write --bs=16M --size=8G --numjobs=8 --direct=1 "
-            "--unlink=1 --group_reporting'"
+        command = Message(
+            "srun -N {} --ntasks-per-node 1 sh -c 'fio {--name}=$(hostname) "
+            "--directory=CHECKPOINT_FOLDER --rw=write --bs=16M --size=8G --numjobs=8 "
+            "--direct=1 --unlink=1 --group_reporting'",
+            plan.cluster.nodes,
         )
         yield _at_least("saving", "Writes of all nodes, added up", command, rate, "GB/s")
     stall_s, restart_s = failures.checkpoint_seconds, failures.restart_seconds

@@ -7,6 +7,7 @@ from sixnd.measurements.faults import HARDWARE_XIDS
 from sixnd.measurements.formats.nvidia_smi import Inventory, ListedGpu
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.run_log import RunLog
+from sixnd.messages import Message
 from sixnd.tracking import marks
 from sixnd.tracking.findings import (
     Expected,
@@ -86,7 +87,10 @@ def _capacity(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Fi
     below: Status = "fail"
     is_uniform = len({total for total, *_ in sizes}) == 1
     if short and is_uniform and not expected.sold:
-        below, advice = "warn", "Products of different memory can share a name. Give --gpu."
+        below, advice = (
+            "warn",
+            Message("Products of different memory can share a name. Give {--gpu}."),
+        )
     if is_uniform and min(shares) > OTHER_PRODUCT_ABOVE:
         message = f"{total:.0f} GiB is far more than the {machine.gpu.name} has. Is it altered?"
         yield Finding("warn", "Memory", message, total, unit="GiB")

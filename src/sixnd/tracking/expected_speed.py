@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sixnd.calibration.ranges import speed_range
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.job.job import Layout
+from sixnd.messages import Message, flags
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search.ranking import sped_up
 from sixnd.search.search import search
@@ -56,7 +57,7 @@ def expected_speed(measured: Measured, run: TrackedRun, notes: list[str]) -> Exp
             raise InputError(str(same.violation))
         best = search(job, gpus, batch, LayoutConstraints(), constants)
     except InputError as error:
-        notes.append(f"This layout cannot be predicted: {' '.join(str(error).split())}")
+        notes.append(Message("This layout cannot be predicted: {}", error))
         return None
     step, expected = describe(job, layout, constants), speed_range(job, layout, problem.calibration)
     calibrated = sped_up(step, expected.factor)
@@ -74,8 +75,10 @@ def expected_speed(measured: Measured, run: TrackedRun, notes: list[str]) -> Exp
     )
     if assumed:
         notes.append(
-            f"The prediction takes the fastest setting of {', '.join(map(flag, assumed))}, which "
-            "the files do not give."
+            Message(
+                "The prediction takes the fastest setting of {}, which the files do not give.",
+                flags(assumed),
+            )
         )
     notes += expected.notes
     # A typed size counts exactly, though its shape is only near it.

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from sixnd import units
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.measurements.devices import known_gpu, model_of
+from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.tracking.marks import Mark
 from sixnd.units import GIB, MIB, three_digits
@@ -68,7 +69,9 @@ def part_findings(gpu_names: Sequence[str], expected: Expected) -> Iterator[Find
     elif sold and models:
         yield Finding("pass", "Part", f"{models[0]}, as expected.")
     elif models and not known_gpu(gpu_names[0]):
-        message = f"The {models[0]} is not in the catalogue. Give --gpu a hardware file."
+        message = Message(
+            "The {} is not in the catalogue. Give {--gpu} a hardware file.", models[0]
+        )
         yield Finding("unchecked", "Part", message)
 
 

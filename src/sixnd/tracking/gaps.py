@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
 from sixnd.measurements.run_log import CLOCK_TOLERANCE, SIZES, RunLog
+from sixnd.messages import Message
 from sixnd.tracking.measured import Measured, is_impossible
 from sixnd.tracking.tracked_run import TrackedRun
 from sixnd.units import SECONDS, USD
@@ -54,16 +55,24 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
     log, gpu = run.log, run.gpu
     if is_impossible(measured, run) and gpu:
         yield (
-            f"The speed comes to {measured.effective_tflops:,.0f} TFLOP/s per GPU, above the "
-            f"{gpu.name}'s dense peak, so no MFU is given. Check --gpu, --gpus, --model, "
-            "--seq-len and --precision."
+            Message(
+                "The speed comes to {:,.0f} TFLOP/s per GPU, above the {}'s dense peak, so no "
+                "MFU is given. Check {--gpu}, {--gpus}, {--model}, {--seq-len} and "
+                "{--precision}.",
+                measured.effective_tflops,
+                gpu.name,
+            )
         )
     step_s, clock_s = measured.step_time_s, log.rates.get("clock_step_time_s")
     is_derived = "step_time_s" not in log.rates
     if is_derived and step_s and clock_s and step_s > clock_s * (1 + CLOCK_TOLERANCE):
         yield (
-            f"A step comes to {SECONDS.show(step_s)}, but the timestamps show "
-            f"{SECONDS.show(clock_s)}. Check --gpus, --global-batch and --seq-len."
+            Message(
+                "A step comes to {}, but the timestamps show {}. Check {--gpus}, "
+                "{--global-batch} and {--seq-len}.",
+                SECONDS.show(step_s),
+                SECONDS.show(clock_s),
+            )
         )
     if log.speed_holds_stalls:
         yield "The Trainer's time includes evaluation and saves, so this speed does too."
@@ -87,6 +96,10 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
         )
     if measured.spent_usd and run.options.scenario.price_per_gpu_hour is None and gpu:
         yield (
-            f"Money is at the catalogue's {USD.show(run.price_per_gpu_hour or 0)} per "
-            f"GPU-hour for the {gpu.name}. Give yours with --price-per-gpu-hour."
+            Message(
+                "Money is at the catalogue's {} per GPU-hour for the {}. Give yours with "
+                "{--price-per-gpu-hour}.",
+                USD.show(run.price_per_gpu_hour or 0),
+                gpu.name,
+            )
         )

@@ -9,6 +9,7 @@ from sixnd.errors import SixndError
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats.nccl import CollectiveTest
 from sixnd.measurements.formats.p2p import Pairs, PeerTest
+from sixnd.messages import Message
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.tracking import marks
 from sixnd.tracking.findings import (
@@ -69,7 +70,7 @@ def _why_unchecked(test: CollectiveTest, machine: Machine | None, ranks: int) ->
         return "one rank sends nothing. Give -g 8, or build the tests with MPI=1"
     if test.collective not in _TITLES:
         return "there is a pass mark only for all-reduce, all-gather, reduce-scatter and all-to-all"
-    return "" if machine else "the pass mark depends on the GPU. Give --gpu"
+    return "" if machine else Message("the pass mark depends on the GPU. Give {--gpu}")
 
 
 def _in_domain(
@@ -108,7 +109,11 @@ def _across_nodes(
         f"The network between {listed(test.hosts)} gives each GPU {per_gpu * 8:,.0f} Gbit/s of "
         f"{machine.nic_gbps:,.0f}. Check that every NIC is up and that GPUDirect RDMA is on"
     )
-    advice += "." if expected.installation["nic_gbps"] else ", or give the rate sold: --nic-gbps."
+    advice += (
+        "."
+        if expected.installation["nic_gbps"]
+        else Message(", or give the rate sold: {--nic-gbps}.")
+    )
     if value < mark.value and below == "fail":
         advice += _days_lost(expected, marks.nic_gbps_behind(per_gpu))
     finding = held_against(_title(test), value, mark, unit, advice, below)

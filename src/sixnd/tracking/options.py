@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from sixnd.errors import InputError, NoPlanError
+from sixnd.messages import Message
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
@@ -50,9 +51,12 @@ def track_options(
     except NoPlanError as error:
         nearest = error.nearest if isinstance(error.nearest, Plan) else None
         outcome = "the nearest one is used" if nearest else "only its inputs are used"
-        reason = str(error).splitlines()[0].rstrip(".")
         return TrackOptions(
-            flags, scenario, True, nearest, (f"The plan fails ({reason}); {outcome}.",)
+            flags,
+            scenario,
+            True,
+            nearest,
+            (f"The plan fails, so {outcome}. `sixnd plan` says why.",),
         )
     except InputError:
         if scenario.model or scenario.params or scenario.flops:
@@ -64,5 +68,5 @@ def plan_among(files: Sequence[File], plan: PlanSource) -> tuple[list[File], Pla
     """The other files and the plan, which may be among the files, as `sixnd plan` takes it."""
     plans = [file for file in files if os.fspath(file).lower().endswith(".toml")]
     if len(plans) + (plan is not None) > 1:
-        raise InputError("more than one plan is given. Give one, with --plan.", "plan")
+        raise InputError(Message("more than one plan is given. Give one, with {--plan}."), "plan")
     return [file for file in files if file not in plans], plans[0] if plans else plan

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sixnd.errors import InputError
 from sixnd.measurements.speed import product, ratio
+from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import cluster_sheet
 from sixnd.planner.workload import enter_work
@@ -146,15 +147,22 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
             return seen, "measured"
     elif seen:
         notes.append(
-            f"The log spans {HOURS.show(span_hours)} without a restart, so the forecast allows "
-            "nothing for failures. Give --goodput, or --gpus and --model."
+            Message(
+                "The log spans {} without a restart, so the forecast allows nothing for "
+                "failures. Give {--goodput}, or {--gpus} and {--model}.",
+                HOURS.show(span_hours),
+            )
         )
         return seen, "measured"
     if modelled:
         return modelled.goodput, "given" if modelled.goodput_is_given else "modelled"
     if options.scenario.goodput:
         return options.scenario.goodput, "given"
-    notes.append("The forecast allows nothing for failures. Give --goodput, or --gpus and --model.")
+    notes.append(
+        Message(
+            "The forecast allows nothing for failures. Give {--goodput}, or {--gpus} and {--model}."
+        )
+    )
     return 1.0, "unknown"
 
 
@@ -243,8 +251,11 @@ def _days_so_far(
     unseen_steps = (log.began_at_step if elapsed else log.last_step) or 0
     if unseen_steps:
         notes.append(
-            f"The files do not time the first {unseen_steps:,} steps, which are taken to have run "
-            "at the present pace. Give --start, or sacct's output."
+            Message(
+                "The files do not time the first {:,} steps, which are taken to have run at "
+                "the present pace. Give {--start}, or sacct's output.",
+                unseen_steps,
+            )
         )
     return (elapsed or 0) + unseen_steps * measured.step_time_s / ahead.goodput / SECONDS_PER_DAY
 

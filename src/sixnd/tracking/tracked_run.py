@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.frameworks.registry import NEWEST_YEAR
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.find import find_accelerator
 from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SETTINGS, SIZES, RunLog
+from sixnd.messages import Message, flag, flags, joined
 from sixnd.planner.problem import Problem
 from sixnd.planner.workload import Size, given_size
 from sixnd.scenario.inputs import SPEEDS, Scenario
@@ -83,13 +84,13 @@ def tracked_run(
     if (model := log.architecture) and not (options.flags.model or options.flags.params):
         size = Size.counted(model)
     notes = list(_differences(logged, options, said, gpu))
-    if borrowed := [flag(name) for name in borrowed if name not in logged.facts]:
-        notes.append(f"The files do not give {', '.join(borrowed)}, so the plan's is used.")
+    if borrowed := [name for name in borrowed if name not in logged.facts]:
+        notes.append(Message("The files do not give {}, so the plan's is used.", flags(borrowed)))
     try:
         problem = _problem(log, options, gpu, size)
     except InputError as error:
         problem = None
-        notes.append(f"Nothing is predicted for this run: {' '.join(str(error).split())}")
+        notes.append(Message("Nothing is predicted for this run: {}", error))
     return TrackedRun(log, account, options, gpu, size, problem, tuple(notes))
 
 
@@ -129,9 +130,9 @@ def _differences(
             other = options.plan.cluster.gpus
         if own and other and own != other:
             yield (
-                f"{flag(name)} {other:,} is used in place of the log's {own:,}."
+                Message("{} {:,} is used in place of the log's {:,}.", flag(name), other, own)
                 if name in typed
-                else f"The run has {flag(name)} {own:,}, and the plan {other:,}."
+                else Message("The run has {} {:,}, and the plan {:,}.", flag(name), own, other)
             )
     if said and (params := _params(log)) and not is_of_size(log, said.params):
         source = "the one given" if typed & {"model", "params"} else "the plan's"
@@ -141,18 +142,20 @@ def _differences(
         )
     planned = options.plan.layout if options.plan else None
     unlike = [
-        f"{flag(name)} {log.settings[name]} (plan: {getattr(planned, name)})"
+        Message("{} {} (plan: {})", flag(name), log.settings[name], getattr(planned, name))
         for name in LayoutConstraints.model_fields
         if planned and log.settings.get(name, getattr(planned, name)) != getattr(planned, name)
     ]
     if unlike:
-        yield f"The run's layout is not the plan's: {', '.join(unlike)}."
+        yield Message("The run's layout is not the plan's: {}.", joined(unlike, ", "))
     if (
         log.gpu
         and options.names_gpu
         and (named := find_accelerator(options.scenario.gpu)) != log.gpu
     ):
-        source = "--gpu" if "gpu" in typed else "the plan"
+        source = flag("gpu") if "gpu" in typed else "the plan"
         yield f"The log names the {log.gpu.name}, and {source} the {named.name}."
     if not gpu and "gpu_name" in log.facts:
-        yield f"The {log.facts['gpu_name']} is not in the catalogue. Give --gpu a hardware file."
+        yield Message(
+            "The {} is not in the catalogue. Give {--gpu} a hardware file.", log.facts["gpu_name"]
+        )

@@ -13,6 +13,7 @@ from sixnd.measurements.reading import read_measurements
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress
 from sixnd.measurements.text import moment_of
+from sixnd.messages import Message, flag
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.tracking.expected_speed import NEEDS, ExpectedSpeed, expected_speed
 from sixnd.tracking.gaps import doubts, missing
@@ -113,7 +114,9 @@ def _named(logs: Sequence[RunLog], run: str) -> RunLog:
     if run not in by_name:
         known = f" Its runs are {', '.join(map(quoted, list(by_name)[:10]))}." if by_name else ""
         hint = did_you_mean(run, by_name) or known
-        raise InputError(f"--run: the files hold no run named {quoted(run)}.{hint}", "run")
+        raise InputError(
+            Message("{--run}: the files hold no run named {}.{}", quoted(run), hint), "run"
+        )
     return by_name[run]
 
 
@@ -122,7 +125,7 @@ def _side_by_side(logs: Sequence[RunLog], options: TrackOptions, notes: list[str
         files=logs[0].files,
         measured=Measured(program=logs[0].program, runs=len(logs)),
         by_run={log.label or "": measure(tracked_run(log, None, options)) for log in logs},
-        notes=(*logs[0].notes, *notes, "Choose one run with --run, to track it."),
+        notes=(*logs[0].notes, *notes, Message("Choose one run with {--run}, to track it.")),
     )
 
 
@@ -148,7 +151,7 @@ def _report(
             lacking["predicted"] = flags
         if not ahead and measured.last_step:
             sizes = lacking.get("tokens_seen", ()) + lacking.get("tokens_per_s", ())
-            target = () if options.scenario.tokens or measured.total_steps else ("--tokens",)
+            target = () if options.scenario.tokens or measured.total_steps else (flag("tokens"),)
             lacking["forecast"] = (*target, *dict.fromkeys(sizes))
     strays = (End(None, None, None, fault) for fault in log.other_faults)
     return TrackReport(

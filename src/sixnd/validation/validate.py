@@ -15,6 +15,7 @@ from sixnd.evidence.published import published
 from sixnd.evidence.replay import RunPredictions
 from sixnd.evidence.runs import Run, read_runs, shipped_runs
 from sixnd.evidence.spread import bands
+from sixnd.messages import Message
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.inputs.layouts import Floats
 from sixnd.validation.coverage import held_out_bands, traits_of
@@ -41,7 +42,7 @@ def validate(
     files = [os.fspath(file) for file in listed]
     if models and runs is None and not files:
         raise InputError(
-            "--models is the folder of a table's shapes: name the table too.", "models"
+            Message("{--models} is the folder of a table's shapes: name the table too."), "models"
         )
     folder = _path(models) if models else None
     table = shipped_runs() if runs is None else read_runs(_path(runs), folder, lenient=True)

@@ -9,7 +9,7 @@ from sixnd.scenario.fields import UNSET, Choice, Day, Reference
 from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
 from sixnd.scenario.plan_file import PlanFile, as_toml
 from sixnd.units import COUNT, DAYS, WHOLE, spelt
-from sixnd.views.render.templating import label_of
+from sixnd.views.render.wording import label_of
 from sixnd.web.guard import BY_NAME
 
 # All other inputs are folded away under their groups.

@@ -7,8 +7,9 @@ from typing import Any
 
 from sixnd.architecture.load import load_preset
 from sixnd.architecture.presets import preset_names
-from sixnd.errors import InputError, flag, quoted
+from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import accelerators, catalogue_accelerator
+from sixnd.messages import Message, flag
 from sixnd.scaling.laws import PUBLISHED_LAWS, named_law
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS, Scenario
@@ -77,7 +78,11 @@ def _check_name(name: str, typed: str) -> None:
         return
     advice = f"Give a{catalogue.takes[1:]}" if catalogue else "Use the command line"
     raise InputError(
-        f"{flag(name)}: the server opens no file and fetches nothing, so it cannot use "
-        f"{quoted(typed)}. {advice}.",
+        Message(
+            "{}: the server opens no file and fetches nothing, so it cannot use {}. {}.",
+            flag(name),
+            quoted(typed),
+            advice,
+        ),
         name,
     )

@@ -12,12 +12,14 @@ from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from sixnd.architecture.load import architecture_from_config
-from sixnd.errors import InputError, NoPlanError, flag
+from sixnd.errors import InputError, NoPlanError
 from sixnd.files import mapping_of
+from sixnd.messages import flag
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
 from sixnd.reporting import studied
 from sixnd.scenario.inputs import Scenario
+from sixnd.views.render.html import inline
 from sixnd.views.render.templating import STATIC, plotly_script, templates
 from sixnd.views.reports.briefing import briefing
 from sixnd.views.reports.chapters import CHAPTERS, overview
@@ -65,11 +67,17 @@ def get_static(name: str) -> Response:
 
 @router.post("/page/answer")
 def post_answer(body: Body) -> Response:
-    """A wrong input is an everyday state of a form, so here it is an answer like any other."""
+    """A wrong input is an everyday state of a form, so here it is an answer, as HTML."""
     try:
         plan, problem = _plan(read(body, Options).inputs)
     except (InputError, NoPlanError) as error:
-        return as_json({"error": str(error), "field": getattr(error, "field", None)})
+        return as_json(
+            {
+                "error": inline(error),
+                "field": getattr(error, "field", None),
+                "beside_field": inline(getattr(error, "reason", error)),
+            }
+        )
     figures = highlights(plan)
     answer = _render(
         "answer.html",
@@ -86,7 +94,7 @@ def post_answer(body: Body) -> Response:
             "brief": [f"{fact.label} {fact.value}" for fact in figures[:3]],
             "used": form.values_used(plan),
             "command": _command(plan.scenario),
-            "error": problem,
+            "error": problem and inline(problem),
         }
     )
 
@@ -109,7 +117,7 @@ def post_comparison(body: Body) -> Response:
             plans.append(plan)
             sentences.append((headline(plan), problem))
         except (InputError, NoPlanError) as error:
-            sentences.append(("", str(error)))
+            sentences.append(("", error.message))
     tables = side_by_side(*plans) if len(plans) == 2 else []
     return as_json({"html": _render("comparison.html", sentences=sentences, tables=tables)})
 
@@ -144,7 +152,7 @@ def _solved(inputs_json: str) -> tuple[Plan, str | None]:
     except NoPlanError as error:
         if not isinstance(error.nearest, Plan):
             raise
-        return error.nearest, str(error)
+        return error.nearest, error.message
 
 
 def _command(scenario: Scenario) -> str:

@@ -3,17 +3,20 @@
 import socket
 import sys
 import webbrowser
+from collections.abc import MutableMapping
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import sixnd
 from sixnd.errors import InputError, SixndError, quoted
 from sixnd.files import names_only
+from sixnd.messages import Message
 from sixnd.web import api, page
 from sixnd.web.openapi import with_schemas
 from sixnd.web.protocol import as_failure
@@ -66,14 +69,19 @@ def serve(
 
 def _listening(host: str, port: int) -> socket.socket:
     if not host.strip():  # to the system, no name means every address
-        raise InputError(f"--host is empty. Leave it out for {DEFAULT_HOST}.", "host")
+        raise InputError(Message("{--host} is empty. Leave it out for {}.", DEFAULT_HOST), "host")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError, TypeError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(
-            f"cannot listen on {quoted(host)}, port {port}: {reason}. Try another --port or --host."
+            Message(
+                "cannot listen on {}, port {}: {}. Try another {--port} or {--host}.",
+                quoted(host),
+                port,
+                reason,
+            )
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener
@@ -83,7 +91,7 @@ def _confined(app: ASGIApp) -> ASGIApp:
     """Every request, and each thread that works for it, runs with files out of reach."""
 
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
+        async def send_with_headers(message: MutableMapping[str, Any]) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)

@@ -6,6 +6,7 @@ from sixnd.measurements.launch import Window
 from sixnd.measurements.speed import product
 from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, last_match, positive, whole
 from sixnd.measurements.trace import Trace
+from sixnd.messages import Message
 
 _ROW = re.compile(r"  ((\w{1,40}) \.{0,40}) (\w{1,15})\s*$")
 _MEGATRON_ROW_WIDTH = 49  # of the name and its dots; Megatron-LM has a `world_size` row too
@@ -64,8 +65,10 @@ class _DeepSpeedLines(Trace):
     def close(self) -> None:
         if any("gpus" in launch.facts for launch in self.launches):
             self.notes.append(
-                "DeepSpeed's world_size is the data-parallel size. With tensor or pipeline "
-                "parallelism, give the GPU count with --gpus."
+                Message(
+                    "DeepSpeed's world_size is the data-parallel size. With tensor or pipeline "
+                    "parallelism, give the GPU count with {--gpus}."
+                )
             )
         for launch in self.launches:
             rates, facts = launch.rates, launch.facts

@@ -10,6 +10,7 @@ from sixnd.errors import InputError, quoted, within
 from sixnd.files import FORMAT_VERSION, check_format_version
 from sixnd.measurements.source import Source
 from sixnd.measurements.text import positive
+from sixnd.messages import Message
 
 KIND = "sixnd probe"
 
@@ -42,7 +43,9 @@ def probe_file(source: Source) -> list[Probe] | None:
     try:
         data: dict[str, Any] = json.loads(source.head)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{source.name} is a probe file, but not valid JSON: {error}.") from None
+        raise InputError(
+            Message("{} is a probe file, but not valid JSON: {}.", source.name, error)
+        ) from None
     with within(source.name):
         check_format_version(data.get("format_version"))
 

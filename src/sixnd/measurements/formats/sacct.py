@@ -11,6 +11,7 @@ from sixnd.measurements.rows import header_in
 from sixnd.measurements.source import Source
 from sixnd.measurements.speed import ratio
 from sixnd.measurements.text import TIMESTAMP, clock_s, duration_s, moment_of, positive, whole
+from sixnd.messages import Message
 from sixnd.units import SECONDS_PER_HOUR
 
 COLUMNS = "JobID,JobName,State,ExitCode,Submit,Start,End,Elapsed,Timelimit,NNodes,AllocTRES"
@@ -158,7 +159,9 @@ def sacct(source: Source) -> list[Accounting] | None:
         raise InputError(f"{source.name} is sacct's output, but lists no job that has started.")
     if len(job_names) > 1:
         source.notes.append(
-            f"Jobs of {len(job_names)} names are counted together. Choose with sacct --name."
+            Message(
+                "Jobs of {} names are counted together. Choose with sacct {--name}.", len(job_names)
+            )
         )
     unknown = sum(not attempt.gpus for attempt in attempts.values())
     if 0 < unknown < len(attempts):

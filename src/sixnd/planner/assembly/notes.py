@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from sixnd.errors import flag
 from sixnd.evidence.neighbours import doubt_about_mfu
 from sixnd.hardware.machine import hardware_notes
+from sixnd.messages import Message, flags
 from sixnd.planner.results.plan import Plan
 from sixnd.planner.solve.candidate import Candidate, Solution
 from sixnd.scenario.layout import LayoutConstraints
@@ -62,7 +62,9 @@ def _broken_limits(plan: Plan, enough: Candidate | None) -> Iterator[str]:
             else f"No cluster finishes in {deadline}."
         )
     if verdict.budget_usd and verdict.margin_usd is None:
-        yield "The budget is not checked, since there is no price: give --price-per-gpu-hour."
+        yield Message(
+            "The budget is not checked, since there is no price: give {--price-per-gpu-hour}."
+        )
     elif verdict.budget_usd and verdict.margin_usd and verdict.margin_usd < 0:
         yield (
             f"The rent is {USD.show(-verdict.margin_usd)} over the budget of "
@@ -81,8 +83,12 @@ def _chance(plan: Plan) -> Iterator[str]:
     deadline, chance = finish.deadline_days, finish.chance_of_deadline
     if is_on_time and deadline and chance is not None and chance < _SAFE_CHANCE:
         yield (
-            f"The chance of finishing within {DAYS.show(deadline)} is "
-            f"{chance:.0%}. --confidence 90% plans for a safer one."
+            Message(
+                "The chance of finishing within {} is {:.0%}. {--confidence} 90% plans for a "
+                "safer one.",
+                DAYS.show(deadline),
+                chance,
+            )
         )
 
 
@@ -94,12 +100,12 @@ def _unused(plan: Plan) -> Iterator[str]:
             LayoutConstraints.model_fields,
         ),
         "a given goodput covers it": (scenario.goodput, ("planned_pauses", "campaign_factor")),
-        "--method is full": (scenario.method == "full", ("lora_rank", "lora_targets")),
+        Message("{--method} is full"): (scenario.method == "full", ("lora_rank", "lora_targets")),
     }
     for reason, (applies, names) in reasons.items():
-        given = [flag(name) for name in names if name in scenario.model_fields_set]
+        given = [name for name in names if name in scenario.model_fields_set]
         if applies and given:
-            yield f"Not used, since {reason}: {', '.join(given)}."
+            yield Message("Not used, since {}: {}.", reason, flags(given))
 
 
 def _memory(plan: Plan) -> Iterator[str]:
@@ -128,9 +134,12 @@ def _idling(plan: Plan) -> Iterator[str]:
     waits = {part: seconds for part, seconds in step.parts_s.items() if part not in _COMPUTE_PARTS}
     longest = max(waits, key=lambda part: waits[part])
     yield (
-        f"This cluster is mostly idle; the largest loss, {waits[longest] / step.step_s:.0%} of a "
-        f"step, is {lower_first(TIME_PARTS[longest])}. Try fewer GPUs (--show sizes) or a larger "
-        "--global-batch."
+        Message(
+            "This cluster is mostly idle; the largest loss, {:.0%} of a step, is {}. Try fewer "
+            "GPUs ({--show sizes}) or a larger {--global-batch}.",
+            waits[longest] / step.step_s,
+            lower_first(TIME_PARTS[longest]),
+        )
     )
 
 
@@ -155,13 +164,18 @@ def _expert_traffic(plan: Plan) -> Iterator[str]:
         share = step.parts_s["ep"] / step.step_s
         if plan.job.architecture.is_moe and plan.layout and plan.layout.zero == 3:
             yield (
-                "Few published runs shard a mixture of experts with ZeRO-3, as this layout does. "
-                "With --ep-overlap a more usual one may be faster."
+                Message(
+                    "Few published runs shard a mixture of experts with ZeRO-3, as this layout "
+                    "does. With {--ep-overlap} a more usual one may be faster."
+                )
             )
         elif share > _MUCH_EXPERT_TRAFFIC:
             yield (
-                f"Sending tokens to experts takes {share:.0%} of a step. --ep-overlap may hide "
-                "most of it."
+                Message(
+                    "Sending tokens to experts takes {:.0%} of a step. {--ep-overlap} may hide "
+                    "most of it.",
+                    share,
+                )
             )
 
 
@@ -178,16 +192,24 @@ def _part_racks(plan: Plan) -> Iterator[str]:
 def _defaults(plan: Plan) -> Iterator[str]:
     scenario, workload = plan.scenario, plan.workload
     if workload.tokens_origin == "derived" and not scenario.tokens_per_param:
-        yield f"No --tokens given: {COUNT.show(plan.work.tokens)} is 20 for each active parameter."
+        yield Message(
+            "No {--tokens} given: {} is 20 for each active parameter.", COUNT.show(plan.work.tokens)
+        )
     if "gpu" not in scenario.model_fields_set:
-        yield f"No --gpu given: this is for the {plan.cluster.gpu_name}."
+        yield Message("No {--gpu} given: this is for the {}.", plan.cluster.gpu_name)
     if scenario.budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
-        yield "No --days or --gpus given: the cluster is one that spends the budget in a season."
+        yield Message(
+            "No {--days} or {--gpus} given: the cluster is one that spends the budget in a season."
+        )
     if plan.layout and workload.size.origin != "counted":
         shape = plan.job.architecture
         yield (
-            f"The speed is that of a conventional shape: {len(shape.blocks)} layers of width "
-            f"{shape.hidden:,}. Give --model for yours."
+            Message(
+                "The speed is that of a conventional shape: {} layers of width {:,}. Give "
+                "{--model} for yours.",
+                len(shape.blocks),
+                shape.hidden,
+            )
         )
     if plan.work.global_batch < workload.batch.sequences:
         yield (

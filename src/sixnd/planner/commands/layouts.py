@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from sixnd.calibration.ranges import SpeedRange, speed_range
-from sixnd.errors import InputError, NoPlanError, flag
+from sixnd.errors import InputError, NoPlanError
 from sixnd.job.job import name_layout
+from sixnd.messages import Message, flag
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.problem import Problem
@@ -33,7 +34,7 @@ def layouts(
     Raises NoPlanError when nothing fits.
     """
     if not isinstance(top, int) or not 1 <= top <= MAX_TOP:
-        raise InputError(f"--top must be a whole number from 1 to {MAX_TOP:,}.", "top")
+        raise InputError(Message("{--top} must be a whole number from 1 to {:,}.", MAX_TOP), "top")
     scenario = run_of(load_plan_file(source, inputs), phase)
     problem = Problem.of(scenario)
     if scenario.gpus and (problem.fixes_compute or not (scenario.days or scenario.budget)):
@@ -52,10 +53,10 @@ def _ranked(problem: Problem, workload: Workload, gpus: int, top: int) -> Ranked
     result = _record(ranking, problem, workload, gpus, top)
     if ranking.best is None:
         missing = shortfall(*question, asked=problem.scenario)
-        raise NoPlanError(str(missing), replace(result, shortfall=missing))
+        raise NoPlanError(missing.message, replace(result, shortfall=missing))
     notes = [*_notes(ranking, search(*question, headroom=0)), *result.notes]
     if given := problem.scenario.given_speed:
-        notes.append(f"The speeds here are predicted, whatever {flag(given)} says.")
+        notes.append(Message("The speeds here are predicted, whatever {} says.", flag(given)))
     return replace(result, notes=tuple(notes))
 
 
@@ -110,8 +111,11 @@ def _notes(ranking: Ranking, without_headroom: Ranking) -> Iterator[str]:
     (best,), (boldest,) = ranking.top(1), without_headroom.top(1)
     if not ranking.batch.exact:
         yield (
-            f"The global batch of {best.layout.global_batch:,} sequences is a default from the "
-            "token count. Give --global-batch to match your run."
+            Message(
+                "The global batch of {:,} sequences is a default from the token count. Give "
+                "{--global-batch} to match your run.",
+                best.layout.global_batch,
+            )
         )
     if best.peak_bytes > (1 - HEADROOM) * ranking.job.machine.memory_bytes:
         yield (

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from sixnd.errors import NoPlanError, flag
+from sixnd.errors import NoPlanError
+from sixnd.messages import Message, flags
 from sixnd.planner.assembly.verdict import margin_of
 from sixnd.planner.commands.shared_cluster import on_shared_cluster, solve_phase
 from sixnd.planner.results.phases import GrantRow, PhasedPlan, Totals, broken_limits
@@ -85,8 +86,10 @@ def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], plan_file: PlanFile
 def _doubts(plan_file: PlanFile, plans: Sequence[Plan]) -> Iterator[str]:
     best = max(plan.speed.mfu_causal_attention for plan in plans)
     for phase, plan in zip(plan_file.phases, plans, strict=True):
-        if kept := [flag(name) for name in plan_file.overrides if name in phase.overrides]:
-            yield f"{phase.name} keeps its own {', '.join(kept)}; add --phase to override that."
+        if kept := [name for name in plan_file.overrides if name in phase.overrides]:
+            yield Message(
+                "{} keeps its own {}; add {--phase} to override that.", phase.name, flags(kept)
+            )
         is_slow = plan.layout and plan.speed.mfu_causal_attention < _WASTEFUL * best
         if is_slow and "gpus" not in phase.overrides:
             yield (

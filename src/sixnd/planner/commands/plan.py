@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal, get_args, overload
 
 from sixnd.errors import InputError, for_input
+from sixnd.messages import Message
 from sixnd.planner.assembly.studies import (
     cluster_sizes,
     networks,
@@ -89,7 +90,9 @@ def plan_of(
     if plan_file.phases and phase is None:
         if pin or tuple(subjects):
             option = "pin" if pin else "show"
-            raise InputError(f"--{option} is for one run: choose it with --phase.", option)
+            raise InputError(
+                Message("--{} is for one run: choose it with {--phase}.", option), option
+            )
         return plan_phases(plan_file)
     solved = plan_run(run_of(plan_file, phase))
     return with_detail(plan_run(_pinned(solved)) if pin else solved, subjects)

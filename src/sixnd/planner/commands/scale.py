@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sixnd.errors import InputError, NoPlanError, for_input, within
+from sixnd.messages import Message, flag
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.problem import Problem
@@ -48,14 +49,14 @@ def scale(
         return _sizing(problem, plan_run(scenario), compared)
     except NoPlanError as error:
         nearest = error.nearest and _sizing(problem, error.nearest, compared)
-        raise NoPlanError(str(error), nearest) from None
+        raise NoPlanError(error.message, nearest) from None
 
 
 def _read_token_counts(typed: float | str | Iterable[float | str]) -> list[float]:
     listed = [typed] if isinstance(typed, str) or not isinstance(typed, Iterable) else list(typed)
     if len(listed) > MAX_COMPARISONS:
-        raise InputError(f"--compare-tokens takes up to {MAX_COMPARISONS} values.")
-    with for_input("compare_tokens"), within("--compare-tokens"):
+        raise InputError(Message("{--compare-tokens} takes up to {} values.", MAX_COMPARISONS))
+    with for_input("compare_tokens"), within(flag("compare_tokens")):
         return [INPUTS["tokens"].read(each) for each in listed]
 
 
@@ -64,16 +65,22 @@ def _with_budget(problem: Problem) -> Problem:
     scenario, size = problem.scenario, problem.given_size
     if scenario.method != "full":
         raise InputError(
-            f"scaling laws describe training from scratch, not --method {scenario.method}. "
-            "Use `sixnd plan` for fine-tuning.",
+            Message(
+                "scaling laws describe training from scratch, not {--method} {}. Use `sixnd "
+                "plan` for fine-tuning.",
+                scenario.method,
+            ),
             "method",
         )
     if problem.fixes_compute or problem.solves_work:
         return problem
     if not (size or scenario.tokens):
         raise InputError(
-            "give a budget (--flops, --gpus with --days, or --budget in dollars), or a size or a "
-            "token count to start from.\nFor example: sixnd scale --flops 1e24",
+            Message(
+                "give a budget ({--flops}, {--gpus} with {--days}, or {--budget} in dollars), "
+                "or a size or a token count to start from.\nFor example: sixnd scale --flops "
+                "1e24"
+            ),
             "flops",
         )
     least_params, least_tokens = size.flop_params if size else 0, scenario.tokens or 0

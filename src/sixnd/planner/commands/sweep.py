@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, TypeAlias
 
 from sixnd.errors import InputError, NoPlanError, did_you_mean, quoted
+from sixnd.messages import Message
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
@@ -40,10 +41,14 @@ def combinations(vary: Vary, paired: bool, limit: int = MAX_POINTS) -> list[dict
     axes = _axes(vary)
     lengths = [len(values) for values in axes.values()]
     if paired and len(set(lengths)) > 1:
-        raise InputError("--paired needs the same number of values in each --vary.", "vary")
+        raise InputError(
+            Message("{--paired} needs the same number of values in each {--vary}."), "vary"
+        )
     count = lengths[0] if paired else math.prod(lengths)
     if count > limit:
-        raise InputError(f"--vary makes {count:,} plans, above the limit of {limit:,}.", "vary")
+        raise InputError(
+            Message("{--vary} makes {:,} plans, above the limit of {:,}.", count, limit), "vary"
+        )
     rows = zip(*axes.values(), strict=True) if paired else product(*axes.values())
     return [dict(zip(axes, row, strict=True)) for row in rows]
 
@@ -67,11 +72,11 @@ def sweep_of(
             if isinstance(INPUTS.get(getattr(error, "field", None) or ""), Reference):
                 raise  # a mistyped name is not a property of one point
             errors.append(error)
-            points.append(SweepPoint(values, None, str(error)))
+            points.append(SweepPoint(values, None, error.message))
     if not plans:
         if isinstance(errors[0], InputError):
             raise errors[0]
-        raise NoPlanError(f"no point has a plan; {errors[0]}")
+        raise NoPlanError(Message("no point has a plan; {}", errors[0]))
     return Sweep(varied, tuple(points), tuple(plans))
 
 
@@ -85,16 +90,23 @@ def _axes(vary: Vary) -> dict[str, list[Any]]:
         name = typed.strip().removeprefix("--").replace("-", "_")
         if name not in INPUTS:
             raise InputError(
-                f"--vary: {quoted(typed)} is not an input.{did_you_mean(name, INPUTS)}", "vary"
+                Message(
+                    "{--vary}: {} is not an input.{}", quoted(typed), did_you_mean(name, INPUTS)
+                ),
+                "vary",
             )
         if name in axes:
-            raise InputError(f"--vary names {name} twice. List its values once.", "vary")
+            raise InputError(
+                Message("{--vary} names {} twice. List its values once.", name), "vary"
+            )
         listed = values if isinstance(values, Iterable) else [values]
         axes[name] = _split(name, values) if isinstance(values, str) else list(listed)
         if not axes[name]:
-            raise InputError(f"--vary {name} has no values. Write it like {name}=A,B,C.", "vary")
+            raise InputError(
+                Message("{--vary} {} has no values. Write it like {}=A,B,C.", name, name), "vary"
+            )
     if not axes:
-        raise InputError("say what to vary, such as --vary gpus=512,1024,2048.", "vary")
+        raise InputError(Message("say what to vary, such as {--vary} gpus=512,1024,2048."), "vary")
     return axes
 
 
@@ -108,8 +120,12 @@ def _split(name: str, text: str) -> list[str]:
     is_ordered = numbers in (sorted(numbers), sorted(numbers, reverse=True))
     if not is_ordered or any(group.startswith("0") for group in groups):
         raise InputError(
-            f"--vary {name}: the commas in {quoted(text)} could part values or group digits. "
-            "Part the values with semicolons, as in '1,024;2,048', or write 1024,2048 in order.",
+            Message(
+                "{--vary} {}: the commas in {} could part values or group digits. Part the "
+                "values with semicolons, as in '1,024;2,048', or write 1024,2048 in order.",
+                name,
+                quoted(text),
+            ),
             "vary",
         )
     return values

@@ -3,6 +3,7 @@
 import math
 
 from sixnd.errors import InputError, NoPlanError
+from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import cluster_sheet
 from sixnd.planner.solve.clusters import ClusterSizes
@@ -20,7 +21,9 @@ def most_gpus_for_power(problem: Problem) -> int:
         return MAX_GPUS
 
     def facility_kw(gpus: int) -> float:
-        missing = InputError("--power-mw needs the GPU's power: give --tdp-w.", "tdp_w")
+        missing = InputError(
+            Message("{--power-mw} needs the GPU's power: give {--tdp-w}."), "tdp_w"
+        )
         return _needed(problem, gpus, "facility_kw", missing)
 
     most = ClusterSizes.of(problem).largest(lambda gpus: facility_kw(gpus) <= cap_mw * 1000)
@@ -46,14 +49,15 @@ def days_that_budget_buys(problem: Problem, gpus: int) -> float:
     if not budget:
         return math.inf
     missing = InputError(
-        "--budget needs a price above zero: give --price-per-gpu-hour.", "price_per_gpu_hour"
+        Message("{--budget} needs a price above zero: give {--price-per-gpu-hour}."),
+        "price_per_gpu_hour",
     )
     return budget / _needed(problem, gpus, "rental_usd_per_hour", missing) / HOURS_PER_DAY
 
 
 def nothing_fits(problem: Problem, workload: Workload, gpus: int) -> NoPlanError:
     question = (workload.job, gpus, workload.batch, problem.constraints, problem.constants)
-    return NoPlanError(str(shortfall(*question, asked=problem.scenario)))
+    return NoPlanError(shortfall(*question, asked=problem.scenario).message)
 
 
 def _needed(problem: Problem, gpus: int, name: str, missing: InputError) -> float:

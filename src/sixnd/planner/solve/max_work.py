@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from sixnd.errors import InputError, NoPlanError
+from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import Candidate, Solution, try_cluster
 from sixnd.planner.solve.clusters import DOUBLINGS_TO_FIT, ClusterSizes
@@ -27,8 +28,10 @@ def max_work(problem: Problem) -> Solution:
     scenario = problem.scenario
     if scenario.tokens_per_s_per_gpu and not problem.given_size:
         raise InputError(
-            "--tokens-per-s-per-gpu holds for one model, and here the model is to be solved. "
-            "Give --mfu or --effective-tflops, or no speed.",
+            Message(
+                "{--tokens-per-s-per-gpu} holds for one model, and here the model is to be "
+                "solved. Give {--mfu} or {--effective-tflops}, or no speed."
+            ),
             "tokens_per_s_per_gpu",
         )
     sizes, candidates = _clusters(problem), []

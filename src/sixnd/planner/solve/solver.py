@@ -1,5 +1,6 @@
 """From what is given to what is asked: each question of a Scenario, answered."""
 
+from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import Candidate, Solution, try_cluster
 from sixnd.planner.solve.clusters import ClusterSizes, doubling_candidates, fewest_gpus
@@ -52,22 +53,25 @@ def _for_deadline(problem: Problem, workload: Workload, days: float) -> Solution
         return Solution(candidate, "gpus", candidate)
     scenario = problem.scenario
     if candidate.gpus > most / 2 and scenario.power_mw:
-        cause = f"{MW.show(scenario.power_mw)} powers no more. Raise --power-mw or --days."
+        cause = Message(
+            "{} powers no more. Raise {--power-mw} or {--days}.", MW.show(scenario.power_mw)
+        )
     elif candidate.gpus > most / 2:
-        cause = f"sixnd plans for up to {MAX_GPUS:,} GPUs. Allow more --days."
+        cause = Message("sixnd plans for up to {:,} GPUs. Allow more {--days}.", MAX_GPUS)
     elif scenario.given_speed or candidate.reliability.goodput < 0.6:
-        cause = (
-            "More GPUs lose more to failures than they add. Allow more --days, or restart faster."
+        cause = Message(
+            "More GPUs lose more to failures than they add. Allow more {--days}, or restart faster."
         )
     else:
-        cause = (
-            f"A batch of {workload.batch.sequences:,} sequences cannot keep more GPUs busy. "
-            "Allow more --days, or try a larger --global-batch or a lower --precision."
+        cause = Message(
+            "A batch of {:,} sequences cannot keep more GPUs busy. Allow more {--days}, or "
+            "try a larger {--global-batch} or a lower {--precision}.",
+            workload.batch.sequences,
         )
     shortfall = (
         f"no cluster finishes in {DAYS.show(days)}. The fastest plan takes "
-        f"{DAYS.show(candidate.planned_days)} on {candidate.gpus:,} GPUs.\n{cause}"
-    )
+        f"{DAYS.show(candidate.planned_days)} on {candidate.gpus:,} GPUs.\n"
+    ) + cause
     return Solution(candidate, "gpus", candidate, shortfall)
 
 

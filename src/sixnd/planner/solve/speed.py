@@ -1,8 +1,9 @@
 """The speed on a worksheet, given or predicted."""
 
-from sixnd.errors import InputError, flag
+from sixnd.errors import InputError
 from sixnd.formula import Figure, Worksheet
 from sixnd.job.job import Job
+from sixnd.messages import Message, flag
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.work import TFLOPS, TOKENS_PER_S
 from sixnd.units import SHARE, TERA, unit_of
@@ -62,7 +63,9 @@ def _refuse_impossible(name: str, tflops: float, job: Job) -> None:
     advice = "Leave the flag out to get a prediction."
     faster = [each for each, rate in gpu.peaks_tflops.items() if rate >= tflops]
     if faster:
-        advice = f"If the run is in {faster[0].upper()}, add --precision {faster[0]}. {advice}"
+        advice = Message(
+            "If the run is in {}, add {--precision} {}. {}", faster[0].upper(), faster[0], advice
+        )
     if name == "tokens_per_s_per_gpu":
         advice = f"Is it the speed of the whole cluster? {advice}"
     elif tflops <= 2.02 * peak:
@@ -71,7 +74,14 @@ def _refuse_impossible(name: str, tflops: float, job: Job) -> None:
             f"does not use.\n{advice}"
         )
     raise InputError(
-        f"{flag(name)} comes to {tflops:,.0f} TFLOP/s per GPU, above the {gpu.name}'s dense "
-        f"{precision.upper()} peak of {peak:,g}.\n{advice}",
+        Message(
+            "{} comes to {:,.0f} TFLOP/s per GPU, above the {}'s dense {} peak of {:,g}.\n{}",
+            flag(name),
+            tflops,
+            gpu.name,
+            precision.upper(),
+            peak,
+            advice,
+        ),
         name,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
+from sixnd.messages import Mention, worded
 from sixnd.views.render.document import (
     Bullets,
     Code,
@@ -13,6 +14,18 @@ from sixnd.views.render.document import (
     Part,
     Table,
 )
+from sixnd.views.render.wording import label_for
+
+
+def inline(message: object) -> str:
+    """Text for a page, whose readers know an input by its label and not by its flag."""
+
+    def span(mention: Mention) -> str:
+        return _leaf(
+            "span", label_for(mention), f'class="input" data-input="{escape(mention.name)}"'
+        )
+
+    return worded(message, span, escape)
 
 
 def as_html(document: Document) -> str:
@@ -30,7 +43,7 @@ def _tag(name: str, children: Iterable[str], attributes: str = "") -> str:
 
 
 def _leaf(name: str, text: str, attributes: str = "") -> str:
-    return _tag(name, [escape(text)], attributes)
+    return _tag(name, [inline(text)], attributes)
 
 
 def _aligned(right: bool) -> str:

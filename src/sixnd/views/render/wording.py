@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from sixnd.messages import EXAMPLE, Mention
+from sixnd.scenario.inputs import INPUTS
+
 Show: TypeAlias = Callable[[float], str]
 
 DASH = "-"
@@ -36,3 +39,23 @@ def span(low: float | None, high: float | None, show: Show) -> str:
 
 
 LEAST_SHARE_SHOWN = 0.0005
+
+
+# These stand without their help, so their labels must say more; and time is also solved for.
+_LABELS = {"days": "Time", "price_per_gpu_hour": "Rent per GPU-hour"}
+
+
+def label_of(name: str) -> str:
+    """What the page and the report call an input."""
+    return _LABELS.get(name, INPUTS[name].label)
+
+
+def label_for(mention: Mention) -> str:
+    """An input or option as the page and the report word it."""
+    if mention.name == EXAMPLE:
+        return ""
+    if mention.name == "show":
+        return f"see {mention.value}"
+    name = mention.name.removeprefix("no_")
+    label = label_of(name) if name in INPUTS else name.replace("_", " ")
+    return f"{label} {mention.value if name == mention.name else 'off'}".rstrip()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sixnd.messages import Message
 from sixnd.planner.results.phases import PhasedPlan, broken_limits
 from sixnd.units import BYTES, COUNT, DAYS, SHARE, USD, WHOLE, three_digits
 from sixnd.views.render.document import Document, Headline, Paragraph, Section, Table, notes_section
@@ -19,7 +20,8 @@ def describe_phases(phased: PhasedPlan, explain: bool = False) -> Document:
         for section in explanation(plan)
     )
     hint = Paragraph(
-        "One phase in full: --phase NAME. For a grant request: -o request.md.", quiet=True
+        Message("One phase in full: {--phase} NAME. For a grant request: -o request.md."),
+        quiet=True,
     )
     return [
         Section("", [*title, Headline(headline(phased))]),
@@ -84,7 +86,9 @@ def notes(phased: PhasedPlan) -> list[str]:
     labelled = []
     for note in gravest:
         names = [str(plan.name) for plan in phased.phases if note in plan.notes]
-        labelled.append(note if len(names) == len(phased.phases) else f"{', '.join(names)}: {note}")
+        labelled.append(
+            note if len(names) == len(phased.phases) else f"{', '.join(names)}: " + note
+        )
     return [*phased.notes, *labelled]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from math import ceil
 
 from sixnd.job.job import name_layout
+from sixnd.messages import Message
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan, Verdict
 from sixnd.reliability.goodput import NO_PROGRESS_GOODPUT
@@ -55,8 +56,8 @@ def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
     if result.subjects or explain:
         return document
     hidden = len(result.notes) - len(notes)
-    more = f"{hidden} more with --show notes. " if hidden else ""
-    hint = f"{more}Detail: --show speed,memory,failures,site,cost or all; --explain."
+    more = Message("{} more with {--show notes}.", hidden) if hidden else ""
+    hint = Message("{}Detail: {--show speed,memory,failures,site},cost or all; {--explain}.", more)
     return [*document, Section("", [Paragraph(hint, quiet=True)])]
 
 

@@ -1,5 +1,6 @@
 """The subjects of a plan that lie between and around the steps: failures, site, fabric, cost."""
 
+from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.site.cost import Cost, PriceUsed
 from sixnd.site.fabric import Fabric
@@ -71,10 +72,11 @@ def _where_time_goes(plan: Plan) -> list[Part]:
     if model.goodput_is_given:
         parts.append(Paragraph("This goodput replaces the failure model above.", quiet=True))
     elif model.campaign_factor_is_default and model.campaign_factor < 1:
-        remark = (
-            f"Failures and checkpoints alone leave {SHARE.show(model.failure_goodput)}. "
-            "Published campaigns lost more, to slow servers, evaluation and rollbacks; "
-            "--campaign-factor 100% leaves that out."
+        remark = Message(
+            "Failures and checkpoints alone leave {}. Published campaigns lost more, to "
+            "slow servers, evaluation and rollbacks; {--campaign-factor} 100% leaves that "
+            "out.",
+            SHARE.show(model.failure_goodput),
         )
         parts.append(Paragraph(remark, quiet=True))
     return parts
@@ -144,9 +146,9 @@ def fabric_sections(plan: Plan) -> list[Section]:
     ]
     rows.append(("In all", "", "", _usd(fabric.fabric_usd), KW.show(fabric.fabric_kw)))
     bill = Table(("Bill of materials", "Count", "Each", "Price", "Power"), rows, "l", len(rows) - 1)
-    caveat = (
-        "Network prices are rough: the table of prices (--show cost) dates them. NICs come with "
-        "the servers."
+    caveat = Message(
+        "Network prices are rough: the table of prices ({--show cost}) dates them. NICs "
+        "come with the servers."
     )
     return [Section("Fabric", [Facts(facts), bill, Paragraph(caveat, quiet=True)])]
 
@@ -202,7 +204,9 @@ def _rent(plan: Plan) -> list[Part]:
 def _buy(plan: Plan) -> list[Part]:
     cost, scenario = plan.cost, plan.scenario
     if cost.capex_usd is None:
-        return [Paragraph("No purchase price is known: give --gpu-price or --node-price.")]
+        return [
+            Paragraph(Message("No purchase price is known: give {--gpu-price} or {--node-price}."))
+        ]
     capital = {"servers": cost.servers_usd, "the rest": cost.other_capex_usd}
     if scenario.facility_capex_ratio is None:
         capital = {
@@ -212,7 +216,10 @@ def _buy(plan: Plan) -> list[Part]:
         }
     facts = [Fact("Capital", _usd(cost.capex_usd), _amounts(capital))]
     if cost.owned_usd is None:
-        return [Facts(facts), Paragraph("The cost of running it needs the GPU's power: --tdp-w.")]
+        return [
+            Facts(facts),
+            Paragraph(Message("The cost of running it needs the GPU's power: {--tdp-w}.")),
+        ]
     life = f"{scenario.depreciation_years:g} years, with {SHARE.show(scenario.resale_share)} resale"
     yearly = (
         ("Depreciation", cost.depreciation_usd_per_year, f"over {life}"),

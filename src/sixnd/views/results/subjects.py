@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.units import (
     BYTES,
@@ -138,7 +139,9 @@ def sizes(plan: Plan) -> Document:
     own = next((row for row, size in enumerate(plan.sizes) if size.gpus == plan.cluster.gpus), None)
     columns = ("GPUs", "Nodes", "MFU", "Goodput", "Time", "P90", "Power", "Rent")
     title = (
-        "Other sizes; choose with --gpus or --days" if plan.solved_for == "sizes" else "Other sizes"
+        Message("Other sizes; choose with {--gpus} or {--days}")
+        if plan.solved_for == "sizes"
+        else "Other sizes"
     )
     return [Section(title, [Table(columns, rows, "r", own)])]
 

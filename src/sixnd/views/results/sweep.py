@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
+from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.planner.results.sweep import Sweep, SweepPoint
 from sixnd.scenario.inputs import INPUTS
@@ -44,13 +45,13 @@ _COLUMNS = (
 )
 _MOST_COLUMNS = 11  # on one screen; the CSV has them all
 _DROPPED_FIRST = ("Goodput", "Power", "P90", "Capital", "Price", "FLOPs")
-_UNLIKE_PURCHASES = (
-    "Purchase prices are rough, and come from different sources and dates for each GPU. Compare "
-    "capital only with quotes (--node-price)."
+_UNLIKE_PURCHASES = Message(
+    "Purchase prices are rough, and come from different sources and dates for each GPU. "
+    "Compare capital only with quotes ({--node-price})."
 )
-_AT_LIST_PRICES = (
+_AT_LIST_PRICES = Message(
     "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
-    "--price-per-gpu-hour."
+    "{--price-per-gpu-hour}."
 )
 _CSV_PATHS = (
     *("cluster.gpu", "work.model", "cluster.nodes", "cluster.spare_nodes"),

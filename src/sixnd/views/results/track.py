@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from sixnd.job.job import name_layout
+from sixnd.messages import Message, joined
 from sixnd.step.predict import TIME_PARTS
 from sixnd.tracking.expected_speed import ExpectedSpeed
 from sixnd.tracking.measured import Measured
@@ -19,7 +20,7 @@ from sixnd.views.render.document import (
     notes_section,
 )
 from sixnd.views.render.wording import or_dash, span
-from sixnd.views.results.track_facts import joined, run_facts, shown, standing_facts
+from sixnd.views.results.track_facts import listed, run_facts, shown, standing_facts
 
 _MAX_ENDINGS = 12
 _SMALL_PART = 0.002
@@ -65,7 +66,7 @@ def _headline(report: TrackReport) -> str:
     if ahead:
         date = f", on {ahead.finish:%Y-%m-%d}" if ahead.finish else ""
         finish = f", and finishes in {DAYS.show(ahead.days_left)}{_range(ahead)}{date}"
-    return joined(f"Training runs at {pace}{finish}.", *_verdicts(report.against_plan), between=" ")
+    return listed(f"Training runs at {pace}{finish}.", *_verdicts(report.against_plan), between=" ")
 
 
 def _without_pace(report: TrackReport) -> str:
@@ -75,7 +76,7 @@ def _without_pace(report: TrackReport) -> str:
         used = used or shown(measured.node_hours, COUNT.show, "{} node-hours")
         used = (f" used {used}" if used else " ran") + shown(measured.spent_usd, USD.show, " ({})")
         jobs = f"{counted(measured.jobs_run, 'job')}{used}."
-        return joined(jobs, *_verdicts(report.against_plan), between=" ")
+        return listed(jobs, *_verdicts(report.against_plan), between=" ")
     if causes := [ending for ending in report.endings if ending.description]:
         return f"The files give no speed, but show {_cause(causes[-1])}."
     reached = shown(measured.last_step, WHOLE.show, "The run is at step {}, but the")
@@ -100,7 +101,7 @@ def _verdicts(standing: Standing | None) -> Iterator[str]:
 
 
 def _cause(ending: Ending) -> str:
-    place = joined(ending.pci_address or "", ending.host or "", between=" of ")
+    place = listed(ending.pci_address or "", ending.host or "", between=" of ")
     reporter = "" if ending.rank is None else f", first reported by rank {ending.rank}"
     cause = ending.description or "no cause in the log"
     return cause + (f" on {place}" if place and ending.cause != "time_limit" else "") + reporter
@@ -160,7 +161,9 @@ def _hints(report: TrackReport) -> list[Section]:
     for flags, figures in asked.items():
         further = [flag for flag in flags if flag not in named]
         verb = "add" if 0 < len(further) < len(flags) else "give"
-        hints.append(f"For {' and '.join(figures)}, {verb} {' '.join(further or flags)}.")
+        hints.append(
+            Message("For {}, {} {}.", " and ".join(figures), verb, joined(further or flags))
+        )
         named.update(flags)
     return [Section("", [Paragraph(" ".join(hints), quiet=True)])] if hints else []
 

@@ -14,7 +14,7 @@ def shown(value: float | None, show: Callable[[float], str], form: str = "{}") -
     return "" if value is None else form.format(show(value))
 
 
-def joined(*words: str, between: str = "; ") -> str:
+def listed(*words: str, between: str = "; ") -> str:
     return between.join(filter(None, words))
 
 
@@ -25,7 +25,7 @@ def _counted(count: int | None, noun: str, form: str = "{}") -> str:
 def _fact(label: str, *figures: str) -> Fact:
     """The first figure that is known, with the others as its remark."""
     first, *rest = [figure for figure in figures if figure] or [""]
-    return Fact(label, first, joined(*rest))
+    return Fact(label, first, listed(*rest))
 
 
 def run_facts(report: TrackReport) -> Iterator[Fact]:
@@ -56,7 +56,7 @@ def run_facts(report: TrackReport) -> Iterator[Fact]:
         * (m.mfu_of_precision_peak != m.mfu),
         shown(report.predicted.hfu if report.predicted else None, SHARE.show, "HFU {}"),
     )
-    printed = joined(
+    printed = listed(
         shown(m.reported_tflops_per_gpu, three_digits, "{} TFLOP/s per GPU"),
         shown(m.reported_tflops_total, three_digits, "{} TFLOP/s in all"),
         shown(m.reported_mfu, SHARE.show, "{} MFU"),

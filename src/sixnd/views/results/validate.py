@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sixnd.messages import Message
 from sixnd.units import counted, spelt, three_digits
 from sixnd.validation.results import ScoredRun, Summary, Validation
 from sixnd.views.render.document import (
@@ -25,7 +26,7 @@ def describe(result: Validation, every_run: bool = False) -> Document:
         sections.append(Section("Runs", [Table.of([*map(_cells, result.runs)]), _UNITS]))
     else:
         worst = sorted(result.points, key=lambda run: -abs(run.speed_error or 0))[:WORST_RUNS]
-        more = Paragraph(f"{_UNITS.text} --all lists every run.", quiet=True)
+        more = Paragraph(Message("{} {--all} lists every run.", _UNITS.text), quiet=True)
         sections.append(Section("Largest misses", [Table.of([*map(_cells, worst)]), more]))
     return [*sections, *notes_section(result.notes)]
 

@@ -54,7 +54,7 @@ async function upload(file) {
 }
 
 function toast(text, stays = false) {
-  results.say(byId("toast"), text);
+  byId("toast").textContent = text;
   clearTimeout(toastTimer);
   if (!stays) toastTimer = setTimeout(() => toast("", true), TOAST_MS);
 }

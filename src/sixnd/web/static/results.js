@@ -7,7 +7,6 @@ const byId = (id) => document.getElementById(id);
 const [answer, comparison, problem] = ["answer", "comparison", "problem"].map(byId);
 const chapters = [...document.querySelectorAll("[data-chapter]")];
 const contentOf = (chapter) => chapter.querySelector(".content");
-const FLAG = /(?<![\w-])--([a-z][a-z0-9-]*)/;
 
 let requests = new AbortController();
 let shown = null; // the inputs of the answer on the page, while it is current
@@ -44,12 +43,12 @@ export async function show(scenarios, side) {
   fillChapters();
 }
 
-const asReply = (error) => ({ error: error.message });
+const asReply = (error) => ({ error: asSpan(error.message).innerHTML });
 
-function showAnswer({ html, headline, brief, used, error, field, command: line }) {
+function showAnswer({ html, headline, brief, used, error, field, beside_field, command: line }) {
   const beside = blame(field);
   say(problem, error ?? "");
-  if (beside) say(beside, error.replace(/^--[\w-]+: /, ""));
+  if (beside) say(beside, beside_field);
   document.body.classList.toggle("unanswered", !html);
   byId("brief").replaceChildren(...(brief ?? ["No answer: see why"]).map(asSpan));
   byId("brief").ariaBusy = "false";
@@ -103,23 +102,23 @@ function fill(part, html) {
   for (const gone of before.values()) {
     if (gone.querySelector(".js-plotly-plot")) Plotly.purge(gone.querySelector(".plot"));
   }
-  for (const text of part.querySelectorAll(".notes li, .document p, .problem")) {
-    if (FLAG.test(text.textContent)) say(text, text.textContent);
-  }
+  linkInputs(part);
   part.ariaBusy = "false";
 }
 
-// Messages name inputs as flags. Here each becomes the field's label, which leads to the field.
-export function say(element, message) {
-  const sentences = message.replace(/\nFor example: sixnd .*/, ""); // a command is no help here
-  const pieces = sentences.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).split(FLAG).map((piece, index) => {
-    if (index % 2 === 0) return piece;
-    const name = piece.replaceAll("-", "_");
-    if (!labelOf(name)) return `--${piece}`;
-    const link = { type: "button", className: "link", textContent: labelOf(name) };
-    return Object.assign(document.createElement("button"), link, { onclick: () => goTo(name) });
-  });
-  element.replaceChildren(...pieces.filter(Boolean));
+export function say(element, html) {
+  element.innerHTML = html;
+  linkInputs(element);
+}
+
+// Each input that a message names leads to its field.
+function linkInputs(element) {
+  for (const span of element.querySelectorAll("span[data-input]")) {
+    const { dataset, textContent } = span;
+    if (!labelOf(dataset.input)) continue;
+    const link = { type: "button", className: "link", textContent, onclick: () => goTo(dataset.input) };
+    span.replaceWith(Object.assign(document.createElement("button"), link));
+  }
 }
 
 for (const chapter of chapters) {
