@@ -20,7 +20,7 @@ test-oracles: .venv-oracles/.installed
 	.venv-oracles/bin/pytest oracles
 
 fit: .venv/.installed
-	$(BIN)/python -m tools.fit
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tools.fit
 	$(BIN)/python -m tools.accuracy
 
 docs: .venv/.installed

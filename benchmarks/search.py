@@ -26,7 +26,7 @@ RIVAL = ["llm-analysis==0.2.2", "fire==0.7.1", "termcolor==3.1.0"]
 
 
 def import_rival():
-    """It pins an old huggingface_hub, which this use never imports, so it goes in alone."""
+    """It constraints an old huggingface_hub, which this use never imports, so it goes in alone."""
     folder = Path(sys.prefix, "llm-analysis")
     if not folder.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
@@ -41,7 +41,7 @@ def import_rival():
 def problem(inputs):
     setting = Problem.of(Scenario.of(inputs | {"gpu": "h100", "seq_len": 4096}))
     workload = setting.workload()
-    return workload.job, inputs["gpus"], workload.batch, setting.pins, setting.constants
+    return workload.job, inputs["gpus"], workload.batch, setting.constraints, setting.constants
 
 
 def per_second(count, work):
@@ -88,19 +88,19 @@ def main():
 
 
 def report(inputs, theirs):
-    job, gpus, batch, pins, constants = problem(inputs)
-    legal = candidates(job, gpus, batch, pins, wide=True)
+    job, gpus, batch, constraints, constants = problem(inputs)
+    legal = candidates(job, gpus, batch, constraints, wide=True)
     repeated = legal.take(np.arange(AT_ONCE) % len(legal))
-    searched = search(job, gpus, batch, pins, constants).searched
+    searched = search(job, gpus, batch, constraints, constants).searched
     rates = {
-        f"speed and memory of {AT_ONCE:,} layouts at once (target 300)": per_second(
+        f"speed and memory of {AT_ONCE:,} layouts at once": per_second(
             AT_ONCE, lambda: predict(job, repeated, constants)
         ),
         f"speed and memory of one cluster's {len(legal):,}": per_second(
             len(legal), lambda: predict(job, legal, constants)
         ),
         f"a whole search of {searched:,}, with its pruning": per_second(
-            searched, lambda: search(job, gpus, batch, pins, constants)
+            searched, lambda: search(job, gpus, batch, constraints, constants)
         ),
     }
     for name, rate in rates.items():

@@ -110,7 +110,11 @@ def named(inputs):
 
 def check_megatron_runs_as_planned(result, args, environment):
     """Each thing that the step model counts on is on, by a flag or by Megatron's default."""
-    layout, recipe, is_moe = result.chosen_layout, result.job.recipe, result.job.architecture.is_moe
+    layout, recipe, is_moe = (
+        result.chosen_layout,
+        result.job.software,
+        result.job.architecture.is_moe,
+    )
     overlaps = recipe.ep_overlap and layout.ep > 1
     assumed = {
         "overlap_moe_expert_parallel_comm": overlaps,
@@ -152,7 +156,10 @@ def check_with_megatron(result, folder, monkeypatch, target="megatron", edit=lam
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", environment | {"WORLD_SIZE": str(world)})
         patch.setattr(torch.cuda, "get_device_properties", lambda *_: gpu)
-        if result.job.recipe.precision not in ("bf16", "fp16"):  # these ask for Transformer Engine
+        if result.job.software.precision not in (
+            "bf16",
+            "fp16",
+        ):  # these ask for Transformer Engine
             for module in ("training.arguments", "core.transformer.transformer_config"):
                 patch.setattr(f"megatron.{module}.is_te_min_version", lambda *_, **__: True)
         for kernel in TRANSFORMER_ENGINE_KERNELS:

@@ -3,21 +3,17 @@
 from sixnd.architecture.load import architecture_from_config, load_preset
 from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import machine_for
-from sixnd.job.job import Job, Layout
-from sixnd.scenario.layout import SoftwareInputs
+from sixnd.job.job import Layout
+from sixnd.scenario.resolve import JobSpec, resolve
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.predict import describe
 
 
-def job_of(model, seq_len=4096, gpu="h100", machine=None, **recipe):
+def job_of(model, seq_len=4096, gpu="h100", machine=None, **software):
     """`model` is a preset's name, or the keys of a config.json."""
     shape = load_preset(model) if isinstance(model, str) else architecture_from_config(model, "")
-    return Job(
-        shape,
-        machine_for(find_accelerator(gpu), **machine or {}),
-        seq_len,
-        SoftwareInputs(**recipe),
-    )
+    installed = machine_for(find_accelerator(gpu), **machine or {})
+    return resolve(JobSpec(software | {"seq_len": seq_len}, shape, installed))
 
 
 def layout_of(gpus, global_batch=None, **degrees):

@@ -125,21 +125,21 @@ def kinds():
     """Kinds of run, chosen by their inputs, with the error of each."""
     tests = {
         "Mixtures of experts, real routing": lambda job, layout: (
-            job.architecture.is_moe and job.recipe.routing == "real"
+            job.architecture.is_moe and job.software.routing == "real"
         ),
         "Mixtures of experts, forced routing": lambda job, layout: (
-            job.architecture.is_moe and job.recipe.routing == "balanced"
+            job.architecture.is_moe and job.software.routing == "balanced"
         ),
         "AMD": lambda job, layout: job.machine.gpu.vendor == "AMD",
         "TPU": lambda job, layout: job.machine.gpu.vendor == "Google",
-        "NVFP4": lambda job, layout: job.recipe.precision == "nvfp4",
-        "FP8 and MXFP8": lambda job, layout: "fp8" in job.recipe.precision,
+        "NVFP4": lambda job, layout: job.software.precision == "nvfp4",
+        "FP8 and MXFP8": lambda job, layout: "fp8" in job.software.precision,
         "Sequences of 32k tokens and more": lambda job, layout: job.seq_len >= 2**15,
         "Under a billion parameters": lambda job, layout: job.architecture.params < 1e9,
         "8 GPUs or fewer": lambda job, layout: layout.gpus <= 8,
         "Over 2,048 GPUs": lambda job, layout: layout.gpus > 2048,
         "ZeRO-3 on 256 GPUs or more": lambda job, layout: layout.zero == 3 and layout.gpus >= 256,
-        "Activation offload": lambda job, layout: job.recipe.activation_offload,
+        "Activation offload": lambda job, layout: job.software.activation_offload,
     }
     five, family = (speed_errors(RUNS, stored_held_out(s)) for s in ("five_fold", "family_out"))
     chosen = {
@@ -180,7 +180,7 @@ def wrong_calls():
     forecasts = stored_held_out("five_fold")
     wrong = defaultdict(lambda: defaultdict(int))
     for run, fits in zip(RUNS, forecasts.fits, strict=True):
-        if run.outcome == ("oom" if fits else "ok") and not run.job.recipe.activation_offload:
+        if run.outcome == ("oom" if fits else "ok") and not run.job.software.activation_offload:
             wrong[run.outcome][run.family] += 1
 
     def listed(outcome):

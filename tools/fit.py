@@ -75,7 +75,7 @@ def _speed_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
 
 def _memory_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
     """A run without a measured peak errs by how far it is on the wrong side of its capacity."""
-    runs = [run for run in runs if not run.job.recipe.activation_offload]
+    runs = [run for run in runs if not run.job.software.activation_offload]
     replay = Replay(runs)
     measured = np.array([run.peak_memory_gib for run in runs], dtype=float)
     side = np.array([1.0 if run.outcome == "ok" else -1.0 for run in runs])

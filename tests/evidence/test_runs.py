@@ -32,21 +32,21 @@ def test_missing_columns_take_a_plans_defaults(read):
     run = read(tp=2)
     assert (run.id, run.outcome, run.memory_kind) == ("line 2", None, "device")
     assert (run.layout.zero, run.layout.shard_size, run.layout.sequence_parallel) == (1, 4, True)
-    assert (run.job.recipe.framework, run.job.recipe.grad_bytes) == ("megatron", 4)
+    assert (run.job.framework.name, run.job.software.grad_bytes) == ("megatron", 4)
     assert read(framework="torchtitan").layout.zero == 3
 
 
 def test_empty_cells_of_a_megatron_run_mean_its_benchmark_recipes(read):
-    recipe = read(framework="megatron", grad_bytes="", routing="").job.recipe
+    recipe = read(framework="megatron", grad_bytes="", routing="").job.software
     assert (recipe.grad_bytes, recipe.routing) == (2, "balanced")
-    recipe = read(framework="Megatron", grad_bytes=4, routing="REAL").job.recipe
+    recipe = read(framework="Megatron", grad_bytes=4, routing="REAL").job.software
     assert (recipe.grad_bytes, recipe.routing) == (4, "real")
 
 
 @pytest.mark.parametrize("name", ["NeMo", "bridge", "Megatron-LM", "primus"])
 def test_megatron_goes_by_other_names(read, name):
     run = read(lenient=True, framework=name, grad_bytes="")
-    assert (run.job.recipe.framework, run.job.recipe.grad_bytes) == ("megatron", 2)
+    assert (run.job.framework.name, run.job.software.grad_bytes) == ("megatron", 2)
     assert not run.stand_ins
 
 

@@ -36,7 +36,7 @@ def searched(job, gpus, batch=DEFAULT, **pins):
 def test_the_layouts_of_published_runs_are_legal():
     breaches = {}
     for run in {
-        (run.model, run.job.recipe.framework, run.layout): run for run in shipped_runs()
+        (run.model, run.job.framework.name, run.layout): run for run in shipped_runs()
     }.values():
         layout = run.layout
         pins = LayoutConstraints.model_construct(

@@ -62,7 +62,7 @@ def test_the_parts_add_up_to_the_step(job):
 
 def test_no_layout_beats_the_peak(job):
     speed = predict(job, sample(job, 3000), CONSTANTS).tokens_per_s_per_gpu
-    peak_flops = 1e12 * job.machine.gpu.peak_tflops(job.recipe.precision)
+    peak_flops = 1e12 * job.machine.gpu.peak_tflops(job.software.precision)
     assert (6 * job.architecture.flop_params * speed < peak_flops).all()
 
 
@@ -104,9 +104,7 @@ def test_shards_add_up_to_the_whole(job):
         assert sum(one.layers_per_stage) == sum(one.layers_per_chunk) == len(model.blocks)
         second_table = model.embedding_params * (model.tied_embeddings and layout.pp > 1)
         each = (
-            8
-            if job.recipe.framework in ("fsdp", "torchtitan") or "tpu" in job.machine.gpu.id
-            else 12
+            8 if job.framework.name in ("fsdp", "torchtitan") or "tpu" in job.machine.gpu.id else 12
         )
         held = sum(stage.parts_bytes["optimizer"] for stage in one.stages) * layout.gpus / layout.pp
         assert held / each == pytest.approx(

@@ -3,13 +3,9 @@ import json
 import pytest
 from step_cases import described, job_of
 
-from sixnd.errors import InputError
 from sixnd.frameworks.registry import HABITS
 from sixnd.hardware.accelerators import accelerators
-from sixnd.hardware.find import find_accelerator
-from sixnd.job.software import bytes_per_param, settle
 from sixnd.records import plain
-from sixnd.scenario.layout import SoftwareInputs
 
 
 def share(prediction, part):
@@ -163,26 +159,3 @@ def test_every_framework_gets_a_believable_speed(framework):
     prediction = described(job_of("llama-3.1-8b", 8192, framework=framework), 8, 128, zero=1)
     assert 6_000 < prediction.tokens_per_s_per_gpu < 11_500  # published: 5,800 to 10,700
     assert json.loads(json.dumps(plain(prediction)))["step_s"] == prediction.step_s
-
-
-def test_open_settings_take_the_habits_of_their_year():
-    h100 = find_accelerator("h100")
-    old, new = settle(SoftwareInputs(year=2021), h100), settle(SoftwareInputs(), h100)
-    assert (old.attention, old.tp_overlap, old.loss_kernel) == ("unfused", False, "plain")
-    assert (new.framework, new.attention, new.routing) == ("megatron", "flash", "real")
-    assert None not in dict(new).values() and settle(new, h100) == new
-    assert settle(SoftwareInputs(), find_accelerator("tpu-v5p")).framework == "maxtext"
-    assert settle(SoftwareInputs(tp_overlap=False), h100).tp_overlap is False
-
-
-def test_a_precision_that_the_gpu_lacks_is_refused():
-    with pytest.raises(InputError, match="does not support fp8"):
-        settle(SoftwareInputs(precision="fp8"), find_accelerator("a100-sxm-80gb"))
-
-
-@pytest.mark.parametrize(
-    ("recipe", "total"),
-    [({}, 18), ({"grad_bytes": 2}, 16), ({"precision": "fp16"}, 20), ({"framework": "fsdp"}, 16)],
-)
-def test_bytes_per_parameter_as_documented(recipe, total):
-    assert bytes_per_param(SoftwareInputs(**recipe)).total == total

@@ -35,11 +35,6 @@ class TokenFlops:
         return self.causal + self.mtp
 
 
-def flops_per_weight(method: str) -> int:
-    """With adapters 4, since frozen weights need no gradient of their own."""
-    return FLOPS_PER_WEIGHT if method == "full" else 4
-
-
 def token_flops(model: Architecture, seq_len: int) -> TokenFlops:
     attentions = _attentions(model.blocks)
     return TokenFlops(

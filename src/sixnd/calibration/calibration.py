@@ -17,6 +17,7 @@ class Calibration:
     constants: Constants
     machine: Machine
     correction: Correction | None = None
+    year: float | None = None  # of the logged software, which the plan is then for too
     goodput: float | None = None
     goodput_gpus: int = 1  # the size at which it was measured
     notes: tuple[str, ...] = ()

@@ -4,21 +4,16 @@ from collections.abc import Sequence
 
 from sixnd.calibration.calibration import Calibration
 from sixnd.hardware.machine import Machine
-from sixnd.job.job import Job
-from sixnd.scenario.layout import LayoutConstraints
+from sixnd.scenario.resolve import JobSpec
 from sixnd.step.inputs.constants import shipped_constants
 
 
 def load_calibration(
-    files: Sequence[str],
-    models: str | None,
-    machine: Machine,
-    job: Job | None = None,
-    constraints: LayoutConstraints | None = None,
+    files: Sequence[str], models: str | None, machine: Machine, planned: JobSpec
 ) -> Calibration:
-    """From logs, diagnostics and tables of runs. The rest fills in what a log lacks."""
+    """From logs, diagnostics and tables of runs. `planned` fills in what a log lacks."""
     if not files:
         return Calibration(shipped_constants(), machine)
     from sixnd.calibration.user_runs import read_user_runs  # the readers take a while to import
 
-    return read_user_runs(files, models).calibration(machine, job, constraints)
+    return read_user_runs(files, models).calibration(machine, planned)

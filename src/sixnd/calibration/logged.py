@@ -1,26 +1,27 @@
 """The job and layout behind a training log. What the log leaves out comes from the plan."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+import math
+from dataclasses import dataclass
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.flops import flops_per_weight, token_flops
+from sixnd.architecture.flops import token_flops
 from sixnd.errors import InputError
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.job import Job, Layout
-from sixnd.job.software import settle
 from sixnd.measurements.devices import known_gpu
-from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SIZES, RunLog
-from sixnd.messages import Message, flag, flags
-from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
+from sixnd.measurements.run_log import SAME_MODEL_WITHIN, RunLog
+from sixnd.messages import Message, flags
+from sixnd.scenario.resolve import SIZES, JobSpec, constraints_in, layout_as_run, merged, resolve
 from sixnd.search.search import Batch, search
 from sixnd.step.inputs.constants import Constants
+from sixnd.step.predict import describe
 from sixnd.units import COUNT, TERA
 
 PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
 WRITE_A_ROW = "write the run as a row of a table (see docs/calibration.md)"
+_SEARCHED = ("tp", "pp", "cp", "ep", "zero", "micro_batch", "recompute")
 
 
 @dataclass(frozen=True)
@@ -30,35 +31,61 @@ class LoggedRun:
     assumed: tuple[str, ...]  # what nothing supplied, in words
 
 
-def logged_run(
-    log: RunLog,
-    machine: Machine,
-    plan: Job | None,
-    constraints: LayoutConstraints | None,
-    constants: Constants,
-) -> LoggedRun:
-    """`constraints` may be a whole scenario, which also has the GPU count and the batch."""
-    borrowed: list[str] = []
+def logged_layout(job: Job, spec: JobSpec, constants: Constants) -> tuple[Layout, tuple[str, ...]]:
+    """The run's layout, and the parts that nothing gave, which are set to the fastest.
+
+    The run took place, so its layout stands even if it is predicted not to fit or breaks a rule.
+    """
+    settings, gpus = spec.settings, spec.settings["gpus"]
+    if spec.exhaustive and math.prod(settings.get(name, 1) for name in ("tp", "pp", "cp")) > gpus:
+        raise InputError(f"its layout needs more than {gpus:,} GPUs.")
+    open_parts = tuple(
+        name
+        for name in _SEARCHED
+        if name not in settings and (name != "ep" or job.architecture.is_moe)
+    )
+    if not open_parts:
+        return layout_as_run(job, settings), ()
+    batch = Batch(settings["global_batch"], exact=True)
+    found = search(job, gpus, batch, constraints_in(settings), constants, headroom=0)
+    if layout := found.best or found.leanest:
+        return layout, open_parts
+    if spec.exhaustive:
+        return layout_as_run(job, settings), ()
+    raise InputError(f"no layout is legal: {found.violation and found.violation.sentence}.")
+
+
+def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Constants) -> LoggedRun:
     assumed: list[str] = []
-    planned = {name: getattr(constraints, name, None) for name in SIZES}
-    planned["seq_len"] = planned["seq_len"] or (plan and plan.seq_len)
-    borrowed += [name for name in SIZES if name not in log.settings]
-    if missing := [flag(name) for name in borrowed if not planned[name]]:
+    default_length = planned.architecture and planned.architecture.default_seq_len
+    year = JobSpec({"year": planned.settings.get("year")})  # a log's date is only a guess at it
+    settings = merged(year, log.spec, planned, JobSpec({"seq_len": default_length}))
+    borrowed = [name for name in SIZES if name not in log.settings]
+    if missing := [name for name in borrowed if name not in settings]:
         raise InputError(
-            f"it does not give {' or '.join(missing)}. If the plan's are the same, give them; "
-            f"otherwise {WRITE_A_ROW}."
+            Message(
+                "it does not give {}. If the plan's are the same, give them; otherwise {}.",
+                flags(missing, " or "),
+                WRITE_A_ROW,
+            )
         )
-    log = log.knowing(**{name: planned[name] for name in borrowed})
+    log = log.knowing(**settings)
     if not (speed := log.speed.tokens_per_s_per_gpu):
         raise InputError("it holds no steady speed: it has no timing, or too few steps.")
 
-    model = _model(log, plan, borrowed, assumed)
+    model = _model(log, planned.architecture, borrowed, assumed)
     if set(borrowed) - {"global_batch"}:
         _check_flops(log, model, speed, borrowed)
-    installed = _machine(log, plan.machine if plan else machine, borrowed)
-    recipe = settle(_recipe(log, plan), installed.gpu, model)
-    job = Job(model, installed, log.settings["seq_len"], recipe)
-    layout = _layout(log, job, constraints or LayoutConstraints(), constants, assumed)
+    installed = _machine(log, planned.machine or machine, borrowed)
+    job = resolve(JobSpec(settings, model, installed))
+    layout, searched = logged_layout(job, log.spec, constants)
+    if "tp" in searched and not describe(job, layout, constants).fits:
+        raise InputError(
+            f"it gives no layout, and none fits its model on {layout.gpus:,} GPUs. "
+            f"If the plan differs from the run, {WRITE_A_ROW}."
+        )
+    if searched:
+        assumed.append("the fastest layout that the plan allows")
     run = Run(
         id=log.label or "",
         group="",
@@ -82,17 +109,18 @@ def logged_run(
 
 def is_above_peak(run: Run) -> bool:
     job = run.job
-    flops_per_token = flops_per_weight(job.recipe.method) * job.architecture.flop_params
+    flops_per_token = job.method.flops_per_weight * job.architecture.flop_params
     flops_per_s = flops_per_token * (run.tokens_per_s_per_gpu or 0)
-    return flops_per_s > TERA * job.machine.gpu.peak_tflops(job.recipe.precision)
+    return flops_per_s > TERA * job.machine.gpu.peak_tflops(job.software.precision)
 
 
-def _model(log: RunLog, plan: Job | None, borrowed: list[str], assumed: list[str]) -> Architecture:
+def _model(
+    log: RunLog, model: Architecture | None, borrowed: list[str], assumed: list[str]
+) -> Architecture:
     if log.architecture:
         return log.architecture
     params, shape = log.facts.get("params"), log.facts.get("shape")
-    if plan:
-        model = plan.architecture
+    if model:
         same_size = not params or abs(model.params / params - 1) <= SAME_MODEL_WITHIN
         if same_size and (not shape or shape.outline == (model.hidden, len(model.blocks))):
             borrowed.append("model")
@@ -100,7 +128,7 @@ def _model(log: RunLog, plan: Job | None, borrowed: list[str], assumed: list[str
     if params and log.settings.get("ep", 1) == 1:
         assumed.append(f"a conventional dense model of {COUNT.show(params)} parameters")
         return conventional_shape(params)
-    if plan:
+    if model:
         raise InputError(
             f"its model is not the plan's, and is not described in full: {WRITE_A_ROW}."
         )
@@ -140,50 +168,3 @@ def _machine(log: RunLog, planned: Machine, borrowed: list[str]) -> Machine:
         )
     borrowed.append("gpu")
     return planned
-
-
-def _recipe(log: RunLog, plan: Job | None) -> SoftwareInputs:
-    """The log's settings over the plan's. Its date is no guide: the plan is for the same stack."""
-    logged = {
-        name: log.settings[name] for name in SoftwareInputs.model_fields if name in log.settings
-    }
-    logged.pop("year", None)
-    planned: dict[str, Any] = dict(plan.recipe) if plan else {}
-    if logged.get("framework", planned.get("framework")) != planned.get("framework"):
-        planned = {"year": planned.get("year")}
-    if "tp" in log.settings:  # its start-up lines would have named anything but the defaults
-        for name in ("precision", "pipeline_schedule", "method"):
-            planned.pop(name, None)
-    return SoftwareInputs.model_construct(**planned | logged)
-
-
-def _layout(
-    log: RunLog, job: Job, constraints: LayoutConstraints, constants: Constants, assumed: list[str]
-) -> Layout:
-    logged = {f.name: log.settings[f.name] for f in fields(Layout) if f.name in log.settings}
-    if "tp" in logged:  # the run exists, so it stands whatever the rules and the memory say
-        replicas = logged["gpus"] // (logged["tp"] * logged.get("pp", 1))
-        if replicas < logged.get("cp", 1):
-            raise InputError(f"its layout needs more than {logged['gpus']:,} GPUs: {WRITE_A_ROW}.")
-        usual = {"shard_size": replicas, "sequence_parallel": logged["tp"] > 1}
-        return Layout(**usual | logged)
-    known = {
-        name: logged.get(name, getattr(constraints, name))
-        for name in LayoutConstraints.model_fields
-    }
-    batch = Batch(logged["global_batch"], exact=True)
-    found = search(
-        job,
-        logged["gpus"],
-        batch,
-        LayoutConstraints.model_construct(**known),
-        constants,
-        headroom=0,
-    )
-    if not found.best:
-        raise InputError(
-            f"it gives no layout, and none fits its model on {logged['gpus']:,} GPUs. "
-            f"If the plan differs from the run, {WRITE_A_ROW}."
-        )
-    assumed.append("the fastest layout that the plan allows")
-    return found.best

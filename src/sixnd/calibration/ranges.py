@@ -15,7 +15,6 @@ from sixnd.units import TERA
 
 UNFAMILIAR = 0.5  # the risk of a job with the equal of three like runs
 FAR = 0.6  # a plan that correlates less than this with every measured run
-_METHODS = {"lora": "LoRA", "qlora": "QLoRA"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class SpeedRange:
 
     def within_peak(self, job: Job, predicted_flops_per_s: float) -> "SpeedRange":
         """However thin the evidence, a range ends at the GPU's dense peak."""
-        peak = job.machine.gpu.peak_tflops(job.recipe.precision) * TERA
+        peak = job.machine.gpu.peak_tflops(job.software.precision) * TERA
         room = peak / (predicted_flops_per_s * self.factor)
         return replace(self, p90=min(self.p90, max(room, 1)))
 
@@ -55,13 +54,13 @@ def calibrated(
 
 
 def _reasons(job: Job, traits: Traits, known: Traits) -> list[str]:
-    gpu, recipe = job.machine.gpu, job.recipe
+    gpu, software = job.machine.gpu, job.software
     moe, unfamiliar = risks_of(traits, known)[0]
     names = {
         "gpu": gpu.name,
         "topology": "PCIe" if gpu.topology == "pcie" else gpu.topology,
-        "method": _METHODS.get(recipe.method),
-        "schedule": recipe.pipeline_schedule,
+        "method": job.method.title,
+        "schedule": software.pipeline_schedule,
     }
     reasons = [each.reason.format(**names) for each in ALLOWANCES if each.extent(traits, known)[0]]
     if unfamiliar > UNFAMILIAR and not reasons:

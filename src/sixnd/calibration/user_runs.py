@@ -19,7 +19,6 @@ from sixnd.evidence.replay import RunPredictions, predict_runs
 from sixnd.evidence.runs import Run, read_runs
 from sixnd.evidence.similarity import Traits, run_traits
 from sixnd.hardware.machine import Machine
-from sixnd.job.job import Job
 from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.reading import (
     READABLE,
@@ -30,7 +29,7 @@ from sixnd.measurements.reading import (
 )
 from sixnd.measurements.run_log import RunLog
 from sixnd.messages import Message, flag
-from sixnd.scenario.layout import LayoutConstraints
+from sixnd.scenario.resolve import JobSpec
 from sixnd.step.inputs.constants import Constants, shipped_constants
 from sixnd.step.inputs.layouts import Floats
 from sixnd.tables import MissingHeaderError
@@ -54,12 +53,11 @@ class UserRuns:
     def calibration(
         self,
         machine: Machine,
-        job: Job | None = None,
-        constraints: LayoutConstraints | None = None,
+        planned: JobSpec,
         with_goodput: bool = True,
     ) -> Calibration:
         moved, constants, notes = adjusted(self.diagnostics, machine, shipped_constants())
-        logged = [(log, _logged(log, machine, job, constraints, constants)) for log in self.logs]
+        logged = [(log, _logged(log, machine, planned, constants)) for log in self.logs]
         runs, errors = [], []
         for name, table in self.tables.items():
             runs += table
@@ -75,7 +73,8 @@ class UserRuns:
             )
         traits = [run_traits(run.job, run.layout) for run in runs]
         correction = Correction(Traits.of(traits), np.array(errors)) if runs else None
-        found = Calibration(constants, moved, correction, notes=(*self.notes, *notes))
+        year = max((each.run.job.software.year for _, each in logged), default=None)
+        found = Calibration(constants, moved, correction, year, notes=(*self.notes, *notes))
         return _with_goodput(found, logged) if with_goodput else found
 
     def forecasts(self, runs: Sequence[Run], constants: Sequence[Constants]) -> RunPredictions:
@@ -173,12 +172,11 @@ def _name(log: RunLog) -> str:
 def _logged(
     log: RunLog,
     machine: Machine,
-    job: Job | None,
-    constraints: LayoutConstraints | None,
+    planned: JobSpec,
     constants: Constants,
 ) -> LoggedRun:
     try:
-        return logged_run(log, machine, job, constraints, constants)
+        return logged_run(log, machine, planned, constants)
     except InputError as error:
         raise InputError(
             Message("cannot calibrate on {}: {}", _name(log), error), "calibration"

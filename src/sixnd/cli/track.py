@@ -5,7 +5,7 @@ import typer
 from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
-from sixnd.measurements.run_log import SETTINGS
+from sixnd.scenario.resolve import SETTINGS
 from sixnd.tracking.tracker import track_files
 from sixnd.views.results.track import describe
 

@@ -11,16 +11,17 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.load import CONFIG_FILE, load_architecture, load_preset
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, did_you_mean, quoted
+from sixnd.frameworks.registry import FRAMEWORKS
 from sixnd.frameworks.rules import violation_of
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.adapters import trainable_params
 from sixnd.job.job import Job, Layout
-from sixnd.job.software import HALF_BYTES, habits_of, settle
 from sixnd.messages import Message
 from sixnd.scenario.fields import Choice, Number, declarations
 from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints, SoftwareInputs
+from sixnd.scenario.resolve import JobSpec, layout_as_run, resolve
 from sixnd.step.memory.peak import MEMORY_KINDS
 from sixnd.tables import Column, Row, read_table
 from sixnd.units import COUNT, GBPS, RATIO, TOKEN_LENGTH, WHOLE, Unit, three_digits
@@ -36,16 +37,10 @@ _OPTIONAL = (
     *("outcome", "tokens_per_s_per_gpu", "peak_memory_gib", "memory_kind"),
 )
 _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
-# Published Megatron runs follow NeMo's recipes, so this is what their empty cells mean. A table
-# without the column takes a plan's default.
-_BENCHMARK_HABITS = {"grad_bytes": HALF_BYTES, "routing": "balanced"}
 _WIDER = ("nvfp4", "mxfp8", "fp8", "bf16")
 _SYNONYMS = {
-    "framework": dict.fromkeys(
-        ("megatronlm", "megatroncore", "mcore", "megatronbridge", "bridge", "nemo", "primus"),
-        "megatron",
-    ),
-    "outcome": {"outofmemory": "oom"},
+    "framework": {alias: each.name for each in FRAMEWORKS.values() for alias in each.aliases},
+    "outcome": {"out of memory": "oom"},
 }
 _SPEED = replace(COUNT, example="3500 or 3.5k")
 _MEMORY = replace(RATIO, example="71.5")
@@ -57,7 +52,7 @@ Complaint = Callable[[str, str, str], None]  # the column, its fault, and what i
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """One row. Only `job`, whose recipe is settled, and `layout` go into a prediction."""
+    """One row. Only `job`, and `layout` go into a prediction."""
 
     id: str
     group: str
@@ -110,8 +105,8 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
     cells = {name: _setting(row, name, impossible) for name in _SETTINGS}
     given = {name: value for name, value in cells.items() if value is not None}
     given["precision"] = _precision(given.get("precision", "bf16"), machine.gpu, impossible)
-    recipe = _recipe(row, given, machine, model)
-    job = Job(model, machine, _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN), recipe)
+    given["seq_len"] = _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN)
+    job = resolve(JobSpec(given, model, machine), _empty_cells(row, given))
     _in_column(row, "lora_targets", lambda: trainable_params(job))
     speed = _positive(row, "tokens_per_s_per_gpu", _SPEED, (1e-3, 1e9), impossible)
     memory = _positive(row, "peak_memory_gib", _MEMORY, (1e-3, 1e4), impossible)
@@ -119,9 +114,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
     if outcome == "oom" and speed:
         raise row.error("outcome", "a run that ran out of memory has no speed. Remove one of them.")
     layout = _layout(row, given, job, impossible)
-    # An overlap that is only a habit says nothing of what the run was allowed to do.
-    stated = recipe.model_copy(update={"ep_overlap": given.get("ep_overlap", False)})
-    if lenient and (violation := violation_of(replace(job, recipe=stated), layout)):
+    if lenient and (violation := violation_of(job, layout)):
         stand_ins.append(f"Line {row.line}: {violation}, so its prediction is of no real run.")
     return Run(
         id=row.text("id") or f"line {row.line}",
@@ -150,19 +143,13 @@ def _precision(typed: str, gpu: Accelerator, impossible: Complaint) -> str:
     return wider
 
 
-def _recipe(
-    row: Row, given: dict[str, Any], machine: Machine, model: Architecture
-) -> SoftwareInputs:
-    typed = {name: value for name, value in given.items() if name in SoftwareInputs.model_fields}
-    recipe = settle(SoftwareInputs.model_construct(**typed), machine.gpu, model)
-    if given.get("framework") != "megatron":
-        return recipe
-    blank = {name for name in _BENCHMARK_HABITS if name in row.table and name not in given}
-    return recipe.model_copy(update={name: _BENCHMARK_HABITS[name] for name in blank})
+def _empty_cells(row: Row, given: dict[str, Any]) -> JobSpec:
+    """An empty cell is as in the framework's published runs; a missing column as in a plan."""
+    usual = FRAMEWORKS[given["framework"]].benchmark_defaults if "framework" in given else {}
+    return JobSpec({name: value for name, value in usual.items() if name in row.table})
 
 
 def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) -> Layout:
-    recipe, is_moe = job.recipe, job.architecture.is_moe
     gpus = _whole(row, "gpus", WHOLE, MAX_GPUS)
     tp, pp, cp = (given.get(name, 1) for name in ("tp", "pp", "cp"))
     if (least := tp * pp * cp) > gpus:
@@ -174,16 +161,7 @@ def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) ->
         fault = f"a global batch of {batch:,} is below DP {dp:,} x micro-batch {micro_batch}"
         impossible("global_batch", fault, "it is predicted with one micro-batch in a step")
         batch = dp * micro_batch
-    habitual = {
-        "etp": tp if is_moe and given.get("ep", 1) == 1 else 1,
-        "zero": 3 if habits_of(recipe).fp32_weights else 1,
-        "shard_size": gpus // (tp * pp),
-        "sequence_parallel": tp > 1 and recipe.framework != "deepspeed",
-    }
-    constraints = {
-        name: value for name, value in given.items() if name in LayoutConstraints.model_fields
-    }
-    return Layout(gpus=gpus, global_batch=batch, **habitual | constraints)
+    return layout_as_run(job, given | {"gpus": gpus, "global_batch": batch})
 
 
 def _machine(row: Row, impossible: Complaint) -> Machine:
@@ -243,7 +221,8 @@ def _word_or(
     def squeezed(text: str) -> str:
         return "".join(filter(str.isalnum, text.lower()))
 
-    meanings = dict.fromkeys(("", "na", "nan", "null", "none")) | _SYNONYMS.get(name, {})
+    meanings = dict.fromkeys(("", "na", "nan", "null", "none"))
+    meanings |= {squeezed(alias): word for alias, word in _SYNONYMS.get(name, {}).items()}
     meanings |= {squeezed(choice): choice for choice in choices}
     if (typed := squeezed(row.text(name))) in meanings:
         return meanings[typed]

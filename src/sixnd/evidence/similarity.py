@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sixnd.job.job import Job, Layout
-from sixnd.job.software import settle
 from sixnd.step.inputs.layouts import Bools, Floats, Ints
 
 # What a difference counts for: a change of category, a year, or a doubling of a size. The weights
@@ -52,17 +51,17 @@ _BITS = {"bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
 def job_traits(job: Job, gpus: int) -> dict[str, Any]:
     """Sizes are given as their logarithm to base 2."""
     model, gpu = job.architecture, job.machine.gpu
-    recipe = settle(job.recipe, gpu, model)
+    software = job.software
     return {
         "gpu": gpu.id,
         "vendor": gpu.vendor,
         "peak": log2(gpu.bf16_tflops),
-        "framework": recipe.framework,
-        "year": recipe.year,
-        "bits": log2(_BITS[recipe.precision]),
-        "precision": recipe.precision,
-        "attention": recipe.attention,
-        "method": recipe.method,
+        "framework": job.framework.name,
+        "year": software.year,
+        "bits": log2(_BITS[software.precision]),
+        "precision": software.precision,
+        "attention": software.attention,
+        "method": job.method.name,
         "moe": float(model.is_moe),
         "params": log2(model.params),
         "active_params": log2(model.active_params),
@@ -71,21 +70,20 @@ def job_traits(job: Job, gpus: int) -> dict[str, Any]:
         "shape": f"{len(model.blocks)} x {model.hidden}, {model.params:.1e}",
         "provisional": float(gpu.provisional),
         "topology": gpu.topology,
-        "schedule": recipe.pipeline_schedule,
-        "optimizer_offload": float(recipe.optimizer_offload),
+        "schedule": software.pipeline_schedule,
+        "optimizer_offload": float(software.optimizer_offload),
     }
 
 
 def run_traits(job: Job, layout: Layout) -> dict[str, Any]:
     """The job's traits, with those of its layout and settings."""
-    recipe = settle(job.recipe, job.machine.gpu, job.architecture)
     sizes = ("tp", "pp", "vp", "cp", "ep", "micro_batch")
     settings = ("compile", "cuda_graphs", "routing", "dispatcher")
     per_replica = layout.global_batch * layout.tp * layout.pp * layout.cp / layout.gpus
     return (
         job_traits(job, layout.gpus)
         | {name: log2(getattr(layout, name)) for name in sizes}
-        | {name: str(getattr(recipe, name)) for name in settings}
+        | {name: str(getattr(job.software, name)) for name in settings}
         | {
             "micro_batches": log2(per_replica / layout.micro_batch),
             "zero": float(layout.zero == 3),

@@ -1,21 +1,29 @@
 """What the step model is asked about: a job, the software that runs it, and its layout."""
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.hardware.machine import Machine
-from sixnd.scenario.layout import Recompute, SoftwareInputs
+from sixnd.job.framework import DEGREES, Framework, Release
+from sixnd.job.methods import Method
+from sixnd.job.optimizers import Optimizer
+from sixnd.job.software import Software
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    """All that the layouts of one search share."""
+    """All that the layouts of one search share. `scenario.resolve` makes it."""
 
     architecture: Architecture
     machine: Machine
     seq_len: int
-    recipe: SoftwareInputs
+    framework: Framework
+    release: Release
+    method: Method
+    optimizer: Optimizer
+    software: Software
+    given: tuple[tuple[str, Any], ...]  # the software inputs that are not defaults
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +53,6 @@ class Layout:
         return self.global_batch // (self.dp * self.micro_batch)
 
 
-RECOMPUTE: tuple[str, ...] = get_args(Recompute)
-
-
 def name_layout(layout: Layout) -> str:
     """A layout in a line, without what it does not use."""
     degrees = [
@@ -62,6 +67,3 @@ def name_layout(layout: Layout) -> str:
     if layout.recompute != "none":
         words.append(f"{layout.recompute} recomputation")
     return ", ".join(words)
-
-
-DEGREES = ("tp", "pp", "vp", "cp", "ep", "etp")

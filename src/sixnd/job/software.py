@@ -1,104 +1,71 @@
-"""Fills in what a recipe leaves open, and says what a parameter costs under it."""
+"""The settings of a job's training software: one field for each mechanism."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-from sixnd.architecture.blocks import Architecture
-from sixnd.frameworks.registry import FLASH_ATTENTION_YEAR, HABITS, NEWEST_YEAR, FrameworkDefaults
-from sixnd.hardware.accelerators import Accelerator
-from sixnd.scenario.layout import Framework, LossKernel, SoftwareInputs
+Precision = Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"]
+Fp8Recipe = Literal["tensorwise", "rowwise", "blockwise"]
+Schedule = Literal["1f1b", "zero-bubble", "dualpipe"]
+AttentionKernel = Literal["flash", "unfused"]
+Routing = Literal["real", "balanced"]
+Dispatcher = Literal["alltoall", "deepep"]
+LossKernel = Literal["plain", "fused", "chunked"]
 
 HALF_BYTES, FLOAT_BYTES = 2, 4
-ADAM_BYTES = 2 * FLOAT_BYTES
+NEWEST_YEAR = 2026.6  # the newest software among the measured runs; later years count as this
 
 
-@dataclass(frozen=True)
-class BytesPerParam:
-    """What one trained parameter takes, before any sharding."""
+@dataclass(frozen=True, kw_only=True)
+class Software:
+    """The defaults are those of plain PyTorch. A framework's releases override them."""
 
-    weights: float
-    gradients: float
-    optimizer: float
+    # Inputs, described in scenario/layout.py.
+    year: float = NEWEST_YEAR
+    precision: Precision = "bf16"
+    fp8_recipe: Fp8Recipe = "tensorwise"
+    pipeline_schedule: Schedule = "1f1b"
+    attention: AttentionKernel = "unfused"
+    compile: bool = False
+    fused_layers: bool = False
+    tp_overlap: bool = False
+    ep_overlap: bool = False
+    cuda_graphs: bool = False
+    routing: Routing = "real"
+    dispatcher: Dispatcher = "alltoall"
+    grad_bytes: int = FLOAT_BYTES
+    loss_kernel: LossKernel = "plain"
+    activation_offload: bool = False
+    optimizer_offload: bool = False
+    lora_rank: int = 16
+    lora_targets: str = "all"
 
-    @property
-    def total(self) -> float:
-        return self.weights + self.gradients + self.optimizer
+    # Kernels.
+    flash2: bool = False  # fused attention is FlashAttention-2 or later
+    vendor_attention: bool = False  # or cuDNN, FlashAttention-3 and their like
+    partly_fused: bool = False  # without `fused_layers`, some elementwise work is still fused
+    compiles_loss: bool = False  # compiling the model fuses a plain loss too
+    in_place_loss: bool = False  # a plain loss overwrites the logits, and keeps one FP32 copy
+    gathers_logits: bool = False  # a plain loss is not split by tensor parallelism
+    torch_casts: bool = False  # FP8 casts are PyTorch operators, not Transformer Engine's
+    graphs_experts: bool = False  # CUDA graphs take in the experts, if DeepEP dispatches
 
+    # Model state.
+    fp32_weights: bool = False  # it shards FP32 weights and casts them, with no second copy
+    separate_accumulator: bool = False  # FP32 gradients come on top of 16-bit ones
+    persistent_gradients: bool = False  # one buffer holds the gradients for the whole run
+    gradient_scratch: bool = False  # it keeps a scratch gradient for each shape of matrix
+    bucket_params: float = 0  # gradients that are copied out at a time to be reduced
 
-def settle(
-    recipe: SoftwareInputs, gpu: Accelerator, architecture: Architecture | None = None
-) -> SoftwareInputs:
-    """`recipe` with every open setting filled by its framework's habit in its year.
+    # Activations.
+    recomputes_matmuls: bool = False  # `selective` drops matmul outputs, not only cheap ones
+    recomputes_experts: bool = False  # `selective` can take in whole expert layers
+    keeps_gathered_inputs: bool = False  # under sequence parallelism, and not only its own part
+    frees_gathers_late: bool = False  # they linger for a micro-batch, on the collectives' stream
 
-    Takes any subclass, such as a whole scenario, and returns a plain recipe.
-    """
-    gpu.peak_tflops(recipe.precision)  # refuses a precision that the part lacks
-    framework = recipe.framework or _natural_framework(recipe, gpu)
-    year = recipe.year or NEWEST_YEAR
-    habits = HABITS[framework]
-    is_moe = architecture is not None and architecture.is_moe
-    has_deepep = is_moe and year >= habits.deepep_from and _runs_deepep(gpu)
-    compiled = year >= habits.compile_from if recipe.compile is None else recipe.compile
-    dispatcher = recipe.dispatcher or ("deepep" if has_deepep else "alltoall")
-    graphs_experts = is_moe and recipe.cuda_graphs and year >= habits.sync_free_experts_from
-    habitual: dict[str, Any] = {
-        "framework": framework,
-        "year": year,
-        "fp8_recipe": "tensorwise",
-        "attention": "flash" if year >= FLASH_ATTENTION_YEAR else "unfused",
-        "compile": compiled,
-        "tp_overlap": year >= habits.tp_overlap_from and _overlaps_tp(gpu),
-        "ep_overlap": bool(graphs_experts) and dispatcher == "deepep",
-        "cuda_graphs": False,
-        "routing": "real",
-        "dispatcher": dispatcher,
-        "grad_bytes": _habitual_grad_bytes(recipe, habits),
-        "loss_kernel": _habitual_loss(habits, year, compiled),
-    }
-    given = {name: getattr(recipe, name) for name in SoftwareInputs.model_fields}
-    return SoftwareInputs.model_construct(
-        **{name: habitual[name] if value is None else value for name, value in given.items()}
-    )
-
-
-def habits_of(recipe: SoftwareInputs) -> FrameworkDefaults:
-    return HABITS[recipe.framework or "megatron"]
-
-
-def bytes_per_param(recipe: SoftwareInputs) -> BytesPerParam:
-    """Mixed-precision Adam: Rajbhandari et al. 2020, and Megatron's dist_optimizer.md."""
-    habits = habits_of(recipe)
-    gradients = recipe.grad_bytes or _habitual_grad_bytes(recipe, habits)
-    if habits.fp32_weights:
-        return BytesPerParam(FLOAT_BYTES, gradients, ADAM_BYTES)
-    optimizer = FLOAT_BYTES + ADAM_BYTES
-    if habits.separate_accumulator and gradients == FLOAT_BYTES:
-        gradients += HALF_BYTES
-    if recipe.precision == "fp16" and gradients == HALF_BYTES:
-        optimizer += FLOAT_BYTES  # gradients are unscaled into an FP32 copy
-    return BytesPerParam(HALF_BYTES, gradients, optimizer)
-
-
-def _natural_framework(recipe: SoftwareInputs, gpu: Accelerator) -> Framework:
-    if gpu.vendor == "Google":
-        return "maxtext"
-    return "megatron" if recipe.method == "full" else "fsdp"
-
-
-def _runs_deepep(gpu: Accelerator) -> bool:
-    return gpu.vendor in ("NVIDIA", "AMD") and bool(gpu.fp8_tflops) and gpu.topology != "pcie"
-
-
-def _overlaps_tp(gpu: Accelerator) -> bool:
-    """Overlap writes straight into a peer's memory, which PCIe cards do poorly or not at all."""
-    return gpu.topology != "pcie"
-
-
-def _habitual_grad_bytes(recipe: SoftwareInputs, habits: FrameworkDefaults) -> int:
-    return HALF_BYTES if recipe.precision == "fp16" else habits.grad_bytes
-
-
-def _habitual_loss(habits: FrameworkDefaults, year: float, compiled: bool) -> LossKernel:
-    kernel = max(loss for loss in habits.losses if loss[0] <= year)[1]
-    is_compiled = compiled and year >= habits.compiled_loss_from
-    return "fused" if kernel == "plain" and is_compiled else kernel
+    # Traffic.
+    dp_overlap: bool = True  # gradients are reduced during the backward pass
+    pipeline_overlap: bool = True  # so they are under a pipeline, whose sends overlap too
+    prefetches_weights: bool = True  # sharded weights are gathered during the block before
+    all_reduces: bool = False  # ZeRO-1 reduces whole gradients where a scatter would do
+    gathers_quantized: bool = False  # tensor parallelism gathers inputs after quantizing them
+    balances_head: bool = False  # embedding and head each count as a block in a pipeline's split

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sixnd.errors import printable
+from sixnd.job.software import HALF_BYTES
 from sixnd.launchers.launch import LaunchSpec, Written, summary
 
 SOFTWARE = "deepspeed 0.20.3"
@@ -12,23 +13,27 @@ SOFTWARE = "deepspeed 0.20.3"
 
 def write(launch: LaunchSpec) -> Written:
     _check_recipe(launch)
-    layout, recipe = launch.layout, launch.job.recipe
-    is_fp16 = recipe.precision == "fp16"
+    layout, software = launch.layout, launch.job.software
+    is_fp16 = software.precision == "fp16"
     config: dict[str, Any] = {
         "train_batch_size": layout.global_batch,
         "train_micro_batch_size_per_gpu": layout.micro_batch,
         "gradient_accumulation_steps": layout.micro_batches,
-        recipe.precision: {"enabled": True},
+        software.precision: {"enabled": True},
         "data_types": {
-            "grad_accum_dtype": "fp32" if recipe.grad_bytes == 4 else "fp16" if is_fp16 else "bf16"
+            "grad_accum_dtype": "fp32"
+            if software.grad_bytes == 4
+            else "fp16"
+            if is_fp16
+            else "bf16"
         },
         "zero_optimization": {"stage": layout.zero, "overlap_comm": layout.pp == 1},
     }
-    if recipe.optimizer_offload:
+    if software.optimizer_offload:
         config["zero_optimization"]["offload_optimizer"] = {"device": "cpu", "pin_memory": True}
-    if recipe.activation_offload:
+    if software.activation_offload:
         config["activation_checkpointing"] = {"cpu_checkpointing": True}
-    if recipe.compile:
+    if software.compile:
         config["compile"] = {"deepcompile": True}
     config |= _degrees(launch)
     duties = tuple(_duties(launch))
@@ -48,10 +53,10 @@ def write(launch: LaunchSpec) -> Written:
 
 
 def _check_recipe(launch: LaunchSpec) -> None:
-    recipe, layout = launch.job.recipe, launch.layout
-    if recipe.precision not in ("bf16", "fp16"):
+    software, layout = launch.job.software, launch.layout
+    if software.precision not in ("bf16", "fp16"):
         launch.refuse(
-            f"training in {recipe.precision.upper()}", "It has bf16 and fp16.", "precision"
+            f"training in {software.precision.upper()}", "It has bf16 and fp16.", "precision"
         )
     launch.refuse_settings({"cuda_graphs": True})
     launch.refuse_schedules_but_1f1b()
@@ -64,18 +69,18 @@ def _check_recipe(launch: LaunchSpec) -> None:
     if layout.sequence_parallel:
         advice = "Its own sequence parallelism is what sixnd calls --cp."
         launch.refuse("sequence parallelism within TP", advice, "sequence_parallel")
-    if recipe.activation_offload and layout.recompute == "none":
+    if software.activation_offload and layout.recompute == "none":
         advice = "Add --recompute full."
         launch.refuse("activation offload without recomputation", advice, "activation_offload")
 
 
 def _degrees(launch: LaunchSpec) -> dict[str, Any]:
-    layout, recipe = launch.layout, launch.job.recipe
+    layout, software = launch.layout, launch.job.software
     degrees: dict[str, Any] = {}
     if layout.tp > 1:
         degrees["tensor_parallel"] = {
             "autotp_size": layout.tp,
-            "tp_overlap_comm": bool(recipe.tp_overlap),
+            "tp_overlap_comm": bool(software.tp_overlap),
         }
     if layout.pp > 1:
         degrees["pipeline"] = {"stages": layout.pp}
@@ -83,7 +88,7 @@ def _degrees(launch: LaunchSpec) -> dict[str, Any]:
         degrees["sequence_parallel_size"] = layout.cp
     if layout.ep > 1:
         degrees["expert_parallel"] = {"enabled": True, "autoep_size": layout.ep}
-        if recipe.dispatcher == "deepep":
+        if software.dispatcher == "deepep":
             tokens = layout.micro_batch * launch.job.seq_len
             degrees["expert_parallel"] |= {
                 "comm_backend": "deepep",
@@ -93,16 +98,16 @@ def _degrees(launch: LaunchSpec) -> dict[str, Any]:
 
 
 def _duties(launch: LaunchSpec) -> Iterator[str]:
-    job, layout, recipe = launch.job, launch.layout, launch.job.recipe
-    attention = "a fused attention kernel" if recipe.attention == "flash" else "unfused attention"
+    job, layout, software = launch.job, launch.layout, launch.job.software
+    attention = "a fused attention kernel" if software.attention == "flash" else "unfused attention"
     yield (
-        f"build {printable(job.architecture.name)} with {attention} and a {recipe.loss_kernel} "
+        f"build {printable(job.architecture.name)} with {attention} and a {software.loss_kernel} "
         f"loss, on sequences of {job.seq_len:,} tokens"
     )
-    if recipe.method != "full":
-        weights = " over 4-bit weights" if recipe.method == "qlora" else ""
-        targets = printable(recipe.lora_targets)
-        yield f"add rank {recipe.lora_rank} adapters (targets: {targets}){weights}"
+    if job.method.trains_adapters:
+        weights = " over 4-bit weights" if job.method.frozen_bytes_per_param < HALF_BYTES else ""
+        targets = printable(software.lora_targets)
+        yield f"add rank {software.lora_rank} adapters (targets: {targets}){weights}"
     if layout.zero == 3:
         yield "create it under deepspeed.zero.Init, so that no GPU holds all of it"
     if layout.cp > 1:
@@ -112,8 +117,8 @@ def _duties(launch: LaunchSpec) -> Iterator[str]:
         yield f"make it a PipelineModule of {layout.pp} stages, with {sizes} layers"
     if layout.recompute != "none":
         yield f"turn on {layout.recompute} recomputation (activation checkpointing)"
-    yield "create the optimizer" + (" (DeepSpeedCPUAdam)" if recipe.optimizer_offload else "")
-    if recipe.compile:
+    yield "create the optimizer" + (" (DeepSpeedCPUAdam)" if software.optimizer_offload else "")
+    if software.compile:
         yield "call engine.compile()"
     yield f"run {launch.plan.work.steps:,} steps"
     mode, kept = launch.plan.scenario.checkpoint_mode, launch.plan.scenario.checkpoints_kept

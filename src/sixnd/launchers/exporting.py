@@ -119,7 +119,7 @@ def _with_layout(plan: Plan) -> tuple[Plan, tuple[str, ...]]:
 def _batch_script(scenario: Scenario) -> Written:
     """With the framework's own command where it can be exported; else for a user's script."""
     plan = _solved(scenario)
-    framework = plan.job.recipe.framework
+    framework = plan.job.framework.name
     own_script = (
         "Give your training script and its arguments after the file: sbatch FILE train.py ..."
     )

@@ -50,7 +50,7 @@ class LaunchSpec:
 
     @property
     def overlaps_experts(self) -> bool:
-        return bool(self.job.recipe.ep_overlap) and self.layout.ep > 1
+        return bool(self.job.software.ep_overlap) and self.layout.ep > 1
 
     def refuse(self, what: str, advice: str = "", field: str | None = None) -> NoReturn:
         raise InputError(
@@ -63,14 +63,14 @@ class LaunchSpec:
             self.refuse(Message("{--checkpoint-mode} in-memory"), advice, "checkpoint_mode")
 
     def refuse_schedules_but_1f1b(self) -> None:
-        schedule = self.job.recipe.pipeline_schedule
+        schedule = self.job.software.pipeline_schedule
         if self.layout.pp > 1 and schedule != "1f1b":
             self.refuse_settings({"pipeline_schedule": schedule}, "It runs 1f1b.")
 
     def refuse_settings(self, unsupported: Mapping[str, object], advice: str = "") -> None:
         """Refuse the first setting of the recipe that has the value given for it."""
         for name, value in unsupported.items():
-            if getattr(self.job.recipe, name) == value:
+            if (vars(self.job.software) | {"method": self.job.method.name})[name] == value:
                 typed = flag(name, value)
                 self.refuse(typed, advice or "Change it, and export again.", name)
 

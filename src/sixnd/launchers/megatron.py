@@ -63,7 +63,7 @@ def _environment(launch: LaunchSpec) -> dict[str, str | None]:
         variables["CUDA_DEVICE_MAX_CONNECTIONS"] = None
     elif layout.tp * layout.cp > 1:
         variables["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"
-    if launch.job.recipe.cuda_graphs:  # or graphs fail where the allocator's segments expand
+    if launch.job.software.cuda_graphs:  # or graphs fail where the allocator's segments expand
         variables["NCCL_GRAPH_REGISTER"] = "0"
     return variables
 
@@ -73,7 +73,7 @@ def _degrees(launch: LaunchSpec) -> Iterator[Flag]:
     yield "--tensor-model-parallel-size", layout.tp
     if layout.sequence_parallel:
         yield ("--sequence-parallel",)
-        if launch.job.recipe.tp_overlap and layout.tp <= launch.job.machine.domain_size:
+        if launch.job.software.tp_overlap and layout.tp <= launch.job.machine.domain_size:
             yield ("--tp-comm-overlap",)
     yield "--context-parallel-size", layout.cp
     if launch.job.architecture.is_moe:
@@ -110,7 +110,7 @@ def _sharding(launch: LaunchSpec) -> Iterator[Flag]:
     if layout.zero in _SHARDING:
         yield ("--use-megatron-fsdp",)
         yield "--data-parallel-sharding-strategy", _SHARDING[layout.zero]
-        if launch.job.recipe.grad_bytes == 4:
+        if launch.job.software.grad_bytes == 4:
             yield "--megatron-fsdp-main-grads-dtype", "fp32"
     if layout.zero == 3:  # or each GPU would first build the unsharded model
         yield ("--init-model-with-meta-device",)
@@ -119,7 +119,7 @@ def _sharding(launch: LaunchSpec) -> Iterator[Flag]:
 def _recompute(launch: LaunchSpec) -> Iterator[Flag]:
     recompute, model = launch.layout.recompute, launch.job.architecture
     if recompute == "selective":
-        modules = ["layernorm"] if launch.job.recipe.attention == "flash" else ["core_attn"]
+        modules = ["layernorm"] if launch.job.software.attention == "flash" else ["core_attn"]
         if any(layer.latent for layer in layers_of(model, Attention)):
             modules.append("mla_up_proj")
         if model.is_moe:
@@ -135,36 +135,36 @@ def _recompute(launch: LaunchSpec) -> Iterator[Flag]:
 
 
 def _precision(launch: LaunchSpec) -> Iterator[Flag]:
-    recipe = launch.job.recipe
-    if recipe.precision == "fp16":
+    software = launch.job.software
+    if software.precision == "fp16":
         yield ("--fp16",)
-        if recipe.grad_bytes == 4:
+        if software.grad_bytes == 4:
             yield ("--accumulate-allreduce-grads-in-fp32",)
         return
     yield ("--bf16",)
-    if recipe.grad_bytes == 2:
+    if software.grad_bytes == 2:
         yield ("--grad-reduce-in-bf16",)
-    if recipe.precision == "fp8":
-        yield "--fp8-format", "e4m3" if recipe.fp8_recipe == "blockwise" else "hybrid"
-        yield "--fp8-recipe", recipe.fp8_recipe or "tensorwise"
-    elif recipe.precision == "mxfp8":
+    if software.precision == "fp8":
+        yield "--fp8-format", "e4m3" if software.fp8_recipe == "blockwise" else "hybrid"
+        yield "--fp8-recipe", software.fp8_recipe or "tensorwise"
+    elif software.precision == "mxfp8":
         yield "--fp8-format", "e4m3"
         yield "--fp8-recipe", "mxfp8"
-    elif recipe.precision == "nvfp4":
+    elif software.precision == "nvfp4":
         yield "--fp4-format", "e2m1"
         yield "--fp4-recipe", "nvfp4"
     # Without it, the FP8 weights are a further copy beside the 16-bit ones.
-    if "fp8" in recipe.precision and launch.layout.zero and not recipe.optimizer_offload:
+    if "fp8" in software.precision and launch.layout.zero and not software.optimizer_offload:
         yield ("--fp8-param-gather",)
 
 
 def _kernels(launch: LaunchSpec) -> Iterator[Flag]:
     job = launch.job
-    if job.recipe.attention == "unfused":
+    if job.software.attention == "unfused":
         yield "--attention-backend", "unfused"
     else:  # a fused kernel never reads the mask, whose size is the square of the sequence
         yield ("--no-create-attention-mask-in-dataloader",)
-    if job.recipe.loss_kernel == "fused":
+    if job.software.loss_kernel == "fused":
         yield ("--cross-entropy-loss-fusion",)
     yield ("--manual-gc",)  # all ranks collect at the same step, so that none waits for another
     yield "--manual-gc-interval", _GC_INTERVAL_STEPS
@@ -172,7 +172,7 @@ def _kernels(launch: LaunchSpec) -> Iterator[Flag]:
 
 def _graphs(launch: LaunchSpec) -> Iterator[Flag]:
     job = launch.job
-    if not job.recipe.cuda_graphs:
+    if not job.software.cuda_graphs:
         return
     if launch.layout.recompute in ("half", "full"):
         yield "--cuda-graph-impl", "full_iteration"  # a layer's own graph cannot be recomputed
@@ -191,7 +191,7 @@ def _experts(launch: LaunchSpec) -> Iterator[Flag]:
         return
     yield ("--moe-permute-fusion",)
     yield ("--moe-router-fusion",)
-    if job.recipe.dispatcher == "deepep" and launch.layout.ep > 1:
+    if job.software.dispatcher == "deepep" and launch.layout.ep > 1:
         yield "--moe-token-dispatcher-type", "flex"
         yield "--moe-flex-dispatcher-backend", "hybridep" if job.machine.is_rack_scale else "deepep"
         yield "--moe-router-dtype", "fp32"
@@ -199,15 +199,15 @@ def _experts(launch: LaunchSpec) -> Iterator[Flag]:
         yield "--moe-token-dispatcher-type", "alltoall"
     if launch.overlaps_experts:
         yield ("--overlap-moe-expert-parallel-comm",)
-    if job.recipe.routing == "balanced":
+    if job.software.routing == "balanced":
         yield ("--moe-router-force-load-balancing",)
 
 
 def _offload(launch: LaunchSpec) -> Iterator[Flag]:
-    if launch.job.recipe.optimizer_offload:
+    if launch.job.software.optimizer_offload:
         yield ("--optimizer-cpu-offload",)
         yield ("--use-precision-aware-optimizer",)
-    if launch.job.recipe.activation_offload:
+    if launch.job.software.activation_offload:
         yield "--cpu-offloading-num-layers", len(launch.job.architecture.blocks) - 1
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sixnd.launchers.launch import LaunchSpec
 from sixnd.launchers.megatron_model import is_hybrid
+from sixnd.messages import flag
 from sixnd.step.inputs.software import software_arrays
 from sixnd.units import listed
 
@@ -15,27 +16,29 @@ _LEFT_TO_YOU = (
 
 
 def check_recipe(launch: LaunchSpec) -> None:
-    recipe, layout = launch.job.recipe, launch.layout
-    if recipe.method != "full":
+    software, layout = launch.job.software, launch.layout
+    if launch.job.method.trains_adapters:
         launch.refuse(
-            f"--method {recipe.method}", "Export it for TorchTitan or DeepSpeed.", "method"
+            flag("method", launch.job.method.name),
+            "Export it for TorchTitan or DeepSpeed.",
+            "method",
         )
     launch.refuse_saves_to_memory()
     launch.refuse_settings({"compile": True, "loss_kernel": "chunked"})
-    if recipe.precision == "fp8":
+    if software.precision == "fp8":
         launch.refuse_settings({"fp8_recipe": "rowwise"}, "It has tensorwise and blockwise.")
     launch.refuse_schedules_but_1f1b()
     if launch.plan.scenario.tp_overlap and layout.tp > 1 and not layout.sequence_parallel:
         launch.refuse("--tp-overlap without sequence parallelism", field="tp_overlap")
-    if recipe.activation_offload and (layout.pp > 1 or layout.recompute != "none"):
+    if software.activation_offload and (layout.pp > 1 or layout.recompute != "none"):
         launch.refuse(
             "the offload of whole layers' activations with a pipeline or recomputation",
             "Add --pp 1 --recompute none, or leave the offload out.",
             "activation_offload",
         )
-    if recipe.activation_offload:
+    if software.activation_offload:
         launch.refuse_settings({"cuda_graphs": True}, "They do not go with activation offload.")
-    recomputes_scores = layout.recompute == "selective" and recipe.attention == "unfused"
+    recomputes_scores = layout.recompute == "selective" and software.attention == "unfused"
     if recomputes_scores and launch.job.architecture.style.attention_dropout:
         launch.refuse_settings({"cuda_graphs": True}, "They cannot recompute attention's dropout.")
     if launch.job.architecture.is_moe:
@@ -66,7 +69,7 @@ def notes(launch: LaunchSpec) -> tuple[str, ...]:
 
 def _packages(launch: LaunchSpec) -> Iterator[str]:
     yield "Transformer Engine"
-    if launch.job.recipe.dispatcher == "deepep" and launch.layout.ep > 1:
+    if launch.job.software.dispatcher == "deepep" and launch.layout.ep > 1:
         branch = "'s hybrid-ep branch" if launch.job.machine.is_rack_scale else ""
         yield f"DeepEP{branch} (or plan with --dispatcher alltoall)"
     if launch.saves_in_background:
@@ -76,7 +79,7 @@ def _packages(launch: LaunchSpec) -> Iterator[str]:
 def _shortfalls(launch: LaunchSpec) -> Iterator[str]:
     """Where the script can run slower than the plan."""
     job, layout = launch.job, launch.layout
-    if job.architecture.is_moe and software_arrays(job.recipe).sync_free_experts:
+    if job.architecture.is_moe and software_arrays(job).sync_free_experts:
         yield (
             "The plan's speed is that of one CUDA graph for the whole step, as in NVIDIA's "
             "benchmarks. That takes a limit on each rank's tokens, beyond which they are dropped "

@@ -50,7 +50,7 @@ def write(launch: LaunchSpec) -> Written:
         *_stages(launch),
         f"parallelism = {_parallelism(launch).source()}",
         f"model = {_model(launch, flavor).source()}",
-        *([] if launch.job.recipe.compile else ["model.local_compile_regions = []"]),
+        *([] if launch.job.software.compile else ["model.local_compile_regions = []"]),
         *_remat(launch),
         f"config = {_trainer(launch).source()}",
     ]
@@ -123,7 +123,7 @@ def _parallelism(launch: LaunchSpec) -> Call:
     }
     if layout.pp > 1:
         schedule = "Interleaved1F1B" if layout.vp > 1 else "1F1B"
-        if launch.job.recipe.pipeline_schedule == "zero-bubble":
+        if launch.job.software.pipeline_schedule == "zero-bubble":
             schedule = "InterleavedZeroBubble"
         degrees |= {
             "pipeline_parallel_schedule": f'"{schedule}"',
@@ -148,7 +148,7 @@ def _stages(launch: LaunchSpec) -> Iterator[str]:
 
 
 def _model(launch: LaunchSpec, flavor: Flavor) -> Call:
-    model, precision = launch.job.architecture, launch.job.recipe.precision.upper()
+    model, precision = launch.job.architecture, launch.job.software.precision.upper()
     arguments: dict[str, object] = {
         "flavor": f'"{flavor.name}"',
         "seq_len": launch.job.seq_len,
@@ -178,10 +178,10 @@ def _remat(launch: LaunchSpec) -> Iterator[str]:
 
 
 def _trainer(launch: LaunchSpec) -> Call:
-    job, layout, recipe = launch.job, launch.layout, launch.job.recipe
+    job, layout, software = launch.job, launch.layout, launch.job.software
     tokens = layout.micro_batch * job.seq_len
     loss = call("CrossEntropyLoss.Config", global_vocab_size="decoder_vocab_size(model)")
-    if recipe.loss_kernel == "chunked":
+    if software.loss_kernel == "chunked":
         loss = call("ChunkedLossWrapper.Config", loss_fn=loss)
     optimizers = call(
         "OptimizersContainer.Config", optimizers='[AdamW.Config(pattern=".*", lr=3e-4)]'
@@ -198,9 +198,9 @@ def _trainer(launch: LaunchSpec) -> Call:
             num_tokens_per_microbatch_per_dp_rank=tokens,
             num_tokens_per_train_step=layout.global_batch * job.seq_len,
             steps=launch.plan.work.steps,
-            mixed_precision_reduce='"float32"' if recipe.grad_bytes == 4 else '"bfloat16"',
-            enable_cpu_offload=recipe.optimizer_offload,
-            disable_cuda_graphs=not recipe.cuda_graphs,
+            mixed_precision_reduce='"float32"' if software.grad_bytes == 4 else '"bfloat16"',
+            enable_cpu_offload=software.optimizer_offload,
+            disable_cuda_graphs=not software.cuda_graphs,
         ),
         activation_remat="remat",
         loss=loss,
@@ -210,7 +210,7 @@ def _trainer(launch: LaunchSpec) -> Call:
             keep_latest_k=launch.plan.scenario.checkpoints_kept,
             async_mode='"async"' if launch.saves_in_background else '"disabled"',
         ),
-        **(seeds if recipe.optimizer_offload else {}),
+        **(seeds if software.optimizer_offload else {}),
         hf_assets_path='"./assets/hf/tokenizer"',
         dataloader=call(
             "GrainDataLoader.Config",
@@ -222,30 +222,30 @@ def _trainer(launch: LaunchSpec) -> Call:
 
 
 def _transforms(launch: LaunchSpec) -> Iterator[Call]:
-    job, layout, recipe = launch.job, launch.layout, launch.job.recipe
+    job, layout, software = launch.job, launch.layout, launch.job.software
     if layout.cp > 1:
         kernels = set(map(_attention_kernels, layers_of(job.architecture, Attention)))
         pairs = [f"{plain}: {split}" for plain, split in sorted(kernels)]
         yield call("ContextParallelTransform", inner_attention_map=Call("{", pairs, "}"))
-    if layout.tp > 1 and recipe.tp_overlap:
+    if layout.tp > 1 and software.tp_overlap:
         yield call(
             "AsyncTensorParallelTransform",
             enable_sequence_parallel=True,
             disable_inplace_wgrad_accum=True,
         )
-    if layout.ep > 1 and recipe.dispatcher == "deepep":
+    if layout.ep > 1 and software.dispatcher == "deepep":
         backend = "HybridEP" if job.machine.is_rack_scale else "DeepEP"
         yield call(
             "TokenDispatcherTransform",
             dispatcher=f"{backend}TokenDispatcher",
             num_max_tokens_per_rank=layout.micro_batch * job.seq_len // (layout.cp * layout.tp),
         )
-    if recipe.method == "lora":
+    if launch.job.method.trains_adapters:
         matrices = {"attention": ("wqkv", "wo"), "feed_forward": ("w13", "w2")}
         names = [
-            f'"{name}"' for half in LORA_HALVES[recipe.lora_targets] for name in matrices[half]
+            f'"{name}"' for half in LORA_HALVES[software.lora_targets] for name in matrices[half]
         ]
-        yield call("LoRATransform", rank=recipe.lora_rank, target_modules=Call("[", names, "]"))
+        yield call("LoRATransform", rank=software.lora_rank, target_modules=Call("[", names, "]"))
 
 
 def _attention_kernels(layer: Attention) -> tuple[str, str]:

@@ -69,7 +69,7 @@ def flavor_of(launch: LaunchSpec) -> Flavor:
 
 
 def check_recipe(launch: LaunchSpec) -> None:
-    recipe, layout, model = launch.job.recipe, launch.layout, launch.job.architecture
+    software, layout, model = launch.job.software, launch.layout, launch.job.architecture
     launch.refuse_settings({"precision": "fp8"}, "It has bf16, and mxfp8 and nvfp4 on Blackwell.")
     launch.refuse_settings(
         {"precision": "fp16", "attention": "unfused", "method": "qlora", "activation_offload": True}
@@ -93,10 +93,10 @@ def check_recipe(launch: LaunchSpec) -> None:
         launch.refuse("--checkpoints-kept 1", advice, "checkpoints_kept")
     if layout.tp > 1 and not layout.sequence_parallel:
         launch.refuse_settings({"tp_overlap": True}, "It needs sequence parallelism.")
-    if recipe.method == "lora" and model.is_moe:
+    if launch.job.method.trains_adapters and model.is_moe:
         launch.refuse(
             "the plan's adapters on a mixture of experts", "Export it for DeepSpeed.", "method"
         )
-    if recipe.method == "lora" and recipe.lora_targets not in LORA_HALVES:
+    if launch.job.method.trains_adapters and software.lora_targets not in LORA_HALVES:
         advice = f"Its projections are fused: choose one of {', '.join(LORA_HALVES)}."
-        launch.refuse(f"adapters on {quoted(recipe.lora_targets)}", advice, "lora_targets")
+        launch.refuse(f"adapters on {quoted(software.lora_targets)}", advice, "lora_targets")

@@ -15,11 +15,9 @@ from sixnd.measurements.faults import Fault
 from sixnd.measurements.launch import End, Launch, Window
 from sixnd.measurements.speed import LoggedSpeed, product, ratio, speed_of
 from sixnd.measurements.text import moment_of
-from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
+from sixnd.scenario.resolve import SETTINGS, JobSpec
 from sixnd.units import DAYS_PER_YEAR, SECONDS_PER_DAY
 
-SIZES = ("gpus", "seq_len", "global_batch")
-SETTINGS = (*SIZES, *LayoutConstraints.model_fields, *SoftwareInputs.model_fields)
 SAME_MODEL_WITHIN = 0.05  # of its parameters
 CLOCK_TOLERANCE = 0.1  # steps that take this much longer than the clock allows are not believed
 
@@ -72,6 +70,10 @@ class RunLog:
     def settings(self) -> dict[str, Any]:
         """What the files say of the job's size, software and layout, by the names of inputs."""
         return {name: self.facts[name] for name in SETTINGS if name in self.facts}
+
+    @property
+    def spec(self) -> JobSpec:
+        return JobSpec(self.settings, exhaustive="tp" in self.facts)
 
     @cached_property
     def architecture(self) -> Architecture | None:

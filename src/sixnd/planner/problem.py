@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.config import MAX_PARAMS, MIN_PARAMS
 from sixnd.architecture.conventional import conventional_shape
 from sixnd.architecture.flops import FLOPS_PER_WEIGHT
@@ -14,8 +13,6 @@ from sixnd.errors import InputError, for_input
 from sixnd.formula import Origin
 from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
-from sixnd.job.job import Job
-from sixnd.job.software import settle
 from sixnd.messages import Message, example
 from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload, given_size
 from sixnd.scaling.batch import default_batch_tokens
@@ -24,6 +21,7 @@ from sixnd.scaling.laws import find_law
 from sixnd.scaling.optimum import optimal_split
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.layout import LayoutConstraints
+from sixnd.scenario.resolve import JobSpec, constraints_in, resolve
 from sixnd.scenario.work import MAX_TOKENS
 from sixnd.search.search import Batch
 from sixnd.step.inputs.constants import Constants
@@ -47,11 +45,9 @@ class Problem:
             law = find_law(scenario.law)
         logged = logged if logged and scenario.calibration else scenario
         logged_size = size if logged is scenario else given_size(logged)
-        job = _job(logged, _machine(logged), logged_size.architecture) if logged_size else None
+        planned = logged.spec(logged_size.architecture if logged_size else None, _machine(logged))
         with for_input("calibration"):
-            calibration = load_calibration(
-                scenario.calibration, scenario.models, machine, job, logged
-            )
+            calibration = load_calibration(scenario.calibration, scenario.models, machine, planned)
         return cls(scenario, calibration, law, size)
 
     @property
@@ -64,9 +60,7 @@ class Problem:
 
     @cached_property
     def constraints(self) -> LayoutConstraints:
-        return LayoutConstraints.model_construct(
-            **{name: getattr(self.scenario, name) for name in LayoutConstraints.model_fields}
-        )
+        return constraints_in(vars(self.scenario))
 
     @property
     def fixes_compute(self) -> bool:
@@ -90,7 +84,8 @@ class Problem:
         """The model and tokens that the inputs fix. `flops`, or the user's, settles the rest."""
         scenario, flops = self.scenario, flops or self.scenario.flops
         size = self.given_size or self._solved_size(flops)
-        job = _job(scenario, self.machine, size.architecture)
+        measured = JobSpec({"year": self.calibration.year})
+        job = resolve(scenario.spec(size.architecture, self.machine), measured)
         tokens, origin = self._tokens(size, size.flops_per_token(job), flops)
         if not 1 <= tokens <= MAX_TOKENS:
             raise InputError(
@@ -105,7 +100,7 @@ class Problem:
 
     def _solved_size(self, flops: float | None) -> Size:
         scenario = self.scenario
-        if scenario.method != "full":
+        if scenario.trains_adapters:
             raise InputError(
                 Message("{--method} {} needs {--model} or {--params}.", scenario.method), "model"
             )
@@ -177,15 +172,6 @@ def _machine(scenario: Scenario) -> Machine:
         memory_bytes=scenario.gpu_memory,
         usable_memory=scenario.usable_memory,
         oversubscription=scenario.oversubscription,
-    )
-
-
-def _job(scenario: Scenario, machine: Machine, architecture: Architecture) -> Job:
-    return Job(
-        architecture,
-        machine,
-        scenario.seq_len or architecture.default_seq_len,
-        settle(scenario, machine.gpu, architecture),
     )
 
 

@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.flops import flops_per_weight
 from sixnd.architecture.load import architecture_from_config, load_architecture
 from sixnd.errors import for_input
 from sixnd.formula import Origin, Worksheet
@@ -36,7 +35,7 @@ class Size:
         return cls(model, model.params, model.active_params, model.flop_params, "counted")
 
     def flops_per_token(self, job: Job) -> float:
-        return flops_per_weight(job.recipe.method) * self.flop_params
+        return job.method.flops_per_weight * self.flop_params
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,8 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
         active = sheet["active_params" if "active_params" in sheet else "params"]
         flop_params = sheet.derive("flop_params", active, COUNT, label)
 
-    if job.recipe.method != "full":
-        source = f"rank {job.recipe.lora_rank} adapters"
+    if job.method.trains_adapters:
+        source = f"rank {job.software.lora_rank} adapters"
         sheet.enter(
             "trainable_params", trainable_params(job), COUNT, "Trained parameters", "given", source
         )
@@ -109,6 +108,6 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
         tokens = sheet.derive("tokens", ratio * active, COUNT, "Tokens")
     else:
         tokens = sheet.settle("tokens", workload.tokens, COUNT, "Tokens")
-    passes = flops_per_weight(job.recipe.method)
+    passes = job.method.flops_per_weight
     per_token = sheet.derive("flops_per_token", passes * flop_params, COUNT, "FLOPs per token")
     sheet.derive("flops", per_token * tokens, FLOPS, "Compute")

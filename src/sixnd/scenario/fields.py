@@ -59,13 +59,13 @@ class Input:
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Input):
-    """One of the values of a `Literal`, in any case."""
+    """One of the values of a `Literal`, or of the keys of a registry, in any case."""
 
     of: Any
 
     @property
     def choices(self) -> tuple[str, ...]:
-        return get_args(self.of)
+        return tuple(self.of) if isinstance(self.of, Mapping) else get_args(self.of)
 
     def read(self, typed: Any) -> str:
         def squeezed(text: object) -> str:
@@ -78,6 +78,13 @@ class Choice(Input):
             f"{quoted(typed)} is not one of {', '.join(self.choices)}."
             + did_you_mean(str(typed), self.choices)
         )
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        described = super().__get_pydantic_json_schema__(schema, handler)
+        described.get("anyOf", [described])[0]["enum"] = list(self.choices)
+        return described
 
 
 @dataclass(frozen=True, kw_only=True)

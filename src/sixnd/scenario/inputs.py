@@ -5,12 +5,16 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
+from sixnd.architecture.blocks import Architecture
 from sixnd.errors import InputError, InvalidValueError, did_you_mean, quoted
 from sixnd.formula import Figure
+from sixnd.hardware.machine import Machine
+from sixnd.job.methods import METHODS
 from sixnd.messages import Message, flags
 from sixnd.scenario.failures import FailureInputs
 from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, declarations
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
+from sixnd.scenario.resolve import JobSpec
 from sixnd.scenario.scaling import ScalingInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
 from sixnd.scenario.work import ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
@@ -83,6 +87,18 @@ class Scenario(
 
     def overridden(self, **changes: Any) -> Self:
         return self.of(override(self.given(), changes))
+
+    def spec(
+        self, architecture: Architecture | None = None, machine: Machine | None = None
+    ) -> JobSpec:
+        """What the user says about the job."""
+        return JobSpec(
+            {name: getattr(self, name) for name in self.model_fields_set}, architecture, machine
+        )
+
+    @property
+    def trains_adapters(self) -> bool:
+        return METHODS[self.method].trains_adapters
 
     def references(self) -> list[str]:
         """The names among the inputs that may be files."""

@@ -2,19 +2,21 @@
 
 from typing import Annotated, Literal
 
+from sixnd.frameworks.registry import FRAMEWORKS
+from sixnd.job.framework import Recompute
+from sixnd.job.methods import METHODS
+from sixnd.job.software import (
+    AttentionKernel,
+    Dispatcher,
+    Fp8Recipe,
+    LossKernel,
+    Precision,
+    Routing,
+    Schedule,
+    Software,
+)
 from sixnd.scenario.fields import UNSOURCED, Choice, Input, Inputs, Number
 from sixnd.units import WHOLE, unit_of
-
-Framework = Literal["megatron", "torchtitan", "fsdp", "deepspeed", "nanotron", "maxtext", "other"]
-Precision = Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"]
-Fp8Recipe = Literal["tensorwise", "rowwise", "blockwise"]
-Schedule = Literal["1f1b", "zero-bubble", "dualpipe"]
-AttentionKernel = Literal["flash", "unfused"]
-Routing = Literal["real", "balanced"]
-Dispatcher = Literal["alltoall", "deepep"]
-LossKernel = Literal["plain", "fused", "chunked"]
-Recompute = Literal["none", "selective", "half", "full"]
-Method = Literal["full", "lora", "qlora"]
 
 MAX_GPUS = 10_000_000
 
@@ -24,16 +26,14 @@ def _degree(label: str, help_: str, high: int = 4096) -> Number:
 
 
 class SoftwareInputs(Inputs):
-    """The software and its settings. What is left open is the framework's habit in that year."""
+    """The software and its settings. What is left open is the framework's default."""
 
-    framework: Annotated[
-        Framework | None, Choice("Framework", "Training software", of=Framework)
-    ] = None
+    framework: Annotated[str | None, Choice("Framework", "Training software", of=FRAMEWORKS)] = None
     year: Annotated[
         float | None,
         Number(
             "Software year",
-            "Vintage of the software, as a decimal; the newest by default",
+            "Date of the framework's release, as a decimal; the newest by default",
             unit=unit_of("year"),
             low=2015,
             high=2040,
@@ -55,6 +55,9 @@ class SoftwareInputs(Inputs):
     compile: Annotated[bool | None, Input("Compile", "The model is compiled (torch.compile)")] = (
         None
     )
+    fused_layers: Annotated[
+        bool | None, Input("Fused layers", "Norms, rotary and gated activations are fused kernels")
+    ] = None
     tp_overlap: Annotated[
         bool | None, Input("TP overlap", "Tensor-parallel traffic overlaps the matmuls")
     ] = None
@@ -62,7 +65,7 @@ class SoftwareInputs(Inputs):
         bool | None,
         Input(
             "EP overlap",
-            "The experts' all-to-alls overlap compute; by default, in Megatron with CUDA graphs",
+            "The experts' all-to-alls overlap compute",
         ),
     ] = None
     cuda_graphs: Annotated[
@@ -90,16 +93,16 @@ class SoftwareInputs(Inputs):
         bool, Input("Optimizer offload", "Optimizer state lives in host memory")
     ] = False
     method: Annotated[
-        Method,
-        Choice("Method", "Train all weights, or adapters on 16-bit or 4-bit ones", of=Method),
+        str,
+        Choice("Method", "Train all weights, or adapters on 16-bit or 4-bit ones", of=METHODS),
     ] = "full"
     lora_rank: Annotated[
         int, Number("LoRA rank", "Rank of the adapters", UNSOURCED, unit=WHOLE, low=1, high=4096)
-    ] = 16
+    ] = Software.lora_rank
     lora_targets: Annotated[
         str,
         Input("LoRA targets", "Matrices with adapters: all, attention, mlp, or names such as q,v"),
-    ] = "all"
+    ] = Software.lora_targets
 
 
 class LayoutConstraints(Inputs):

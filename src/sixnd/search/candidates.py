@@ -12,8 +12,9 @@ import numpy as np
 
 from sixnd.architecture.blocks import Experts
 from sixnd.errors import InputError
-from sixnd.frameworks.rules import Rule, abilities_of, layers_of, pipeline_slots, rules_for
-from sixnd.job.job import DEGREES, RECOMPUTE, Job
+from sixnd.frameworks.rules import layers_of, pipeline_slots, rules_for
+from sixnd.job.framework import DEGREES, RECOMPUTE, Rule
+from sixnd.job.job import Job
 from sixnd.messages import Message, flags
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search.shortlist import shortlist
@@ -61,8 +62,14 @@ def candidates(
 
 def recompute_choices(job: Job, constraints: LayoutConstraints) -> list[int]:
     """Positions in `RECOMPUTE`, least recomputation first."""
-    names = [constraints.recompute] if constraints.recompute else abilities_of(job).recompute
-    return [RECOMPUTE.index(name) for name in names]
+    can = job.framework.capabilities
+    names = can.recompute
+    if job.software.cuda_graphs and job.architecture.is_moe and not can.graphs_whole_layers:
+        names = ("none", "selective")
+    return [
+        RECOMPUTE.index(name)
+        for name in ([constraints.recompute] if constraints.recompute else names)
+    ]
 
 
 def check_constraints(job: Job, batch: Batch, constraints: LayoutConstraints) -> None:
@@ -97,7 +104,7 @@ def divisors(number: int) -> Ints:
 
 def _choices(job: Job, factors: Ints, constraints: LayoutConstraints) -> Table:
     """The values that each column may take, in the order of enumeration."""
-    can, model = abilities_of(job), job.architecture
+    can, model = job.framework.capabilities, job.architecture
     free: dict[str, Sequence[int] | Ints] = {
         "tp": factors[factors <= MAX_TP],
         "cp": factors[factors <= job.seq_len],
@@ -186,7 +193,7 @@ def _sequence_parallel(job: Job, constraints: LayoutConstraints) -> Rule:
     if constraints.sequence_parallel is not None:
         asked = constraints.sequence_parallel
         return Rule(lambda sequence_parallel, tp: sequence_parallel == (asked & (tp > 1)))
-    offered = abilities_of(job).sequence_parallel
+    offered = job.framework.capabilities.sequence_parallel
     return Rule(
         lambda sequence_parallel, tp, cp: (
             sequence_parallel == (offered & (tp > 1) & (job.seq_len % (tp * cp) == 0))

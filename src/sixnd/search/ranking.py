@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sixnd.frameworks.rules import abilities_of
-from sixnd.job.job import DEGREES, Job, Layout
+from sixnd.job.framework import DEGREES
+from sixnd.job.job import Job, Layout
 from sixnd.search.candidates import Batch, Violation
 from sixnd.step.inputs.layouts import Floats, Ints, Layouts
 from sixnd.step.predict import TIME_PARTS, Prediction, Predictions
@@ -98,7 +98,7 @@ class Ranking:
         """How many features a layout needs beyond the framework's plain data parallelism."""
         features = [getattr(layouts, degree) > 1 for degree in DEGREES] + [
             layouts.recompute > 0,
-            layouts.zero != abilities_of(self.job).zero_stages[0],
+            layouts.zero != self.job.framework.capabilities.zero_stages[0],
             layouts.shard_size < layouts.dp * layouts.cp,
         ]
         return np.asarray(np.sum(features, axis=0))

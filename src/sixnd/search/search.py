@@ -8,8 +8,8 @@ import numpy as np
 
 from sixnd.frameworks.rules import pipeline_slots
 from sixnd.hardware.machine import Machine
-from sixnd.job.job import RECOMPUTE, Job, Layout
-from sixnd.job.software import settle
+from sixnd.job.framework import RECOMPUTE
+from sixnd.job.job import Job, Layout
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search.candidates import (
     Batch,
@@ -57,7 +57,6 @@ def search(
 ) -> Ranking:
     """Rank the layouts that agree with `constraints`. Raises if no cluster can run them."""
     started = time.perf_counter()
-    job = replace(job, recipe=settle(job.recipe, job.machine.gpu, job.architecture))
     choices = recompute_choices(job, constraints)
     for wide in (False, True):
         legal = candidates(job, gpus, batch, constraints, wide=wide)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sixnd.frameworks.rules import Rule, abilities_of
+from sixnd.job.framework import Rule
 from sixnd.job.job import Job
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.step.inputs.layouts import Ints
@@ -70,7 +70,7 @@ def _micro_batch(job: Job, sequences: int, constraints: LayoutConstraints) -> It
 
 
 def _sharding(job: Job, factors: Ints, constraints: LayoutConstraints) -> Iterator[Rule]:
-    usual_stage = abilities_of(job).zero_stages[0]
+    usual_stage = job.framework.capabilities.zero_stages[0]
     if constraints.etp is None:
         yield Rule(lambda etp, tp: (etp == 1) | (etp == tp))
     if constraints.zero is None:

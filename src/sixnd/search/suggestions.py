@@ -7,10 +7,12 @@ from itertools import islice
 from typing import Any
 
 from sixnd.errors import InputError
+from sixnd.frameworks.registry import default_framework
 from sixnd.job.job import Job, Layout, name_layout
-from sixnd.job.software import settle
+from sixnd.job.methods import METHODS
 from sixnd.messages import Message, flag, joined
-from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints, SoftwareInputs
+from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints
+from sixnd.scenario.resolve import changed, constraints_in
 from sixnd.search.candidates import Batch, divisors
 from sixnd.search.search import search
 from sixnd.step.inputs.constants import Constants
@@ -73,10 +75,8 @@ def shortfall(
     batch: Batch,
     constraints: LayoutConstraints,
     constants: Constants,
-    asked: SoftwareInputs | None = None,
 ) -> Shortfall:
-    """`asked` is the recipe before it was settled, as a change can move its defaults."""
-    problem = _Problem(job, gpus, batch, constraints, constants, asked or job.recipe)
+    problem = _Problem(job, gpus, batch, constraints, constants)
     ranking = search(job, gpus, batch, constraints, constants)
     found = islice(filter(None, _suggestions(problem, not ranking.violation)), MAX_SUGGESTIONS)
     remedies = tuple({suggestion.message: suggestion for suggestion in found}.values())
@@ -109,7 +109,6 @@ class _Problem:
     batch: Batch
     constraints: LayoutConstraints
     constants: Constants
-    asked: SoftwareInputs
 
     @property
     def pinned(self) -> list[str]:
@@ -120,9 +119,6 @@ class _Problem:
         ]
 
     def tried(self, changes: Changes) -> Suggestion | None:
-        def among(group: type[LayoutConstraints] | type[SoftwareInputs]) -> Changes:
-            return {name: value for name, value in changes.items() if name in group.model_fields}
-
         job, batch = self.job, self.batch
         seq_len = changes.get("seq_len", job.seq_len)
         if "global_batch" in changes:
@@ -130,10 +126,8 @@ class _Problem:
         elif not batch.exact:  # a default batch is a number of tokens
             batch = Batch(batch.sequences * job.seq_len // seq_len, exact=False)
         try:
-            asked = self.asked.model_copy(update=among(SoftwareInputs))
-            recipe = settle(asked, job.machine.gpu, job.architecture)
-            job = replace(job, seq_len=seq_len, recipe=recipe)
-            constraints = self.constraints.model_copy(update=among(LayoutConstraints))
+            job = changed(job, **changes)
+            constraints = constraints_in(dict(self.constraints) | changes)
             ranking = search(
                 job, changes.get("gpus", self.gpus), batch, constraints, self.constants
             )
@@ -161,7 +155,7 @@ class _Problem:
 
 def _suggestions(problem: _Problem, overflows: bool) -> Iterator[Suggestion | None]:
     """Free changes first, then those that cost speed or money, then those that change the run."""
-    recipe = problem.job.recipe
+    job = problem.job
     if overflows and problem.constraints.micro_batch:
         smaller = reversed(divisors(problem.constraints.micro_batch).tolist()[:-1])
         yield problem.first({"micro_batch": size} for size in smaller)
@@ -170,18 +164,22 @@ def _suggestions(problem: _Problem, overflows: bool) -> Iterator[Suggestion | No
         yield problem.first({"global_batch": size} for size in _nearby_batches(problem))
     halved = (1 << shift for shift in reversed(range((problem.gpus - 1).bit_length())))
     yield problem.on_first([*_sizes_from(problem, -1), *(() if overflows else halved)])
-    if overflows and recipe.loss_kernel != "chunked" and recipe.framework != "megatron":
+    if (
+        overflows
+        and job.software.loss_kernel != "chunked"
+        and job.framework.capabilities.chunked_loss
+    ):
         yield problem.tried({"loss_kernel": "chunked"})
     yield _more_gpus(problem)
-    if recipe.framework not in ("megatron", "maxtext"):
-        yield problem.tried({"framework": "megatron"})
+    if (usual := default_framework(job.machine.gpu, METHODS["full"])) != job.framework.name:
+        yield problem.tried({"framework": usual})
     if not overflows:
         return
     offloads = [{"optimizer_offload": True}, {"activation_offload": True}]
     yield problem.first([*offloads, offloads[0] | offloads[1]])
     shorter = (problem.job.seq_len >> shift for shift in range(1, _MAX_DOUBLINGS))
     yield problem.first({"seq_len": length} for length in shorter if length >= MIN_SEQ_LEN)
-    cheaper = {"full": ("lora", "qlora"), "lora": ("qlora",), "qlora": ()}[recipe.method]
+    cheaper = list(METHODS)[list(METHODS).index(job.method.name) + 1 :]
     yield problem.first({"method": method} for method in cheaper)
 
 

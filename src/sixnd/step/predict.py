@@ -1,18 +1,21 @@
-"""The step model's front door: the speed and memory of many layouts, or all about one."""
+"""The step model's entry point: the speed and memory of many layouts, or all about one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from sixnd.architecture.flops import FLOPS_PER_WEIGHT, token_flops
 from sixnd.job.job import Job, Layout
 from sixnd.step.inputs.arrays import Values, blend
-from sixnd.step.inputs.constants import Constants
+from sixnd.step.inputs.constants import Constants, shipped_constants
 from sixnd.step.inputs.layouts import Bools, Floats, Layouts
 from sixnd.step.inputs.stages import candidate_stages, layers_per_chunk, split_of, stage_at
 from sixnd.step.inputs.step_inputs import JobArrays, StepInputs
 from sixnd.step.memory.peak import MEMORY_PARTS, StageMemories, memories_of, reported_bytes
+from sixnd.step.memory.states import ModelStateBytes, states_of
+from sixnd.step.terms import PartTerms, memory_terms, time_terms
 from sixnd.step.time.kernels import FORWARD_SHARE, SELECTIVE_MATMUL_SHARE
 from sixnd.step.time.total import TIME_PARTS, Timing, timing_of
 
@@ -25,6 +28,7 @@ __all__ = [
     "describe",
     "peak_bytes",
     "predict",
+    "state_by_zero_stage",
 ]
 
 _SLICE = 16_000  # layouts at a time: columns under 128 KiB are cheap to allocate and stay cached
@@ -69,6 +73,8 @@ class Prediction:
     recomputes_experts: bool  # selective recomputation has to take in the whole expert layer
     hardware_flops_per_token: float  # with recomputation: the numerator of HFU
     scale_out_bytes: float  # sent through the NIC in one step
+    time_terms: tuple[PartTerms, ...]
+    memory_terms: tuple[PartTerms, ...]  # of the worst stage
 
 
 def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
@@ -140,7 +146,19 @@ def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
         recomputes_experts=bool(np.any(memories.recomputes_experts)),
         hardware_flops_per_token=_hardware_flops(job, inputs, memories),
         scale_out_bytes=timing.scale_out_bytes.item(),
+        time_terms=time_terms(inputs, timing),
+        memory_terms=memory_terms(inputs, ranks, memory, fullest.stage, constants),
     )
+
+
+@lru_cache(maxsize=64)
+def state_by_zero_stage(job: Job, gpus: int) -> ModelStateBytes:
+    """On one GPU under plain data parallelism, with an entry for each ZeRO stage from 0 to 3."""
+    layouts = Layouts.of(
+        Layout(gpus=gpus, global_batch=gpus, zero=zero, shard_size=gpus) for zero in range(4)
+    )
+    inputs = StepInputs(JobArrays.of(job), layouts)
+    return states_of(inputs, stage_at(inputs, split_of(inputs), 0.0), shipped_constants())
 
 
 def evaluate(inputs: StepInputs, constants: Constants) -> tuple[Timing, StageMemories]:

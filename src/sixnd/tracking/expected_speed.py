@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from sixnd.calibration.logged import logged_layout
 from sixnd.calibration.ranges import speed_range
 from sixnd.errors import InputError
 from sixnd.job.job import Layout
@@ -51,10 +52,7 @@ def expected_speed(measured: Measured, run: TrackedRun, notes: list[str]) -> Exp
     try:
         workload = problem.workload()
         job, batch, constants = workload.job, workload.batch, problem.constants
-        # The run exists, so its layout stands even where memory is predicted not to fit.
-        same = search(job, gpus, batch, problem.constraints, constants, headroom=0)
-        if not (layout := same.best or same.leanest):
-            raise InputError(str(same.violation))
+        layout, assumed = logged_layout(job, run.log.spec, constants)
         best = search(job, gpus, batch, LayoutConstraints(), constants)
     except InputError as error:
         notes.append(Message("This layout cannot be predicted: {}", error))
@@ -68,11 +66,6 @@ def expected_speed(measured: Measured, run: TrackedRun, notes: list[str]) -> Exp
     if best.best and gain > WORTH_A_CHANGE:
         peak_bytes = describe(job, best.best, constants).peak_bytes_by_kind["reserved"]
         better = Better(best.best, gain, rate * (1 + gain), peak_bytes / GIB)
-    assumed = tuple(
-        name
-        for name in ("tp", "pp", "cp", "ep", "zero", "micro_batch", "recompute")
-        if getattr(problem.constraints, name) is None and (name != "ep" or job.architecture.is_moe)
-    )
     if assumed:
         notes.append(
             Message(

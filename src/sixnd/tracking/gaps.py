@@ -5,8 +5,9 @@ from itertools import combinations
 from operator import attrgetter
 
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
-from sixnd.measurements.run_log import CLOCK_TOLERANCE, SIZES, RunLog
+from sixnd.measurements.run_log import CLOCK_TOLERANCE, RunLog
 from sixnd.messages import Message
+from sixnd.scenario.resolve import SIZES
 from sixnd.tracking.measured import Measured, is_impossible
 from sixnd.tracking.tracked_run import TrackedRun
 from sixnd.units import SECONDS, USD

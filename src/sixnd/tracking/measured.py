@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sixnd.architecture.flops import flops_per_weight, token_flops
+from sixnd.architecture.flops import token_flops
+from sixnd.job.methods import METHODS
 from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.speed import product, ratio
@@ -154,7 +155,7 @@ def _with_flops(measured: Measured, run: TrackedRun) -> Measured:
     size, rate, seq_len = run.size, measured.tokens_per_s_per_gpu, measured.sequence_length
     if not (size and rate):
         return measured
-    passes = flops_per_weight(run.log.facts.get("method", "full"))
+    passes = METHODS[run.log.facts.get("method", "full")].flops_per_weight
     effective = passes * size.flop_params * rate / TERA
     causal = full = None
     if seq_len:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sixnd.errors import InputError
-from sixnd.frameworks.registry import NEWEST_YEAR
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.find import find_accelerator
 from sixnd.measurements.formats.sacct import Accounting
-from sixnd.measurements.run_log import SAME_MODEL_WITHIN, SETTINGS, SIZES, RunLog
+from sixnd.measurements.run_log import SAME_MODEL_WITHIN, RunLog
 from sixnd.messages import Message, flag, flags, joined
 from sixnd.planner.problem import Problem
 from sixnd.planner.workload import Size, given_size
 from sixnd.scenario.inputs import SPEEDS, Scenario
 from sixnd.scenario.layout import LayoutConstraints
+from sixnd.scenario.resolve import SETTINGS, SIZES, JobSpec, merged
 from sixnd.tracking.options import TrackOptions
 from sixnd.units import COUNT
 
@@ -60,20 +60,13 @@ def tracked_run(
 ) -> TrackedRun:
     logged = log or RunLog(files=(), program=None)
     typed, planned = options.flags.given(), options.scenario.given()
-    elsewhere = {name: getattr(options.scenario, name) for name in SETTINGS if name in planned}
-    if "tp" in logged.facts or "zero" in logged.facts:  # never half the plan's layout
-        elsewhere = {
-            name: elsewhere[name]
-            for name in elsewhere.keys() - LayoutConstraints.model_fields.keys()
-        }
-    if options.plan:
-        elsewhere["gpus"] = options.plan.cluster.gpus
-    borrowed = [name for name in SIZES if name in elsewhere and name not in typed]
-    if account and account.gpus:
-        elsewhere["gpus"], borrowed = account.gpus, [name for name in borrowed if name != "gpus"]
+    counted = JobSpec({"gpus": account and account.gpus})
+    solved = JobSpec({"gpus": options.plan and options.plan.cluster.gpus})
+    known = (options.flags.spec(), logged.spec, counted)
     log = logged.knowing(
-        **{name: fact for name, fact in elsewhere.items() if name not in logged.facts}
-    ).knowing(**{name: getattr(options.flags, name) for name in SETTINGS if name in typed})
+        **merged(JobSpec({"year": options.scenario.year}), *known, solved, options.scenario.spec())
+    )
+    borrowed = [name for name in SIZES if name in log.facts and name not in merged(*known)]
 
     gpu = None if "gpu" in typed else log.gpu
     if gpu is None and options.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):
@@ -84,7 +77,7 @@ def tracked_run(
     if (model := log.architecture) and not (options.flags.model or options.flags.params):
         size = Size.counted(model)
     notes = list(_differences(logged, options, said, gpu))
-    if borrowed := [name for name in borrowed if name not in logged.facts]:
+    if borrowed:
         notes.append(Message("The files do not give {}, so the plan's is used.", flags(borrowed)))
     try:
         problem = _problem(log, options, gpu, size)
@@ -101,7 +94,7 @@ def _problem(
     inputs = {name: v for name, v in options.scenario.given().items() if name not in left_out}
     inputs |= log.settings
     if "year" in inputs:
-        inputs["year"] = max(2015, min(inputs["year"], NEWEST_YEAR))
+        inputs["year"] = max(2015, min(inputs["year"], 2040))
     if gpu is None:
         inputs.pop("precision", None)  # it could be one that the stand-in GPU lacks
     elif gpu is log.gpu:

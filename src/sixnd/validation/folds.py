@@ -12,13 +12,13 @@ def configuration(run: Run) -> str:
     """Runs that share this are near copies, so they stay in one fold."""
     job, layout = run.job, run.layout
     degrees = (layout.tp, layout.pp, layout.cp, layout.ep, layout.micro_batch)
-    parts = (run.model, job.machine.gpu.id, job.recipe.precision, job.seq_len, *degrees)
+    parts = (run.model, job.machine.gpu.id, job.software.precision, job.seq_len, *degrees)
     return "|".join(map(str, parts))
 
 
 def series(run: Run) -> str:
     """One team's runs of one model on one kind of cluster: what a calibration is made from."""
-    return "|".join((run.group, run.model, run.job.machine.gpu.id, run.job.recipe.precision))
+    return "|".join((run.group, run.model, run.job.machine.gpu.id, run.job.software.precision))
 
 
 def _fold_of(key: str) -> str:

@@ -39,7 +39,7 @@ def score(runs: Sequence[Run], forecasts: RunPredictions) -> Scores:
     memory = np.abs(memory_errors(runs, forecasts))
     is_moe = np.array([run.job.architecture.is_moe for run in runs])
     oom = np.array([run.outcome == "oom" for run in runs])
-    ok = np.array([run.outcome == "ok" and not run.job.recipe.activation_offload for run in runs])
+    ok = np.array([run.outcome == "ok" and not run.job.software.activation_offload for run in runs])
     return Scores(
         timed_runs=int(np.isfinite(speed).sum()),
         speed_error_median=_over(speed, np.median),
@@ -73,7 +73,7 @@ def first_ranked_losses(runs: Sequence[Run], forecasts: RunPredictions) -> dict[
     for run, predicted in zip(runs, forecasts.tokens_per_s_per_gpu, strict=True):
         if run.tokens_per_s_per_gpu:
             size = f"{run.layout.gpus} GPUs, {run.layout.global_batch} x {run.job.seq_len} tokens"
-            key = (f"{run.group}: {run.model}, {size}", run.job.machine, run.job.recipe)
+            key = (f"{run.group}: {run.model}, {size}", run.job.machine, run.job.software)
             jobs[key].append((predicted, run.tokens_per_s_per_gpu, run.layout))
     return {
         name: 1 - max(timed, key=lambda one: one[0])[1] / max(one[1] for one in timed)
@@ -88,7 +88,7 @@ def is_tuned_dense_recipe(run: Run) -> bool:
 
 
 def is_megatron_moe(run: Run) -> bool:
-    is_megatron = run.job.recipe.framework == "megatron"
+    is_megatron = run.job.framework.name == "megatron"
     return is_megatron and run.job.architecture.is_moe and bool(run.tokens_per_s_per_gpu)
 
 

@@ -16,6 +16,7 @@ from sixnd.evidence.replay import RunPredictions
 from sixnd.evidence.runs import Run, read_runs, shipped_runs
 from sixnd.evidence.spread import bands
 from sixnd.messages import Message
+from sixnd.scenario.resolve import JobSpec, spec_of
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.inputs.layouts import Floats
 from sixnd.validation.coverage import held_out_bands, traits_of
@@ -109,10 +110,10 @@ def _learned(own: UserRuns, table: Sequence[Run]) -> Calibration:
             "the log does not name its GPU, and the table has several. "
             "Validate the rows of that GPU alone."
         )
-    job = (
-        first.job if all(run.job.architecture is first.job.architecture for run in table) else None
-    )
-    return own.calibration(own.likeliest(run.job.machine for run in table), job, with_goodput=False)
+    is_one_model = all(run.job.architecture is first.job.architecture for run in table)
+    planned = spec_of(first.job) if is_one_model else JobSpec({})
+    machine = own.likeliest(run.job.machine for run in table)
+    return own.calibration(machine, planned, with_goodput=False)
 
 
 def _scored(
@@ -128,8 +129,8 @@ def _scored(
             model=run.model,
             gpu=run.job.machine.gpu.id,
             gpus=run.layout.gpus,
-            framework=run.job.recipe.framework or "",
-            precision=run.job.recipe.precision,
+            framework=run.job.framework.name,
+            precision=run.job.software.precision,
             is_moe=run.job.architecture.is_moe,
             memory_kind=run.memory_kind,
             predicted=predicted,

@@ -9,10 +9,10 @@ from sixnd.units import spelt
 # Choices that move the answer and are no number on the sheet.
 _CHOICES = ("gpu", "precision", "method", "network", "topology", "checkpoint_mode", "law")
 _SOFTWARE = (
-    "framework",
     "year",
     "attention",
     "compile",
+    "fused_layers",
     "tp_overlap",
     "cuda_graphs",
     "loss_kernel",
@@ -26,9 +26,9 @@ def assumptions_of(sheet: Worksheet, candidate: Candidate) -> tuple[Assumption, 
     chosen = {name: (getattr(scenario, name), INPUTS[name].source) for name in _CHOICES}
     if candidate.fastest:
         names = _SOFTWARE + _EXPERT_SOFTWARE * job.architecture.is_moe
-        chosen |= {
-            name: (getattr(job.recipe, name), "a real run on current software") for name in names
-        }
+        chosen["framework"] = job.framework.name, "the usual one for this job and GPU"
+        source = f"{job.release.name}: {job.release.source}"
+        chosen |= {name: (getattr(job.software, name), source) for name in names}
     choices = (
         Assumption(name, INPUTS[name].label, value, spelt(value), "given", "")
         if name in scenario.model_fields_set

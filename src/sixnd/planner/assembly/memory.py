@@ -4,7 +4,7 @@ from sixnd.formula import Worksheet
 from sixnd.job.job import Job
 from sixnd.planner.results.plan import Memory
 from sixnd.planner.solve.state import enter_state
-from sixnd.step.predict import Prediction
+from sixnd.step.predict import Prediction, state_by_zero_stage
 from sixnd.units import BYTES, GPU_BYTES
 
 
@@ -12,32 +12,19 @@ def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memor
     enter_state(sheet, job)
     gpus, fewest = sheet["gpus"], sheet["min_gpus_for_state"].whole
     sheet.derive("cluster_bytes", gpus * sheet["usable_bytes"], BYTES, "Memory of the cluster")
-    weights, gradients = sheet["weights_bytes"], sheet["gradients_bytes"]
-    optimizer = (
-        sheet["optimizer_bytes"] * 0 if job.recipe.optimizer_offload else sheet["optimizer_bytes"]
-    )
-    by_stage = (
-        weights + gradients + optimizer,
-        weights + gradients + optimizer / gpus,
-        weights + (gradients + optimizer) / gpus,
-        (weights + gradients + optimizer) / gpus,
-    )
-    per_gpu = tuple(
-        sheet.derive(
-            f"zero_{stage}_bytes",
-            held,
-            GPU_BYTES,
-            f"State per GPU, ZeRO-{stage}",
-            "Rajbhandari et al. 2020",
-        ).value
-        for stage, held in enumerate(by_stage)
-    )
-    offloaded = sheet["optimizer_bytes"].value - optimizer.value
+    state = state_by_zero_stage(job, gpus.whole)
+    # A typed size counts exactly, though its shape is only near it.
+    exact_share = sheet["params"].value / job.architecture.params
+    per_gpu = tuple((exact_share * (state.weights + state.gradients + state.optimizer)).tolist())
+    for stage, held in enumerate(per_gpu):
+        label, source = f"State per GPU, ZeRO-{stage}", "the step model (Rajbhandari et al. 2020)"
+        sheet.enter(f"zero_{stage}_bytes", held, GPU_BYTES, label, "predicted", source)
+    offloaded = job.software.optimizer_offload * sheet["optimizer_bytes"].value
     gpus_per_node = min(gpus.whole, job.machine.gpus_per_node)
     return Memory(
         state_bytes=sheet["state_bytes"].value,
-        weights_bytes=weights.value,
-        gradients_bytes=gradients.value,
+        weights_bytes=sheet["weights_bytes"].value,
+        gradients_bytes=sheet["gradients_bytes"].value,
         optimizer_bytes=sheet["optimizer_bytes"].value,
         state_bytes_per_gpu_by_zero=per_gpu,
         min_gpus_for_state=fewest,

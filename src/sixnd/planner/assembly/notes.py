@@ -51,7 +51,7 @@ def _broken_limits(plan: Plan, enough: Candidate | None) -> Iterator[str]:
         return
     if verdict.deadline_days and not verdict.meets_deadline and plan.solved_for == "verdict":
         ways = [f"{enough.gpus:,} GPUs"] if enough and enough.meets(verdict.deadline_days) else []
-        peak = job.machine.gpu.peak_tflops(job.recipe.precision)
+        peak = job.machine.gpu.peak_tflops(job.software.precision)
         mfu, tflops = verdict.mfu_needed, verdict.effective_tflops_needed
         if mfu and tflops and tflops <= peak:
             ways.append(f"{SHARE.show(mfu)} MFU on this cluster")
@@ -100,7 +100,10 @@ def _unused(plan: Plan) -> Iterator[str]:
             LayoutConstraints.model_fields,
         ),
         "a given goodput covers it": (scenario.goodput, ("planned_pauses", "campaign_factor")),
-        Message("{--method} is full"): (scenario.method == "full", ("lora_rank", "lora_targets")),
+        Message("{--method} is full"): (
+            not scenario.trains_adapters,
+            ("lora_rank", "lora_targets"),
+        ),
     }
     for reason, (applies, names) in reasons.items():
         given = [name for name in names if name in scenario.model_fields_set]
@@ -145,7 +148,7 @@ def _idling(plan: Plan) -> Iterator[str]:
 
 def _speed(plan: Plan) -> Iterator[str]:
     scenario, work = plan.scenario, plan.work
-    is_open = plan.layout and not scenario.calibration and work.method == "full"
+    is_open = plan.layout and not scenario.calibration and not scenario.trains_adapters
     if (scenario.given_speed or is_open) and (
         doubt := doubt_about_mfu(plan.job, plan.cluster.gpus, plan.speed.mfu, bool(plan.layout))
     ):
@@ -158,9 +161,9 @@ def _speed(plan: Plan) -> Iterator[str]:
 
 
 def _expert_traffic(plan: Plan) -> Iterator[str]:
-    step, recipe = plan.step, plan.job.recipe
-    can_overlap = recipe.framework == "megatron" and plan.scenario.ep_overlap is None
-    if step and can_overlap and not recipe.ep_overlap:
+    step, software = plan.step, plan.job.software
+    can_overlap = plan.job.framework.capabilities.ep_overlap and plan.scenario.ep_overlap is None
+    if step and can_overlap and not software.ep_overlap:
         share = step.parts_s["ep"] / step.step_s
         if plan.job.architecture.is_moe and plan.layout and plan.layout.zero == 3:
             yield (
@@ -199,7 +202,8 @@ def _defaults(plan: Plan) -> Iterator[str]:
         yield Message("No {--gpu} given: this is for the {}.", plan.cluster.gpu_name)
     if scenario.budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
         yield Message(
-            "No {--days} or {--gpus} given: the cluster is one that spends the budget in a season."
+            "No {--days} or {--gpus} given, so the cluster is sized to spend the budget in "
+            "about 90 days."
         )
     if plan.layout and workload.size.origin != "counted":
         shape = plan.job.architecture

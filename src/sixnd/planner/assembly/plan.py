@@ -76,7 +76,7 @@ def _work(candidate: Candidate, step: Prediction | None) -> Work:
     repeated = max(0, step.hardware_flops_per_token - needed) if step and recomputes else 0
     return Work(
         model=job.architecture.name,
-        method=job.recipe.method,
+        method=job.method.name,
         params=size.params,
         active_params=size.active_params,
         flop_params=size.flop_params,
@@ -123,18 +123,19 @@ def _schedule(sheet: Worksheet) -> Schedule:
 def _layout(candidate: Candidate) -> ChosenLayout | None:
     if not candidate.fastest:
         return None
-    layout, recipe = candidate.fastest.layout, candidate.workload.job.recipe
+    layout, job = candidate.fastest.layout, candidate.workload.job
     return ChosenLayout(
         **settings_of(layout),
-        framework=str(recipe.framework),
-        precision=recipe.precision,
+        framework=job.framework.name,
+        release=job.release.name,
+        precision=job.software.precision,
         searched=candidate.fastest.searched,
     )
 
 
 def _scaling(candidate: Candidate) -> Scaling | None:
     scenario, workload = candidate.problem.scenario, candidate.workload
-    if scenario.method != "full":  # the laws are about training from scratch
+    if scenario.trains_adapters:  # the laws are about training from scratch
         return None
     return assess(
         candidate.problem.law,

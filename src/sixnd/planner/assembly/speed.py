@@ -29,7 +29,7 @@ def speed_section(
         peak_pflops=sheet["peak_pflops"].value,
         mfu_causal_attention=mfu + mfu_per_flop * flops.causal_attention,
         mfu_full_attention=mfu + mfu_per_flop * flops.full_attention,
-        mfu_of_precision_peak=mfu * gpu.bf16_tflops / gpu.peak_tflops(job.recipe.precision),
+        mfu_of_precision_peak=mfu * gpu.bf16_tflops / gpu.peak_tflops(job.software.precision),
         hfu=mfu_per_flop * step.hardware_flops_per_token if step else None,
         mean_network_gbps=step.scale_out_bytes * 8 / GB / step.step_s if step else None,
     )

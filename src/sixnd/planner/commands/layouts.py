@@ -52,7 +52,7 @@ def _ranked(problem: Problem, workload: Workload, gpus: int, top: int) -> Ranked
     ranking = search(*question)
     result = _record(ranking, problem, workload, gpus, top)
     if ranking.best is None:
-        missing = shortfall(*question, asked=problem.scenario)
+        missing = shortfall(*question)
         raise NoPlanError(missing.message, replace(result, shortfall=missing))
     notes = [*_notes(ranking, search(*question, headroom=0)), *result.notes]
     if given := problem.scenario.given_speed:
@@ -80,8 +80,8 @@ def _record(
         gpu_name=gpu.name,
         gpus=gpus,
         seq_len=job.seq_len,
-        framework=job.recipe.framework or "",
-        precision=job.recipe.precision,
+        framework=job.framework.name,
+        precision=job.software.precision,
         usable_memory_bytes=job.machine.usable_bytes,
         searched=ranking.searched,
         search_seconds=ranking.seconds,

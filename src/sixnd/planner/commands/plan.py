@@ -1,4 +1,4 @@
-"""`plan`: the front door of the planner."""
+"""`plan`: the planner's entry point."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -63,7 +63,7 @@ def _read_token_counts(typed: float | str | Iterable[float | str]) -> list[float
 def _with_budget(problem: Problem) -> Problem:
     """A size alone, or tokens alone, stand for the compute at which they are the optimum."""
     scenario, size = problem.scenario, problem.given_size
-    if scenario.method != "full":
+    if scenario.trains_adapters:
         raise InputError(
             Message(
                 "scaling laws describe training from scratch, not {--method} {}. Use `sixnd "

@@ -154,6 +154,7 @@ def settings_of(layout: Layout) -> dict[str, Any]:
 @dataclass(frozen=True)
 class ChosenLayout(LayoutSettings):
     framework: str
+    release: str  # whose defaults were assumed
     precision: str
     searched: int
 
@@ -279,5 +280,5 @@ class Plan(Record):
 
     @property
     def job(self) -> Job:
-        """The architecture, machine and settled recipe."""
+        """The architecture, machine and software."""
         return self.workload.job

@@ -57,7 +57,7 @@ def days_that_budget_buys(problem: Problem, gpus: int) -> float:
 
 def nothing_fits(problem: Problem, workload: Workload, gpus: int) -> NoPlanError:
     question = (workload.job, gpus, workload.batch, problem.constraints, problem.constants)
-    return NoPlanError(shortfall(*question, asked=problem.scenario).message)
+    return NoPlanError(shortfall(*question).message)
 
 
 def _needed(problem: Problem, gpus: int, name: str, missing: InputError) -> float:

@@ -56,7 +56,7 @@ def enter_speed(
 
 
 def _refuse_impossible(name: str, tflops: float, job: Job) -> None:
-    gpu, precision = job.machine.gpu, job.recipe.precision
+    gpu, precision = job.machine.gpu, job.software.precision
     peak = gpu.peak_tflops(precision)
     if tflops <= peak * (1 + 1e-9):
         return

@@ -1,10 +1,10 @@
 """The model's state (weights, gradients, optimizer) against the memory of a GPU."""
 
 from sixnd.formula import Figure, Worksheet, ceil
-from sixnd.job.adapters import frozen_bytes_per_param
 from sixnd.job.job import Job
-from sixnd.job.software import bytes_per_param
+from sixnd.job.optimizers import bytes_per_param
 from sixnd.planner.workload import Workload, enter_work
+from sixnd.step.predict import state_by_zero_stage
 from sixnd.units import BYTES, GPU_BYTES, SHARE, WHOLE, unit_of
 
 _PER_PARAM = unit_of("bytes per parameter")
@@ -18,8 +18,9 @@ def min_gpus_for_state(workload: Workload) -> int:
 
 
 def enter_state(sheet: Worksheet, job: Job) -> None:
-    recipe, machine, trained = job.recipe, job.machine, sheet["trainable_params"]
-    each, adam = bytes_per_param(recipe), f"mixed-precision Adam in {recipe.framework}"
+    machine, trained = job.machine, sheet["trainable_params"]
+    each = bytes_per_param(job.software, job.optimizer)
+    adam = f"{job.optimizer.name} in {job.framework.name}"
 
     def bytes_per(name: str, size: float, label: str, source: str = adam) -> Figure:
         return sheet.enter(f"bytes_per_{name}", size, _PER_PARAM, label, "default", source)
@@ -28,9 +29,9 @@ def enter_state(sheet: Worksheet, job: Job) -> None:
     gradient = bytes_per("gradient", each.gradients, "Gradients")
     moments = bytes_per("optimizer", each.optimizer, "Optimizer")
     all_weights = trained * weight
-    if recipe.method != "full":
-        size = frozen_bytes_per_param(recipe)
-        frozen = bytes_per("frozen_weight", size, "Frozen weights", recipe.method)
+    if job.method.trains_adapters:
+        size = state_by_zero_stage(job, 1).frozen[0].item() / job.architecture.params
+        frozen = bytes_per("frozen_weight", size, "Frozen weights", job.method.title)
         all_weights += sheet["params"] * frozen
     weights = sheet.derive("weights_bytes", all_weights, BYTES, "Weights")
     gradients = sheet.derive("gradients_bytes", trained * gradient, BYTES, "Gradients")
@@ -52,7 +53,7 @@ def enter_state(sheet: Worksheet, job: Job) -> None:
         "all: context and slack count in the peak",
     )
     usable = sheet.derive("usable_bytes", capacity * share, GPU_BYTES, "Usable memory per GPU")
-    on_gpus = weights + gradients if recipe.optimizer_offload else state
+    on_gpus = weights + gradients if job.software.optimizer_offload else state
     sheet.derive(
         "min_gpus_for_state", ceil(on_gpus / usable), WHOLE, "Fewest GPUs that hold the state"
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sixnd.hardware.accelerators import Accelerator, accelerators, catalogue_accelerator
 from sixnd.hardware.machine import Machine
-from sixnd.scenario.layout import Precision
+from sixnd.job.software import Precision
 from sixnd.step.inputs.arrays import Values
 from sixnd.units import TERA
 

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sixnd.job.job import RECOMPUTE, Layout
+from sixnd.job.framework import RECOMPUTE
+from sixnd.job.job import Layout
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -107,7 +107,7 @@ def shape_of(job: Job) -> Shape:
         mtp_layers=float(len(model.mtp_blocks)),
         tied=float(model.tied_embeddings),
         other_params=float(model.params - tables - sum(block.params for block in model.blocks)),
-        dropout=float(model.style.hidden_dropout > 0 and job.recipe.attention == "unfused"),
+        dropout=float(model.style.hidden_dropout > 0 and job.software.attention == "unfused"),
         leading_layers=float(len(leading)),
         leading=Weights(**_mean((_weights(b, job), share) for b, share in _distinct(leading))),
         body=Weights(**_mean((_weights(block, job), share) for block, share in body)),
@@ -161,8 +161,8 @@ def _weights(block: Block, job: Job) -> Sums:
     sums: Sums = defaultdict(
         float, split=split, whole=block.dense_params - split, routed=block.routed_params
     )
-    if job.recipe.method != "full":
-        sums["adapters"], sums["routed_adapters"] = adapter_params(block, job.recipe)
+    if job.method.trains_adapters:
+        sums["adapters"], sums["routed_adapters"] = adapter_params(block, job.software)
     return sums
 
 

@@ -1,4 +1,4 @@
-"""How the blocks are dealt to pipeline ranks, and the parameters that each rank then holds."""
+"""Assigns layers to pipeline stages, and counts the parameters that each then holds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

@@ -5,14 +5,13 @@ measured run, and so the same formulas price many jobs at once.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from sixnd.job.job import RECOMPUTE, Job
-from sixnd.job.software import settle
+from sixnd.job.framework import RECOMPUTE
+from sixnd.job.job import Job
 from sixnd.step.inputs.arrays import Values, blend, stack
 from sixnd.step.inputs.device import Device, device_of
 from sixnd.step.inputs.layouts import Layouts
@@ -27,24 +26,22 @@ class JobArrays:
     software: SoftwareArrays
 
     @classmethod
-    def of(cls, job: Job) -> Self:
-        recipe = settle(job.recipe, job.machine.gpu, job.architecture)
+    @lru_cache(maxsize=64)
+    def of(cls, job: Job) -> "JobArrays":
         return cls(
-            shape_of(replace(job, recipe=recipe)),
-            device_of(job.machine, recipe.precision),
-            software_arrays(recipe),
+            shape_of(job), device_of(job.machine, job.software.precision), software_arrays(job)
         )
 
     @classmethod
-    def of_each(cls, jobs: Sequence[Job]) -> Self:
+    def of_each(cls, jobs: Sequence[Job]) -> "JobArrays":
         return stack([cls.of(job) for job in jobs])
 
 
 class StepInputs:
-    """A workload under some layouts, with the figures that follow from them without constants."""
+    """A job under some layouts, with the figures that follow from them without constants."""
 
-    def __init__(self, workload: JobArrays, layouts: Layouts) -> None:
-        self.shape, self.device, self.software = workload.shape, workload.device, workload.software
+    def __init__(self, job: JobArrays, layouts: Layouts) -> None:
+        self.shape, self.device, self.software = job.shape, job.device, job.software
         self.gpus: Values = layouts.gpus.astype(float)
         self.global_batch: Values = layouts.global_batch.astype(float)
         self.micro_batch: Values = layouts.micro_batch.astype(float)

@@ -86,7 +86,7 @@ def _expert_bytes(inputs: StepInputs) -> Values:
     shape, software = inputs.shape, inputs.software
     dispatched = software.operand_bytes * shape.moe * shape.active_experts * shape.dispatch_width
     inner = dispatched + HALF_BYTES * (shape.expert_width + shape.expert_gate_width)
-    return software.megatron * software.flash * inner * inputs.selective * inputs.tp_share
+    return software.recomputes_experts * software.flash * inner * inputs.selective * inputs.tp_share
 
 
 def _matmul_output_bytes(inputs: StepInputs) -> Values:
@@ -99,8 +99,7 @@ def _matmul_output_bytes(inputs: StepInputs) -> Values:
 
 def _logit_bytes(inputs: StepInputs, constants: Constants) -> Values:
     software = inputs.software
-    in_pytorch = software.fp32_weights + software.gathers_logits
-    plain = blend(in_pytorch, constants.plain_logit_bytes, _IN_PLACE_LOGIT_BYTES)
+    plain = blend(software.in_place_loss, _IN_PLACE_LOGIT_BYTES, constants.plain_logit_bytes)
     each = blend(software.plain_loss, plain, constants.fused_logit_bytes)
     each = blend(software.chunked_loss, constants.plain_logit_bytes / _LOSS_CHUNKS, each)
     # Gathering makes a copy of the other ranks' logits, and of their gradients.

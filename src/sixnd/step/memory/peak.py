@@ -38,6 +38,9 @@ class GpuMemory:
     transient: Values  # allocated and freed within each step
     host: Values
     offloaded: Values  # activations of one micro-batch that wait on the host
+    states: ModelStateBytes
+    saved: Activations
+    in_flight: Values
 
 
 @dataclass(frozen=True)
@@ -103,12 +106,11 @@ def _memory(
 ) -> GpuMemory:
     software = inputs.software
     waiting = stage.blocks * (saved.kept * in_flight + saved.lingering)
-    logits = stage.is_last * saved.logits
-    transient = waiting + saved.working + logits + states.buffers
+    logits, buffers = stage.is_last * saved.logits, sum(states.buffers.values())
+    transient = waiting + saved.working + logits + buffers
     standing = states.weights + states.optimizer + context
-    # Only Megatron keeps its gradients in one buffer for good.
-    transient = blend(software.megatron, transient, transient + states.gradients)
-    standing = blend(software.megatron, standing + states.gradients, standing)
+    transient = blend(software.persistent_gradients, transient, transient + states.gradients)
+    standing = blend(software.persistent_gradients, standing + states.gradients, standing)
     with_slack = 1 + constants.fragmentation
     offloaded = 0.0
     if np.any(software.activation_offload):
@@ -122,7 +124,7 @@ def _memory(
         "optimizer": states.optimizer,
         "activations": waiting + saved.working,
         "logits": logits,
-        "buffers": states.buffers,
+        "buffers": buffers,
         "slack": constants.fragmentation * transient,
         "context": context,
     }
@@ -132,6 +134,9 @@ def _memory(
         transient=transient,
         host=states.host + offloaded,
         offloaded=offloaded / in_flight,
+        states=states,
+        saved=saved,
+        in_flight=in_flight,
     )
 
 

@@ -18,9 +18,10 @@ class ModelStateBytes:
     """Bytes."""
 
     weights: Values
+    frozen: Values  # the part of `weights` that is not trained
     gradients: Values
     optimizer: Values
-    buffers: Values
+    buffers: dict[str, Values]
     host: Values
 
 
@@ -38,9 +39,11 @@ def states_of(inputs: StepInputs, stage: Stage, constants: Constants) -> ModelSt
         stays_gathered = software.fp32_weights * (inputs.shards_gradients - inputs.shards_weights)
         weights = weights + stays_gathered * HALF_BYTES * held
         # Under a pipeline it accumulates whole gradients, and reduces them once in a step.
-        buffers = buffers + stays_gathered * inputs.pipelined * software.reduced_bytes * held
-    if np.any(software.adapters):
-        weights = weights + software.adapters * _frozen_bytes(inputs, stage)
+        buffers["whole_gradients"] = (
+            stays_gathered * inputs.pipelined * software.reduced_bytes * held
+        )
+    frozen = software.adapters * _frozen_bytes(inputs, stage) if np.any(software.adapters) else 0.0
+    weights = weights + frozen
     if np.any(software.dualpipe):
         copies = 1 + software.dualpipe * inputs.pipelined
         weights, gradients = copies * weights, copies * gradients
@@ -50,7 +53,12 @@ def states_of(inputs: StepInputs, stage: Stage, constants: Constants) -> ModelSt
         optimizer = (1 - offload) * optimizer
         gradients = (1 - offload * inputs.shards_gradients) * gradients
     return ModelStateBytes(
-        weights=weights, gradients=gradients, optimizer=optimizer, buffers=buffers, host=host
+        weights=weights,
+        frozen=frozen,
+        gradients=gradients,
+        optimizer=optimizer,
+        buffers=buffers,
+        host=host,
     )
 
 
@@ -69,15 +77,21 @@ def _frozen_bytes(inputs: StepInputs, stage: Stage) -> Values:
     return blend(inputs.shards_weights, sharded, dense + routed)
 
 
-def _buffers(inputs: StepInputs, stage: Stage, held: Values, constants: Constants) -> Values:
+def _buffers(
+    inputs: StepInputs, stage: Stage, held: Values, constants: Constants
+) -> dict[str, Values]:
     software, block = inputs.software, inputs.block_params
     gathered = HALF_BYTES * (_GATHERED_BLOCKS * block + stage.table_params)
     # A block's whole gradient exists, twice, until it is scattered.
     scattered = (HALF_BYTES + software.reduced_bytes) * (1 - software.adapters) * block
-    buffers = inputs.shards_weights * gathered + inputs.shards_gradients * scattered
-    buffers = constants.gather_buffers * buffers
+    buffers = {
+        "gathered_weights": inputs.shards_weights * constants.gather_buffers * gathered,
+        "block_gradient": inputs.shards_gradients * constants.gather_buffers * scattered,
+    }
     if np.any(software.bucket_params):
-        buffers = buffers + constants.bucket_bytes * np.minimum(software.bucket_params, held)
+        buffers["buckets"] = constants.bucket_bytes * np.minimum(software.bucket_params, held)
     # Transformer Engine keeps a scratch gradient of each shape of matrix.
     scratch = inputs.shape.dense.params * inputs.tp_share + stage.table_params
-    return buffers + software.megatron * constants.gradient_scratch * HALF_BYTES * scratch
+    return buffers | {
+        "scratch": software.gradient_scratch * constants.gradient_scratch * HALF_BYTES * scratch
+    }

@@ -1,5 +1,7 @@
 """Data parallelism: the traffic that keeps replicas alike, and the optimizer's step."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sixnd.job.software import HALF_BYTES
@@ -13,6 +15,17 @@ from sixnd.step.time.kernel_launch import graph_share
 from sixnd.step.time.kernels import FORWARD_SHARE
 from sixnd.step.time.links import Links, Traffic
 from sixnd.step.time.rates import Rates
+
+
+@dataclass(frozen=True)
+class Update:
+    params: Values
+    s_per_param: Values
+    host_s: Values
+
+    @property
+    def seconds(self) -> Values:
+        return self.params * self.s_per_param + self.host_s
 
 
 def data_traffic(
@@ -40,7 +53,7 @@ def data_traffic(
             (*routed, inputs.expert_shards, inputs.expert_replicas, inputs.ep * inputs.etp)
         )
 
-    each_s = once_s = scale_out_bytes = 0.0
+    each_s = once_s = size_bytes = scale_out_bytes = 0.0
     for params, trained, shards, replicas, stride in groups:
         within, across = links.ring(shards, stride), links.ring(replicas / shards, stride * shards)
         gradients = trained * software.reduced_bytes
@@ -51,31 +64,41 @@ def data_traffic(
         step_calls = 2 * inputs.vp * (params > 0)
         each_s = each_s + within.seconds(each, block_calls)
         once_s = once_s + within.seconds(once, step_calls) + across.seconds(reduced, step_calls)
-        sent = (micro_batches * each + once) * within.scale_out_share
-        scale_out_bytes = scale_out_bytes + sent + reduced * across.scale_out_share
+        sent = micro_batches * each + once
+        size_bytes = size_bytes + sent + reduced * (replicas > shards)
+        scale_out_bytes = (
+            scale_out_bytes + sent * within.scale_out_share + reduced * across.scale_out_share
+        )
 
     drag = constants.dp_overlap_drag
     each_exposed_s = exposed(each_s, micro_batch_s, drag) + each_s / (stage.blocks + 1)
-    each_exposed_s = blend(software.deep_overlap, each_exposed_s, each_s)
+    each_exposed_s = blend(software.prefetches_weights, each_exposed_s, each_s)
     # Only the last backward and the first forward pass of each chunk can hide the rest.
     rounds = 1 + (np.minimum(inputs.pp, micro_batches) - 1) * (1 - 1 / inputs.vp)
-    overlaps = blend(inputs.pipelined, software.deep_overlap, software.dp_overlap)
+    overlaps = blend(inputs.pipelined, software.pipeline_overlap, software.dp_overlap)
     cover_s = rounds * (micro_batch_s + each_exposed_s)
     once_exposed_s = blend(overlaps, exposed(once_s, cover_s, drag), once_s)
-    return Traffic(micro_batches * each_exposed_s + once_exposed_s, scale_out_bytes)
+    return Traffic(
+        micro_batches * each_exposed_s + once_exposed_s,
+        scale_out_bytes,
+        size_bytes,
+        micro_batches * each_s + once_s,
+    )
 
 
-def optimizer_s(inputs: StepInputs, stage: Stage, rates: Rates, constants: Constants) -> Values:
+def optimizer_update(
+    inputs: StepInputs, stage: Stage, rates: Rates, constants: Constants
+) -> Update:
     """Clearing, clipping and applying the gradients: bound by memory, the GPU's or the host's."""
     software, device = inputs.software, inputs.device
-    updated = updated_params(inputs, stage)
-    seconds = updated * (constants.optimizer_traffic / rates.memory_bytes_s)
+    each_s = constants.optimizer_traffic / rates.memory_bytes_s
     if np.any(software.optimizer_offload):
         sharing = np.minimum(inputs.gpus, device.gpus_per_node)
         on_host = sharing / (GIGA * constants.host_adam_gparams_s)
         moved = (software.reduced_bytes + HALF_BYTES) / device.host_link_bytes_s
-        seconds = blend(software.optimizer_offload, updated * (on_host + moved), seconds)
-    return seconds + MILLI * constants.step_overhead_ms * graph_share(inputs, constants)
+        each_s = blend(software.optimizer_offload, on_host + moved, each_s)
+    host_s = MILLI * constants.step_overhead_ms * graph_share(inputs, constants)
+    return Update(updated_params(inputs, stage), each_s, host_s)
 
 
 def offload_s(

@@ -73,5 +73,5 @@ def _cast_bytes(inputs: StepInputs, chain: Values, constants: Constants) -> Valu
     many_scales = software.block_scaled + software.fine_scaled
     cast = blend(many_scales, constants.block_cast_traffic, constants.cast_traffic)
     cast = cast * np.exp(constants.cast_gain_per_year * software.age_years)
-    in_pytorch = blend(software.fp32_weights, constants.torch_cast_factor * chain, 1.0)
+    in_pytorch = blend(software.torch_casts, constants.torch_cast_factor * chain, 1.0)
     return software.quantized * cast * in_pytorch

@@ -21,7 +21,7 @@ _FULL_SPEED_HEAD_DIM = 128
 
 @dataclass(frozen=True, kw_only=True)
 class Kernels:
-    """Seconds. `routed` is the part of `matmuls` that the routed experts take."""
+    """Seconds, and the work behind them. `routed` is the routed experts' part of `matmuls`."""
 
     matmuls: Values
     routed: Values
@@ -30,6 +30,9 @@ class Kernels:
     recompute: Values
     head_matmul: Values  # these two once in the model, not in each block
     loss: Values
+    matmul_flops: Values
+    attention_flops: Values
+    memory_bytes: Values
 
 
 def kernels_of(
@@ -59,17 +62,22 @@ def kernels_of(
         matmuls = matmuls + routed
     attention = _attention_s(inputs, rates, constants)
     memory_bound = inputs.tokens * token_bytes(inputs, constants) / rates.memory_bytes_s
+    memory_bytes = memory_bound * rates.memory_bytes_s + weight_bytes(inputs, constants)
+    active_params = shape.dense.params + shape.active_experts * shape.expert.params
     recompute = _recompute_s(inputs, matmuls / passes, attention, memory_bound, rates)
     return Kernels(
         matmuls=matmuls,
         routed=routed,
         attention=attention,
-        memory_bound=memory_bound + weight_bytes(inputs, constants) / rates.memory_bytes_s,
+        memory_bound=memory_bytes / rates.memory_bytes_s,
         recompute=recompute + recomputes_experts * routed / passes,
         head_matmul=matmul_s(
             shape.head, inputs.tokens, inputs.tp_share, rates.matmul_flops, HALF_BYTES
         ),
         loss=loss_bytes(inputs, constants) / rates.memory_bytes_s,
+        matmul_flops=inputs.split_tokens * (2 * passes * active_params),
+        attention_flops=inputs.split_tokens * (shape.attention_flops + shape.scan_flops),
+        memory_bytes=memory_bytes,
     )
 
 

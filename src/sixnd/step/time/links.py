@@ -15,10 +15,10 @@ from sixnd.step.inputs.step_inputs import StepInputs
 
 @dataclass(frozen=True)
 class Traffic:
-    """The time that no compute hides, and the bytes that a GPU sends through its NIC."""
-
-    exposed_s: Values = 0.0
-    scale_out_bytes: Values = 0.0
+    exposed_s: Values = 0.0  # the time that no compute hides
+    scale_out_bytes: Values = 0.0  # what a GPU sends through its NIC
+    size_bytes: Values = 0.0
+    transfer_s: Values = 0.0
 
 
 @dataclass(frozen=True)

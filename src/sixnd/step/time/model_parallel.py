@@ -18,7 +18,9 @@ def tensor_traffic(
     ring = links.ring(inputs.tp, _straddling_stride(inputs))
     # Transformer Engine gathers a matmul's input after quantizing it; sums stay in 16 bits.
     gathered = blend(
-        software.megatron * inputs.layouts.sequence_parallel, software.operand_bytes, HALF_BYTES
+        software.gathers_quantized * inputs.layouts.sequence_parallel,
+        software.operand_bytes,
+        HALF_BYTES,
     )
     size_bytes = inputs.tokens * shape.hidden * (gathered + HALF_BYTES) / 2
     repeated = (
@@ -31,7 +33,8 @@ def tensor_traffic(
     overlaps = software.tp_overlap * inputs.layouts.sequence_parallel * (ring.scale_out_share == 0)
     hidden = exposed(seconds, kernels.matmuls - kernels.routed, constants.overlap_drag)
     plain = constants.tp_exposed_factor * seconds
-    return Traffic(blend(overlaps, hidden, plain), calls * size_bytes * ring.scale_out_share)
+    sent = calls * size_bytes
+    return Traffic(blend(overlaps, hidden, plain), sent * ring.scale_out_share, sent, seconds)
 
 
 def context_traffic(
@@ -47,7 +50,12 @@ def context_traffic(
     size_bytes = rounds * inputs.tokens * HALF_BYTES * width
     seconds = size_bytes * links.hop(leaves) + rounds * (MICRO * constants.collective_us)
     cover_s = kernels.attention * (1 - 1 / cp) + MICRO
-    return Traffic(exposed(seconds, cover_s, constants.send_overlap_drag), leaves * size_bytes)
+    return Traffic(
+        exposed(seconds, cover_s, constants.send_overlap_drag),
+        leaves * size_bytes,
+        size_bytes,
+        seconds,
+    )
 
 
 def expert_traffic(
@@ -83,10 +91,13 @@ def expert_traffic(
     gathered = token_bytes * shape.active_experts * inputs.etp
     seconds = seconds + ring.seconds(gathered, calls)
     overlaps = np.maximum(software.dualpipe * inputs.pipelined, software.ep_overlap * (ep > 1))
+    exposed_s = seconds
     if np.any(overlaps):
         cover_s = kernels.matmuls + kernels.attention
-        seconds = blend(overlaps, exposed(seconds, cover_s, constants.overlap_drag), seconds)
-    return Traffic(seconds, outside + gathered * ring.scale_out_share)
+        exposed_s = blend(overlaps, exposed(seconds, cover_s, constants.overlap_drag), seconds)
+    return Traffic(
+        exposed_s, outside + gathered * ring.scale_out_share, token_bytes * to_gpus, seconds
+    )
 
 
 def _straddling_stride(inputs: StepInputs) -> Values:

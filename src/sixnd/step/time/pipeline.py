@@ -1,5 +1,7 @@
 """What a pipeline costs: sending activations on, filling and draining, and its slowest stage."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sixnd.job.software import HALF_BYTES
@@ -8,6 +10,14 @@ from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.step_inputs import StepInputs
 from sixnd.step.time.kernels import FORWARD_SHARE
 from sixnd.step.time.links import Links, Traffic
+
+
+@dataclass(frozen=True)
+class Bubble:
+    seconds: Values
+    idle_slots: Values
+    stage_s: Values
+    excess_s: Values
 
 
 def pipeline_traffic(
@@ -20,13 +30,13 @@ def pipeline_traffic(
     size_bytes = sends * inputs.split_tokens * (HALF_BYTES * inputs.shape.hidden)
     seconds = size_bytes * links.hop(leaves) + sends * (MICRO * constants.collective_us)
     # Only with several chunks, or two directions, is there other work to do meanwhile.
-    overlaps = np.maximum(inputs.interleaved * software.deep_overlap, software.dualpipe)
+    overlaps = np.maximum(inputs.interleaved * software.pipeline_overlap, software.dualpipe)
     hidden = exposed(seconds, stage_s, constants.send_overlap_drag)
     plain = seconds * constants.pp_exposed_factor
-    return Traffic(blend(overlaps, hidden, plain), leaves * size_bytes)
+    return Traffic(blend(overlaps, hidden, plain), leaves * size_bytes, size_bytes, seconds)
 
 
-def bubble_s(inputs: StepInputs, blocks: Values, stage_s: Values, excess_s: Values) -> Values:
+def bubble_of(inputs: StepInputs, blocks: Values, stage_s: Values, excess_s: Values) -> Bubble:
     """The mean GPU's idle time in a step, when the slowest stage takes `excess_s` more than the
     mean `stage_s` and the fullest has `blocks`.
 
@@ -40,4 +50,6 @@ def bubble_s(inputs: StepInputs, blocks: Values, stage_s: Values, excess_s: Valu
     if np.any(software.dualpipe):
         both_ways = np.maximum(pp / 2 - 1, 0) * 2 * FORWARD_SHARE
         idle_slots = blend(software.dualpipe, both_ways, idle_slots)
-    return idle_slots * stage_s + (inputs.micro_batches - 1) * excess_s
+    return Bubble(
+        idle_slots * stage_s + (inputs.micro_batches - 1) * excess_s, idle_slots, stage_s, excess_s
+    )

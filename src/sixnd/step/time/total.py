@@ -10,13 +10,13 @@ from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.stages import Stage, heaviest
 from sixnd.step.inputs.step_inputs import StepInputs
 from sixnd.step.memory.peak import StageMemories
-from sixnd.step.time.data_parallel import data_traffic, offload_s, optimizer_s
+from sixnd.step.time.data_parallel import Update, data_traffic, offload_s, optimizer_update
 from sixnd.step.time.kernel_launch import launch_wait_s
 from sixnd.step.time.kernels import Kernels, kernels_of
-from sixnd.step.time.links import Links
+from sixnd.step.time.links import Links, Traffic
 from sixnd.step.time.model_parallel import context_traffic, expert_traffic, tensor_traffic
-from sixnd.step.time.pipeline import bubble_s, pipeline_traffic
-from sixnd.step.time.rates import rates_of
+from sixnd.step.time.pipeline import Bubble, bubble_of, pipeline_traffic
+from sixnd.step.time.rates import Rates, rates_of
 
 TIME_PARTS = {
     "matmuls": "Matrix products",
@@ -37,11 +37,20 @@ TIME_PARTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Timing:
     step_s: Values
     parts_s: dict[str, Values]  # of the mean GPU
-    scale_out_bytes: Values
+    rates: Rates
+    kernels: Kernels
+    block_passes: Values  # of one micro-batch through one block, forward and backward
+    traffic: dict[str, tuple[Values, Traffic]]  # with how often each takes place in a step
+    bubble: Bubble
+    update: Update
+
+    @property
+    def scale_out_bytes(self) -> Values:
+        return sum(repeats * each.scale_out_bytes for repeats, each in self.traffic.values())
 
 
 def timing_of(
@@ -52,7 +61,7 @@ def timing_of(
     fullest, last = heaviest(stages), stages[1]
     rates, links = rates_of(inputs, constants), Links(inputs, constants)
     kernels = kernels_of(inputs, rates, memories.recomputes_experts, constants)
-    block, block_bytes = _block(inputs, kernels, links, memories.recomputes_experts, constants)
+    block, in_block = _block(inputs, kernels, links, memories.recomputes_experts, constants)
     block_s = sum(block.values())
 
     # Each prediction module runs the head again, after a projection of its own.
@@ -69,22 +78,33 @@ def timing_of(
     data = data_traffic(inputs, fullest, links, pace_s + offloads_s, constants)
 
     excess_s = np.maximum(slowest_s - stage_s, 0)  # even stages can round to below zero
-    block_runs, head_runs = micro_batches * blocks, micro_batches / inputs.pp
-    parts = {name: block_runs * seconds for name, seconds in block.items()}
+    block_passes, head_passes = micro_batches * blocks, micro_batches / inputs.pp
+    bubble = bubble_of(inputs, fullest.blocks, stage_s + sends.exposed_s, excess_s)
+    update = optimizer_update(inputs, fullest, rates, constants)
+    parts = {name: block_passes * seconds for name, seconds in block.items()}
     parts |= {
-        "matmuls": parts["matmuls"] + head_runs * head_s,
-        "memory_bound": parts["memory_bound"] + head_runs * loss_s,
+        "matmuls": parts["matmuls"] + head_passes * head_s,
+        "memory_bound": parts["memory_bound"] + head_passes * loss_s,
         "pp": micro_batches * sends.exposed_s,
         "dp": data.exposed_s,
-        "bubble": bubble_s(inputs, fullest.blocks, stage_s + sends.exposed_s, excess_s),
-        "optimizer": optimizer_s(inputs, fullest, rates, constants),
+        "bubble": bubble.seconds,
+        "optimizer": update.seconds,
         "offload": micro_batches * offloads_s,
     }
     steady_s = sum(parts.values())
     # All wait for the slowest GPU, and the slowest of n lags by about sqrt(2 ln n) deviations.
     parts["stragglers"] = steady_s * constants.gpu_speed_spread * np.sqrt(2 * np.log(inputs.gpus))
-    sent = block_runs * block_bytes + micro_batches * sends.scale_out_bytes + data.scale_out_bytes
-    return Timing(steady_s + parts["stragglers"], parts, sent)
+    traffic = {name: (block_passes, each) for name, each in in_block.items()}
+    return Timing(
+        step_s=steady_s + parts["stragglers"],
+        parts_s=parts,
+        rates=rates,
+        kernels=kernels,
+        block_passes=block_passes,
+        traffic=traffic | {"pp": (micro_batches, sends), "dp": (1.0, data)},
+        bubble=bubble,
+        update=update,
+    )
 
 
 def _block(
@@ -93,8 +113,8 @@ def _block(
     links: Links,
     recomputes_experts: Values,
     constants: Constants,
-) -> tuple[dict[str, Values], Values]:
-    """One block on one micro-batch: its seconds by part, and the bytes that leave the domain."""
+) -> tuple[dict[str, Values], dict[str, Traffic]]:
+    """One block on one micro-batch: its seconds by part, and its traffic."""
     traffic = {
         "tp": tensor_traffic(inputs, links, kernels, constants),
         "cp": context_traffic(inputs, links, kernels, constants),
@@ -109,7 +129,7 @@ def _block(
         "routing": _routing_wait_s(inputs, kernels.routed + traffic["ep"].exposed_s, constants),
     }
     parts["launch"] = launch_wait_s(inputs, sum(parts.values()), constants)
-    return parts, sum(each.scale_out_bytes for each in traffic.values())
+    return parts, traffic
 
 
 def _routing_wait_s(inputs: StepInputs, experts_s: Values, constants: Constants) -> Values:

@@ -1,10 +1,13 @@
 """What a plan rests on, and each of its formulas with its values."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from textwrap import wrap
 
 from sixnd.planner.results.plan import TOPICS, Plan
-from sixnd.scenario.work import TOKENS_PER_S
+from sixnd.scenario.work import TFLOPS, TOKENS_PER_S
+from sixnd.step.terms import PartTerms, Term
+from sixnd.units import BYTES, FLOPS, GPU_BYTES, RATIO, SECONDS, SHARE, TERA, WHOLE, Unit
 from sixnd.views.render.document import Code, Document, Section, Table
 from sixnd.views.results import layouts
 
@@ -25,11 +28,40 @@ def explanation(plan: Plan) -> Document:
             lines += _equation(step.name, (step.formula, step.values, step.shown))
         if topic == "Speed" and plan.step:
             sections.append(layouts.step_time(plan.step))
-            lines = _predicted_speed(plan) + lines
+            lines = (
+                _parts(plan.step.time_terms, plan.step.parts_s, SECONDS)
+                + _predicted_speed(plan)
+                + lines
+            )
+        if topic == "Memory" and plan.step:
+            lines += _parts(plan.step.memory_terms, plan.step.parts_bytes, GPU_BYTES)
         sections.append(Section(f"Working: {topic.lower()}", [Code("\n".join(lines))]))
         if topic == "Memory" and plan.step and "memory" not in plan.subjects:
             sections.append(layouts.memory_by_stage(plan.step, plan.memory.usable_bytes))
     return [*sections, *([] if "assumptions" in plan.subjects else assumptions(plan))]
+
+
+def _parts(parts: Sequence[PartTerms], totals: Mapping[str, float], unit: Unit) -> list[str]:
+    lines = []
+    for part in parts:
+        shown = {term.name: _shown(term) for term in part.terms}
+        values = re.sub(r"\w+", lambda word: shown.get(word[0], word[0]), part.formula)  # noqa: B023
+        lines += _equation(part.part, (part.formula, values, unit.show(totals[part.part])))
+    return lines
+
+
+def _shown(term: Term) -> str:
+    units = {
+        "": WHOLE if term.value >= 1000 else RATIO,
+        "share": SHARE,
+        "s": SECONDS,
+        "B": BYTES,
+        "FLOP": FLOPS,
+    }
+    if term.unit == "FLOP/s":
+        return TFLOPS.show(term.value / TERA)
+    unit, per, _ = term.unit.partition("/s")
+    return units[unit].show(term.value) + per
 
 
 def _predicted_speed(plan: Plan) -> list[str]:

@@ -169,7 +169,7 @@ def _work(plan: Plan) -> Iterator[Fact]:
     about = [f"{COUNT.show(work.active_params)} active"] * (work.active_params < work.params)
     if plan.scenario.model:
         about.append(f"{len(shape.blocks)} layers")
-    if work.method != "full":
+    if plan.job.method.trains_adapters:
         about.append(f"{work.method} trains {COUNT.show(work.trainable_params)}")
     elif work.mtp_params:
         about.append(f"{COUNT.show(work.mtp_params)} more for multi-token prediction")

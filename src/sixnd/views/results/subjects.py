@@ -35,7 +35,7 @@ def sections_on(subject: str, plan: Plan) -> Document:
 
 
 def speed(plan: Plan) -> Document:
-    speed, work, precision = plan.speed, plan.work, plan.job.recipe.precision.upper()
+    speed, work, precision = plan.speed, plan.work, plan.job.software.precision.upper()
     per_token = f"{COUNT.show(work.flops / work.tokens)} FLOPs a token"
     facts = [
         Fact(

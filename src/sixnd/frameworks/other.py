@@ -1,0 +1,44 @@
+"""A team's own training code, taken to be like that of others in its year."""
+
+from sixnd.frameworks.attention import flash_attention, flash_attention_2
+from sixnd.job.framework import DEGREES, RECOMPUTE, Capabilities, Framework, Release
+
+OTHER = Framework(
+    name="other",
+    title="this framework",
+    capabilities=Capabilities(degrees=DEGREES, zero_stages=(1, 3, 2, 0), recompute=RECOMPUTE),
+    releases=(
+        Release(
+            "in-house code of 2022",
+            2022,
+            "unsourced; like Aleph Alpha's in its published sweep",
+            {
+                "grad_bytes": 2,
+                "partly_fused": True,
+                "gathers_logits": True,
+                "keeps_gathered_inputs": True,
+                "dp_overlap": False,
+                "pipeline_overlap": False,
+                "all_reduces": True,
+                "balances_head": True,
+            },
+        ),
+        flash_attention("in-house code"),
+        flash_attention_2("in-house code"),
+        Release(
+            "in-house code of 2024",
+            2024.25,
+            "unsourced; like that of Llama 3 (arXiv 2407.21783) and DeepSeek-V3 (arXiv 2412.19437)",
+            {
+                "fused_layers": True,
+                "tp_overlap": True,
+                "loss_kernel": "fused",
+                "vendor_attention": True,
+                "keeps_gathered_inputs": False,
+                "dp_overlap": True,
+                "pipeline_overlap": True,
+                "all_reduces": False,
+            },
+        ),
+    ),
+)

@@ -1,0 +1,71 @@
+"""What sixnd knows about a training framework. Each one is a file under frameworks/."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+if TYPE_CHECKING:
+    from sixnd.job.job import Job
+
+Recompute = Literal["none", "selective", "half", "full"]
+RECOMPUTE: tuple[str, ...] = get_args(Recompute)
+DEGREES = ("tp", "pp", "vp", "cp", "ep", "etp")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition on the layout's columns that `holds` names as its arguments.
+
+    `violation` is formatted with the values of a layout that fails it.
+    """
+
+    holds: Callable[..., Any]
+    violation: str = ""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        code = self.holds.__code__
+        return code.co_varnames[: code.co_argcount]
+
+    def on(self, columns: Mapping[str, Any]) -> Any:
+        return self.holds(*(columns[name] for name in self.needs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    degrees: tuple[str, ...] = ()
+    on_request: tuple[str, ...] = ()  # degrees that are legal, but too unusual to propose
+    zero_stages: tuple[int, ...]  # the most usual first
+    recompute: tuple[str, ...] = ("none", "selective", "full")
+    sequence_parallel: bool = True
+    shards_in_groups: bool = True
+    replicates_kv_heads: bool = False  # so TP may exceed them
+    chunked_loss: bool = True
+    ep_overlap: bool = False
+    graphs_whole_layers: bool = True  # if not, a graphed expert layer cannot be recomputed whole
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    """`defaults` are the fields of Software that changed with it. `year` is a decimal."""
+
+    name: str
+    year: float
+    source: str
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Framework:
+    name: str
+    title: str
+    capabilities: Capabilities
+    releases: tuple[Release, ...]  # the oldest first; that one also stands for all before it
+    rules: Callable[["Job"], Iterable[Rule]] = lambda job: ()
+    aliases: tuple[str, ...] = ()
+    # What an empty cell means in its published runs, where that is not a plan's default.
+    benchmark_defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    def releases_until(self, year: float | None) -> tuple[Release, ...]:
+        first, *later = self.releases
+        return first, *(release for release in later if year is None or release.year <= year)
