@@ -9,9 +9,9 @@ from statistics import median
 ROUNDS = 9
 BASELINE = ["-c", "import numpy, pydantic, rich.table"]
 COMMANDS = {
-    "given speed (target 4)": "--model llama-3.1-70b --tokens 15T --gpu h100 --days 60 --mfu 40%",
-    "DeepSeek-V3 deadline (target 8)": "--model deepseek-v3 --tokens 14.8T --gpu h100 --days 60",
-    "the same, --confidence 90% (target 8)": (
+    "given speed": "--model llama-3.1-70b --tokens 15T --gpu h100 --days 60 --mfu 40%",
+    "DeepSeek-V3 deadline": "--model deepseek-v3 --tokens 14.8T --gpu h100 --days 60",
+    "the same, --confidence 90%": (
         "--model deepseek-v3 --tokens 14.8T --gpu h100 --days 60 --confidence 90%"
     ),
 }

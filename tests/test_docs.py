@@ -31,4 +31,4 @@ def test_the_readme_s_headline_figures_are_those_of_the_accuracy_page():
     accuracy = (DOCS["ROOT"] / "docs" / "accuracy.md").read_text("utf-8")
     headline = re.findall(r"\d+\.\d%", readme.partition("## Limits")[0])
     assert len(headline) > 3
-    assert [figure for figure in headline if figure not in accuracy.split("<!-- /targets")[0]] == []
+    assert [figure for figure in headline if figure not in accuracy.split("<!-- /figures")[0]] == []

@@ -2,11 +2,9 @@
 
 import csv
 
-from sixnd.architecture.load import load_preset
-from sixnd.hardware.find import find_accelerator
-from sixnd.hardware.machine import machine_for
-from sixnd.job.job import Job, Layout
-from sixnd.scenario.layout import SoftwareInputs
+from step_cases import job_of
+
+from sixnd.job.job import Layout
 
 ROW = {
     **{"model": "llama-3.1-8b", "gpu": "h100", "gpus": 64},
@@ -14,10 +12,8 @@ ROW = {
 }
 
 
-def job(model="llama-3.1-8b", gpu="h100", seq_len=8192, **recipe):
-    return Job(
-        load_preset(model), machine_for(find_accelerator(gpu)), seq_len, SoftwareInputs(**recipe)
-    )
+def job(model="llama-3.1-8b", gpu="h100", seq_len=8192, **software):
+    return job_of(model, seq_len, gpu, **software)
 
 
 def layout(gpus=64, **changes):

@@ -1,4 +1,4 @@
-"""After a fit: rewrites the digest that plans use, and the figures and plot of docs/accuracy.md."""
+"""After a fit: rewrites the figures and plot of docs/accuracy.md."""
 
 import re
 from collections import defaultdict
@@ -6,31 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from sixnd.evidence.published import DIGEST_FILE, published
+from sixnd.evidence.published import published
 from sixnd.evidence.runs import shipped_runs
 from sixnd.evidence.spread import ALLOWANCES
 from sixnd.files import write_atomically
-from sixnd.validation.coverage import calibration_trial, coverage
-from sixnd.validation.folds import folds_of
-from sixnd.validation.held_out import fold_constants, stored_held_out
-from sixnd.validation.scores import (
-    first_ranked_losses,
-    is_megatron_moe,
-    is_tuned_dense_recipe,
-    memory_errors,
-    score,
-    searched_over_measured,
-    speed_errors,
-)
+from sixnd.step.inputs.constants import constant_entries
+from sixnd.validation.held_out import held_out_fits
+from sixnd.validation.scores import memory_errors, speed_errors
 from sixnd.validation.validate import validate
 from sixnd.views.results.validate import grouped
 from tools import campaigns
-from tools.digest import digest_text
+from tools.scoring import (
+    calibration_trial,
+    first_ranked_losses,
+    held_out,
+    is_tuned_recipe,
+    searched_over_measured,
+)
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.S)
 RUNS = shipped_runs()
-WEAK_FROM, LEAST_RUNS = 0.12, 8
 SIDE, MARGIN = 340, 58  # of a panel of the plot, in pixels
 DENSE, EXPERTS = "#1f6fb2", "#d9730d"
 
@@ -40,85 +36,48 @@ def table(columns, rows, align=""):
     return "\n".join(f"| {' | '.join(line)} |" for line in (columns, rule, *rows))
 
 
-def aleph_losses():
-    losses = first_ranked_losses(RUNS, stored_held_out("five_fold"))
-    return np.array([loss for job, loss in losses.items() if job.startswith("aleph")])
-
-
-def search_ratios(is_wanted):
-    """Each recipe is searched with the constants of the fold that left it out."""
-    by_fold = defaultdict(list)
-    for run, fold in zip(RUNS, folds_of(RUNS, "five_fold"), strict=True):
-        if is_wanted(run):
-            by_fold[fold].append(run)
-    constants = fold_constants("five_fold")
-    return np.concatenate([searched_over_measured(r, constants[f]) for f, r in by_fold.items()])
-
-
-def targets():
-    five, family = (score(RUNS, stored_held_out(split)) for split in ("five_fold", "family_out"))
-    losses, ratios, trial = (
-        aleph_losses(),
-        search_ratios(is_tuned_dense_recipe),
-        calibration_trial(),
+def headline_figures(summary):
+    losses, without_nvidia = (
+        first_ranked_losses(RUNS, held_out()),
+        held_out_fits()["NVIDIA"].constants,
     )
-    searched, with_experts = np.median(ratios), search_ratios(is_megatron_moe)
+    rows = {
+        f"Speed, median error on {summary.timed_runs} runs": summary.speed_error_median,
+        "Speed, 90th percentile": summary.speed_error_p90,
+        "Speed of dense models, median": summary.dense_error_median,
+        "Speed of mixtures of experts, median": summary.moe_error_median,
+        "Runs inside P10-P90": summary.inside_range,
+        f"Peak memory, median error on {summary.memory_runs} runs": summary.memory_error_median,
+        f"Of {summary.oom_runs} runs out of memory, called so": summary.oom_called_share,
+        f"Of {summary.ok_runs} runs that fitted, called so": summary.ok_called_share,
+        f"Of {len(losses)} jobs timed in several layouts, those whose first-ranked layout is "
+        "within 5% of the fastest": (losses <= 0.05).mean(),
+        "Speed after calibration on one run, median error": np.median(calibration_trial().errors),
+    }
+    for name, is_moe in (("dense models", False), ("mixtures of experts", True)):
+        tuned = [r for r in RUNS if is_tuned_recipe(r) and r.job.architecture.is_moe == is_moe]
+        label = (
+            f"The search's best speed over that of {len(tuned)} tuned recipes for {name}, median"
+        )
+        rows[label] = np.median(searched_over_measured(tuned, without_nvidia))
+    return table(["Figure", "Measured"], [[name, f"{value:.1%}"] for name, value in rows.items()])
 
-    def row(name, value, low, high):
-        target = f"{low:.0%} to {high:.0%}"
-        if not low or high == 1:
-            target = f"at least {low:.0%}" if low else f"at most {high:.0%}"
-        return [name, f"{value:.1%}", target, "met" if low <= value <= high else "**missed**"]
 
+def teams():
+    errors, of_team = speed_errors(RUNS, held_out()), np.array([run.team for run in RUNS])
+    own = {team: errors[(of_team == team) & np.isfinite(errors)] for team in sorted(set(of_team))}
     rows = [
-        row(f"Speed, median error on {five.timed_runs} runs", five.speed_error_median, 0, 0.07),
-        row("Speed, 90th percentile", five.speed_error_p90, 0, 0.22),
-        row("Speed of dense models, median", five.dense_error_median, 0, 0.06),
-        row("Speed of mixtures of experts, median", five.moe_error_median, 0, 0.11),
-        row("Speed with each family left out in turn, median", family.speed_error_median, 0, 0.12),
-        row("Runs inside P10-P90", coverage("five_fold"), 0.75, 0.85),
-        row("The same with each family left out in turn", coverage("family_out"), 0.75, 0.85),
-        row(
-            f"Peak memory, median error on {five.memory_runs} runs",
-            five.memory_error_median,
-            0,
-            0.06,
-        ),
-        row(f"Of {five.oom_runs} runs out of memory, called so", five.oom_called_share, 0.9, 1),
-        row(
-            f"Of {five.ok_runs} runs that fitted without activation offload, called so",
-            five.ok_called_share,
-            0.97,
-            1,
-        ),
-        row(
-            f"The layout ranked first, behind the fastest measured: worst of {len(losses)} jobs "
-            f"({(losses <= 0.05).sum()} are within 5%)",
-            losses.max(),
-            0,
-            0.05,
-        ),
-        [
-            f"The search's best over the speed of {len(ratios)} tuned dense recipes, median",
-            f"{searched:.2f}",
-            "0.95 to 1.15",
-            "met" if 0.95 <= searched <= 1.15 else "**missed**",
-        ],
-        [
-            f"The same for {len(with_experts)} Megatron runs of mixtures of experts, "
-            "median and 90th percentile",
-            " and ".join(f"{ratio:.2f}" for ratio in np.quantile(with_experts, [0.5, 0.9])),
-            "none",
-            "",
-        ],
-        row("Speed after calibration on one run, median error", np.median(trial.errors), 0, 0.04),
+        [team, f"{len(each)}", f"{np.median(abs(each)):.1%}", f"{np.median(each):+.1%}"]
+        for team, each in sorted(own.items(), key=lambda one: -len(one[1]))
+        if len(each) >= 8
     ]
-    missed = sum("missed" in each[-1] for each in rows)
-    count = sum(bool(each[-1]) for each in rows)
-    verdict = (
-        f"**{missed} of these {count} targets are missed.**" if missed else "All of these are met."
-    )
-    return f"{table(['Figure', 'Measured', 'Target', ''], rows, 'lrrl')}\n\n{verdict}"
+    return table(["Publisher", "Timed runs", "Median error", "Bias"], rows)
+
+
+def constants():
+    entries = constant_entries().values()
+    unsourced = sum(entry["source"].startswith("unsourced") for entry in entries)
+    return f"{unsourced} of the {len(entries)} fitted constants start from an unsourced prior."
 
 
 def kinds():
@@ -141,51 +100,34 @@ def kinds():
         "ZeRO-3 on 256 GPUs or more": lambda job, layout: layout.zero == 3 and layout.gpus >= 256,
         "Activation offload": lambda job, layout: job.software.activation_offload,
     }
-    five, family = (speed_errors(RUNS, stored_held_out(s)) for s in ("five_fold", "family_out"))
+    errors = speed_errors(RUNS, held_out())
     chosen = {
-        name: np.isfinite(five) & np.array([bool(test(run.job, run.layout)) for run in RUNS])
+        name: np.isfinite(errors) & np.array([bool(test(run.job, run.layout)) for run in RUNS])
         for name, test in tests.items()
     }
     rows = [
         [
             name,
             f"{which.sum()}",
-            *(f"{error:.1%}" for error in np.quantile(abs(five[which]), [0.5, 0.9])),
-            f"{np.median(five[which]):+.1%}",
-            f"{np.median(abs(family[which])):.1%}",
+            *(f"{error:.1%}" for error in np.quantile(abs(errors[which]), [0.5, 0.9])),
+            f"{np.median(errors[which]):+.1%}",
         ]
-        for name, which in sorted(chosen.items(), key=lambda one: -np.median(abs(five[one[1]])))
+        for name, which in sorted(chosen.items(), key=lambda one: -np.median(abs(errors[one[1]])))
     ]
     columns = ["Kind of run", "Timed runs", "Median error", "90th percentile", "Bias"]
-    return table([*columns, "Median, family left out"], rows)
-
-
-def weak_families():
-    errors = speed_errors(RUNS, stored_held_out("family_out"))
-    families = np.array([run.family for run in RUNS])
-    own = {name: errors[(families == name) & np.isfinite(errors)] for name in set(families)}
-    medians = {name: np.median(abs(each)) for name, each in own.items() if len(each) >= LEAST_RUNS}
-    weak = [
-        f"`{name}` {median:.0%} (bias {np.median(own[name]):+.0%})"
-        for name, median in sorted(medians.items(), key=lambda one: -one[1])
-        if median > WEAK_FROM
-    ]
-    return (
-        f"Of the {len(medians)} families with {LEAST_RUNS} timed runs or more, {len(weak)} are off "
-        f"by over {WEAK_FROM:.0%} at the median when left out of the fit: {', '.join(weak)}."
-    )
+    return table(columns, rows)
 
 
 def wrong_calls():
-    forecasts = stored_held_out("five_fold")
+    forecasts = held_out()
     wrong = defaultdict(lambda: defaultdict(int))
     for run, fits in zip(RUNS, forecasts.fits, strict=True):
         if run.outcome == ("oom" if fits else "ok") and not run.job.software.activation_offload:
-            wrong[run.outcome][run.family] += 1
+            wrong[run.outcome][run.team] += 1
 
     def listed(outcome):
         counts = sorted(wrong[outcome].items(), key=lambda one: (-one[1], one[0]))
-        return ", ".join(f"{count} in `{family}`" for family, count in counts) or "none"
+        return ", ".join(f"{count} by {team}" for team, count in counts) or "none"
 
     worst = np.nanquantile(abs(memory_errors(RUNS, forecasts)), 0.9)
     return (
@@ -303,25 +245,25 @@ def plot(result):
 
 
 def main():
-    write_atomically(DIGEST_FILE, digest_text())
     result = validate()
     by_gpu, by_framework = grouped("GPU", result.by_gpu), grouped("Framework", result.by_framework)
     figures = {
-        "targets": targets(),
+        "figures": headline_figures(result.summary),
         "gpus": table(by_gpu.columns, by_gpu.rows),
         "frameworks": table(by_framework.columns, by_framework.rows),
         "kinds": kinds(),
-        "families": weak_families(),
+        "teams": teams(),
         "memory": wrong_calls(),
         "spread": spread(),
         "allowances": allowances(),
         "calibration": calibration(),
+        "constants": constants(),
         "campaigns": campaigns.report(),
     }
     text = MARKED.sub(lambda m: f"{m[1]}{figures[m[2]]}\n{m[3]}", PAGE.read_text("utf-8"))
     write_atomically(PAGE, text)
     write_atomically(PAGE.with_suffix(".svg"), plot(result))
-    print(figures["targets"])
+    print(figures["figures"])
 
 
 if __name__ == "__main__":

@@ -1,15 +1,18 @@
-"""Writes what a plan needs of the evidence: `python -m tools.digest`, after a fit."""
+"""The digest of the evidence that a plan loads."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
 
 from sixnd.architecture.flops import FLOPS_PER_WEIGHT
-from sixnd.evidence.published import DIGEST_FILE, PublishedRun, packed
+from sixnd.evidence.published import PublishedRun
 from sixnd.evidence.runs import Run, shipped_runs
 from sixnd.evidence.similarity import job_traits
-from sixnd.files import write_atomically
+from sixnd.evidence.spread import Spread
 from sixnd.units import TERA
-from sixnd.validation.coverage import spread_from, timed
 
 _DECIMALS = 4
 
@@ -32,12 +35,12 @@ def cited(run: Run) -> PublishedRun:
     )
 
 
-def digest_text() -> str:
+def digest_text(spread: Spread) -> str:
     runs = [run for run in shipped_runs() if run.tokens_per_s_per_gpu]
     traits = [job_traits(run.job, run.layout.gpus) for run in runs]
     citations = [cited(run) for run in runs]
     digest = {
-        "spread": asdict(spread_from(timed())),
+        "spread": asdict(spread),
         "traits": {name: packed([_rounded(row[name]) for row in traits]) for name in traits[0]},
         "runs": {
             field.name: packed([getattr(run, field.name) for run in citations])
@@ -52,5 +55,6 @@ def _rounded(trait: float | str) -> float | str:
     return trait if isinstance(trait, str) else round(trait, _DECIMALS)
 
 
-if __name__ == "__main__":
-    write_atomically(DIGEST_FILE, digest_text())
+def packed(values: Sequence[Any]) -> list[list[Any]]:
+    """A column as its distinct values, and the position of each entry among them."""
+    return [part.tolist() for part in np.unique(values, return_inverse=True)]

@@ -4,18 +4,20 @@ Memory is fitted first, then time. Every fit starts from the priors and nothing 
 result depends on the table and the model alone.
 """
 
-import csv
-import io
 import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from sixnd.evidence.replay import Replay, RunPredictions
+from sixnd.evidence.published import DIGEST_FILE
+from sixnd.evidence.replay import Replay
 from sixnd.evidence.runs import Run, shipped_runs
+from sixnd.evidence.spread import Spread
 from sixnd.files import write_atomically
 from sixnd.step.inputs.constants import (
     CONSTANTS_FILE,
@@ -24,15 +26,16 @@ from sixnd.step.inputs.constants import (
     measured_figures,
 )
 from sixnd.step.inputs.layouts import Floats
-from sixnd.validation.folds import SPLITS, configuration, folds_of
-from sixnd.validation.held_out import FITS_FILE, FORECASTS_FILE, out_of_fold
-from sixnd.validation.scores import score
+from sixnd.validation.held_out import FITS_FILE, traits_of
+from tools.digest import digest_text
+from tools.fit_spread import fit_spread
+from tools.scoring import log_errors, predict_without_team
 
 NOISE = 0.05  # one configuration moves by about this much between software releases
 BOUNDS_IN_DEVIATIONS = 4  # of the prior, which is normal in the logarithm
 FIT_MARGIN = 0.03  # by which a run should be on the right side of its GPU's capacity
 OOM_WEIGHT = 10.0  # to call a failing layout safe costs more than to pass over one that fits
-FAMILY_DAMPING = 0.3  # a family of n configurations counts as n ** 0.7 of them
+TEAM_DAMPING = 0.5  # a publisher of n configurations counts as n ** 0.5 of them
 DIGITS = 4
 _STEP = 1e-6
 
@@ -44,24 +47,6 @@ def fit(runs: Sequence[Run]) -> Constants:
     constants = measured_figures().replace(**priors)
     constants = _fit("memory", constants, *_memory_errors([run for run in runs if run.outcome]))
     return _fit("time", constants, *_speed_errors([r for r in runs if r.tokens_per_s_per_gpu]))
-
-
-def fit_folds(runs: Sequence[Run], split: str) -> dict[str, Constants]:
-    """For each fold, the constants fitted to all the other folds."""
-    folds = folds_of(runs, split)
-    return {
-        left_out: fit([run for run, fold in zip(runs, folds, strict=True) if fold != left_out])
-        for left_out in sorted(set(folds))
-    }
-
-
-def weights_of(runs: Sequence[Run]) -> Floats:
-    """A repeat of one configuration says little that is new, and so does a large family."""
-    repeats = Counter(map(configuration, runs))
-    weights = np.array([repeats[configuration(run)] ** -0.5 for run in runs])
-    families = np.unique([run.family for run in runs], return_inverse=True)[1]
-    weights = weights * np.bincount(families, weights)[families] ** -FAMILY_DAMPING
-    return np.asarray(weights / weights.mean() * len(repeats) / len(runs))
 
 
 def _speed_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
@@ -126,40 +111,51 @@ def _constants_text(constants: Constants) -> str:
     )
 
 
-def _fits_text(fits: dict[str, dict[str, Constants]]) -> str:
-    names = list(constant_entries())
-    stored = {
-        split: {fold: [getattr(one, name) for name in names] for fold, one in folds.items()}
-        for split, folds in fits.items()
-    }
-    return (
-        json.dumps({"names": names, **stored}).replace("], ", "],\n").replace("}, ", "},\n") + "\n"
-    )
+def weights_of(runs: Sequence[Run]) -> Floats:
+    """A repeat of one configuration says little that is new, and so does a large publisher."""
+    repeats = Counter(map(_configuration, runs))
+    weights = np.array([repeats[_configuration(run)] ** -0.5 for run in runs])
+    teams = np.unique([run.team for run in runs], return_inverse=True)[1]
+    weights = weights * np.bincount(teams, weights)[teams] ** -TEAM_DAMPING
+    return np.asarray(weights / weights.mean() * len(repeats) / len(runs))
 
 
-def _forecasts_text(runs: Sequence[Run], forecasts: dict[str, RunPredictions]) -> str:
-    columns: dict[str, Sequence[object]] = {"id": [run.id for run in runs]}
-    for split, each in forecasts.items():
-        columns[f"{split}_tokens_per_s_per_gpu"] = [f"{v:.6g}" for v in each.tokens_per_s_per_gpu]
-        columns[f"{split}_peak_memory_gib"] = [f"{value:.5g}" for value in each.peak_memory_gib]
-        columns[f"{split}_fits"] = each.fits.astype(int).tolist()
-    text = io.StringIO()
-    rows = zip(*columns.values(), strict=True)
-    csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
-    return text.getvalue()
+def _configuration(run: Run) -> tuple[object, ...]:
+    job, layout = run.job, run.layout
+    degrees = (layout.tp, layout.pp, layout.cp, layout.ep, layout.micro_batch)
+    return run.model, job.machine.gpu.id, job.software.precision, job.seq_len, *degrees
+
+
+def fit_without(team: str | None) -> dict[str, float]:
+    return fit([run for run in shipped_runs() if run.team != team]).to_dict()
 
 
 def main() -> None:
     runs = shipped_runs()
-    replay = Replay(runs)
-    constants, fits = fit(runs), {split: fit_folds(runs, split) for split in SPLITS}
-    forecasts = {split: out_of_fold(replay, folds_of(runs, split), fits[split]) for split in SPLITS}
-    write_atomically(CONSTANTS_FILE, _constants_text(constants))
-    write_atomically(FITS_FILE, _fits_text(fits))
-    write_atomically(FORECASTS_FILE, _forecasts_text(runs, forecasts))
-    for split, each in forecasts.items():
-        figures = vars(score(runs, each)).items()
-        print(split, ", ".join(f"{name} {value:.3g}" for name, value in figures))
+    teams = [None, *sorted({run.team for run in runs})]
+    with ProcessPoolExecutor() as pool:
+        constants = dict(zip(teams, map(Constants, pool.map(fit_without, teams)), strict=True))
+    timed = [run for run in runs if run.tokens_per_s_per_gpu]
+    traits, of_team = traits_of(timed), np.array([run.team for run in timed])
+    errors, weights = log_errors(timed, predict_without_team(timed, constants)), weights_of(timed)
+
+    def spread_without(team: str | None) -> Spread:
+        others = of_team != team
+        return fit_spread(traits.take(others), of_team[others], errors[others], weights[others])
+
+    names = list(constant_entries())
+    without = {
+        team: {
+            "constants": [getattr(constants[team], name) for name in names],
+            "spread": asdict(spread_without(team)),
+        }
+        for team in teams[1:]
+    }
+    write_atomically(CONSTANTS_FILE, _constants_text(constants[None]))
+    write_atomically(
+        FITS_FILE, json.dumps({"names": names, "without": without}).replace("}}, ", "}},\n") + "\n"
+    )
+    write_atomically(DIGEST_FILE, digest_text(spread_without(None)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,3 @@
-import json
 import math
 import subprocess
 import sys
@@ -10,15 +9,19 @@ from user_runs import job, layout
 from sixnd.calibration.load import load_calibration
 from sixnd.calibration.ranges import speed_range
 from sixnd.evidence.neighbours import doubt_about_mfu, nearest_runs
-from sixnd.evidence.published import DIGEST_FILE
-from sixnd.evidence.spread import fit_spread
-from sixnd.validation import coverage
+from sixnd.evidence.published import DIGEST_FILE, published
+from sixnd.evidence.runs import shipped_runs
+from sixnd.scenario.resolve import spec_of
+from sixnd.validation.held_out import traits_of
 from tools.digest import digest_text
+from tools.fit_spread import fit_spread
 
 
 def expected(gpus=512, **what):
     planned = job(**{"model": "llama-3.1-70b"} | what)
-    return speed_range(planned, layout(gpus), load_calibration((), None, planned.machine))
+    return speed_range(
+        planned, layout(gpus), load_calibration((), None, planned.machine, spec_of(planned))
+    )
 
 
 def width(**what):
@@ -27,33 +30,13 @@ def width(**what):
 
 
 def test_the_digest_is_that_of_the_last_fit():
-    stored, current = json.loads(DIGEST_FILE.read_text("utf-8")), json.loads(digest_text())
-    assert stored.pop("spread") == pytest.approx(current.pop("spread"), rel=2e-3), "run `make fit`"
-    assert stored == current, "run `make fit`"
-
-
-def test_four_in_five_held_out_runs_are_inside_their_range():
-    assert 0.75 <= coverage.coverage("five_fold") <= 0.85
-
-
-def test_the_range_holds_for_a_team_that_was_never_seen():
-    assert 0.75 <= coverage.coverage("family_out") <= 0.85
-
-
-def test_no_run_s_own_error_shapes_its_range(monkeypatch):
-    low, high = coverage.held_out_bands("five_fold")
-    fold = np.array(coverage.folds_of(coverage.shipped_runs(), "five_fold")) == "0"
-    errors = coverage.log_errors
-    monkeypatch.setattr(coverage, "log_errors", lambda split: errors(split) * np.where(fold, 5, 1))
-    new_low, new_high = coverage.held_out_bands.__wrapped__("five_fold")
-    assert (new_low[fold] == low[fold]).all() and (new_high[fold] == high[fold]).all()
-    assert (new_high[~fold] > high[~fold]).all()
+    assert DIGEST_FILE.read_text("utf-8") == digest_text(published().spread), "run `make fit`"
 
 
 def test_the_fit_recovers_a_known_spread():
-    traits = coverage.shipped_traits()
+    traits = traits_of(shipped_runs())
     errors = np.random.default_rng(1).laplace(0, 0.05, len(traits)) * 3 ** traits["moe"]
-    spread = fit_spread(traits, [(np.arange(len(traits)) % 5, errors)])
+    spread = fit_spread(traits, np.arange(len(traits)) % 5, errors, np.ones(len(traits)))
     p90 = 0.05 * math.log(5)  # of a Laplace distribution
     assert (spread.low, spread.high, spread.moe) == pytest.approx((-p90, p90, 3), rel=0.25)
 

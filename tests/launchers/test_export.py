@@ -98,8 +98,8 @@ def test_megatrons_fsdp_must_not_inherit_one_connection(tmp_path):
     [
         ({}, False),
         ({"ep_overlap": True}, True),
-        ({"cuda_graphs": True}, True),
-        ({"cuda_graphs": True, "ep_overlap": False}, False),
+        ({"cuda_graphs": True, "ep_overlap": True}, True),
+        ({"cuda_graphs": True}, False),
     ],
 )
 def test_megatron_overlaps_the_all_to_all_where_the_plan_does(tmp_path, inputs, overlaps):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sixnd.errors import InputError
 from sixnd.evidence.runs import shipped_runs
-from sixnd.frameworks.rules import ABILITIES
+from sixnd.frameworks.registry import FRAMEWORKS
 from sixnd.job.job import Layout
 from sixnd.planner.problem import Problem
 from sixnd.scenario.inputs import Scenario
@@ -116,12 +116,12 @@ def test_the_shortlist_costs_little(model, framework, gpus, monkeypatch):
     assert usual.tokens_per_s_per_gpu > 0.97 * everything.tokens_per_s_per_gpu
 
 
-@pytest.mark.parametrize("framework", ABILITIES)
+@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("gpus", [24, 384, 1000])
 def test_ordinary_sizes_have_layouts(framework, gpus):
     best = searched(job_of("llama-3.1-8b", framework=framework), gpus).best
     assert best.gpus == gpus
-    assert best.zero in ABILITIES[framework].zero_stages
+    assert best.zero in FRAMEWORKS[framework].capabilities.zero_stages
 
 
 def test_frameworks_use_only_what_they_have():

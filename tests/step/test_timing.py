@@ -3,7 +3,7 @@ import json
 import pytest
 from step_cases import described, job_of
 
-from sixnd.frameworks.registry import HABITS
+from sixnd.frameworks.registry import FRAMEWORKS
 from sixnd.hardware.accelerators import accelerators
 from sixnd.records import plain
 
@@ -154,7 +154,7 @@ def test_every_accelerator_gets_a_believable_speed(gpu):
     assert 0.25 < flops / (job.machine.gpu.bf16_tflops * 1e12) < 0.75
 
 
-@pytest.mark.parametrize("framework", HABITS)
+@pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_every_framework_gets_a_believable_speed(framework):
     prediction = described(job_of("llama-3.1-8b", 8192, framework=framework), 8, 128, zero=1)
     assert 6_000 < prediction.tokens_per_s_per_gpu < 11_500  # published: 5,800 to 10,700

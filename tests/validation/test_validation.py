@@ -6,11 +6,11 @@ import pytest
 from log_samples import dump, iterations, nccl, saved
 from user_runs import job, layout, table
 
-from sixnd.evidence.runs import MODELS
+from sixnd.evidence.runs import MODELS, shipped_runs
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.predict import describe
 from sixnd.units import GIB
-from sixnd.validation.held_out import stored_held_out
+from sixnd.validation.held_out import held_out_fits
 from sixnd.validation.validate import validate
 from sixnd.views.render.markdown import as_markdown
 from sixnd.views.results import validate as view
@@ -25,10 +25,11 @@ def predictions(*arguments, **options):
     return [run.predicted for run in validate(*arguments, **options).runs]
 
 
-def test_the_shipped_table_is_predicted_out_of_fold(shipped):
+def test_the_shipped_table_is_predicted_without_each_run_s_publisher(shipped):
     speeds = [run.predicted.tokens_per_s_per_gpu for run in shipped.runs]
-    assert speeds == pytest.approx(stored_held_out("five_fold").tokens_per_s_per_gpu, rel=1e-4)
-    assert (len(speeds), len(shipped.points), shipped.summary.memory_runs) == (836, 690, 166)
+    for run, speed in list(zip(shipped_runs(), speeds, strict=True))[::40]:
+        alone = describe(run.job, run.layout, held_out_fits()[run.team].constants)
+        assert speed == pytest.approx(alone.tokens_per_s_per_gpu)
 
 
 def test_the_summary_follows_from_the_runs_in_the_json(shipped):

@@ -88,6 +88,7 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
         assumed.append("the fastest layout that the plan allows")
     run = Run(
         id=log.label or "",
+        team="",
         group="",
         source=", ".join(log.files),
         notes="",

@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Score predictions of speed and memory against measured runs.
 
-    Each published run is predicted by constants that were fitted without it. Your own table is
-    predicted by the shipped constants; its rows without measurements are only predicted.
+    Each published run is predicted by constants that were fitted without its publisher. Your own
+    table is predicted by the shipped constants; its rows without measurements are only predicted.
     """
     emit(validate(runs, **typed(inputs)), partial(describe, every_run=every_run), as_json)

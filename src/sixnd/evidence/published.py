@@ -1,11 +1,10 @@
-"""A digest of the timed runs that loads in a millisecond or two. `digest.py` writes it."""
+"""A digest of the timed runs that loads in a millisecond or two. `make fit` writes it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -38,11 +37,6 @@ class Published:
 
     def run(self, index: int) -> PublishedRun:
         return PublishedRun(**{name: column[index].item() for name, column in self.columns.items()})
-
-
-def packed(values: Sequence[Any]) -> list[list[Any]]:
-    """A column as its distinct values, and the position of each entry among them."""
-    return [part.tolist() for part in np.unique(values, return_inverse=True)]
 
 
 @cache

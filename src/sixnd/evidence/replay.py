@@ -1,9 +1,8 @@
 """The step model run on measured runs, all of them at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import reduce
-from typing import Self
 
 import numpy as np
 
@@ -24,13 +23,6 @@ class RunPredictions:
     tokens_per_s_per_gpu: Floats
     peak_memory_gib: Floats
     fits: Bools
-
-    @classmethod
-    def picked(cls, alternatives: Sequence[Self], choices: Sequence[int]) -> Self:
-        """For each run, the entry of the alternative that `choices` names for it."""
-        runs = np.arange(len(choices))
-        columns = (np.stack([getattr(one, f.name) for one in alternatives]) for f in fields(cls))
-        return cls(*(column[np.asarray(choices), runs] for column in columns))
 
 
 class Replay:

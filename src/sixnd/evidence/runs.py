@@ -33,7 +33,7 @@ MAX_SEQ_LEN, MAX_BATCH = 2**24, 10**9
 _SETTINGS = declarations(SoftwareInputs) | declarations(LayoutConstraints)
 _REQUIRED = ("model", "gpu", "gpus", "seq_len", "global_batch")
 _OPTIONAL = (
-    *("id", "group", "source", "notes", "domain_size", "nic_gbps", *_SETTINGS),
+    *("id", "team", "group", "source", "notes", "domain_size", "nic_gbps", *_SETTINGS),
     *("outcome", "tokens_per_s_per_gpu", "peak_memory_gib", "memory_kind"),
 )
 _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
@@ -55,6 +55,7 @@ class Run:
     """One row. Only `job`, and `layout` go into a prediction."""
 
     id: str
+    team: str  # its publisher
     group: str
     source: str
     notes: str
@@ -66,11 +67,6 @@ class Run:
     peak_memory_gib: float | None
     memory_kind: str
     stand_ins: tuple[str, ...] = ()  # a sentence for each odd cell or layout, and how it is taken
-
-    @property
-    def family(self) -> str:
-        """The first word of the group: the team or product that published it."""
-        return self.group.split("-")[0]
 
 
 @cache
@@ -118,6 +114,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
         stand_ins.append(f"Line {row.line}: {violation}, so its prediction is of no real run.")
     return Run(
         id=row.text("id") or f"line {row.line}",
+        team=row.text("team"),
         group=row.text("group"),
         source=row.text("source"),
         notes=row.text("notes"),

@@ -3,7 +3,7 @@
 The width is fitted to held-out errors. Where no run could show an error, an allowance is added.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ from sixnd.evidence.similarity import Traits
 from sixnd.step.inputs.layouts import Floats
 
 FEW_RUNS, FEW_VENDOR_RUNS = 3, 50
-_FIT_ROUNDS = 30
 _ROUNDING = 1e-3  # of the stored traits
 
 
@@ -71,31 +70,3 @@ def bands(jobs: Traits, known: Traits, spread: Spread) -> tuple[Floats, Floats]:
     widening = spread.widening(risks_of(jobs, known))
     extra = np.hypot.reduce([each.width * each.extent(jobs, known) for each in ALLOWANCES])
     return -np.hypot(spread.low * widening, extra), np.hypot(spread.high * widening, extra)
-
-
-def fit_spread(runs: Traits, held_out: Sequence[tuple[np.ndarray, Floats]]) -> Spread:
-    """From each split's folds and log(measured / predicted), pooled.
-
-    A run's risks are judged against the runs outside its fold, since only those shaped its
-    prediction. The factors are those of most likelihood under Laplace errors: a gamma GLM with a
-    log link (McCullagh and Nelder 1989, ch. 8). Neither may narrow the range, and each
-    end of it is that of the split in which it lies further out.
-    """
-    risks = np.vstack([_held_out_risks(runs, folds) for folds, _ in held_out])
-    errors = np.concatenate([errors for _, errors in held_out])
-    design = np.column_stack([np.ones(len(errors)), risks])
-    solver = np.linalg.pinv(design)
-    slopes = solver @ np.full(len(errors), np.log(np.abs(errors).mean()))
-    for _ in range(_FIT_ROUNDS):
-        slopes += solver @ (np.abs(errors) / np.exp(design @ slopes) - 1) / 2
-    slopes = np.maximum(slopes[1:], 0)
-    by_split = (errors / np.exp(risks @ slopes)).reshape(len(held_out), -1)
-    low, high = np.quantile(by_split, 0.1, axis=1).min(), np.quantile(by_split, 0.9, axis=1).max()
-    return Spread(*(float(f"{value:.4g}") for value in (low, high, *np.exp(slopes))))
-
-
-def _held_out_risks(runs: Traits, folds: np.ndarray) -> Floats:
-    risks = np.empty((len(runs), 2))
-    for fold in np.unique(folds):
-        risks[folds == fold] = risks_of(runs.take(folds == fold), runs.take(folds != fold))
-    return risks

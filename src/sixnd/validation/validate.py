@@ -19,9 +19,7 @@ from sixnd.messages import Message
 from sixnd.scenario.resolve import JobSpec, spec_of
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.inputs.layouts import Floats
-from sixnd.validation.coverage import held_out_bands, traits_of
-from sixnd.validation.folds import folds_of
-from sixnd.validation.held_out import fold_constants
+from sixnd.validation.held_out import held_out_bands, held_out_fits, traits_of
 from sixnd.validation.results import RunMeasurement, RunPrediction, ScoredRun, Summary, Validation
 from sixnd.validation.scores import memory_errors, score, speed_errors
 
@@ -37,7 +35,7 @@ def validate(
 ) -> Validation:
     """Score the step model on a table of runs, whose shapes are in the folder `models`.
 
-    Without a table, each shipped run is predicted by constants that were fitted without it.
+    Without a table, each shipped run is predicted by constants fitted without its publisher.
     """
     listed = [calibration] if isinstance(calibration, str | os.PathLike) else calibration or ()
     files = [os.fspath(file) for file in listed]
@@ -52,13 +50,13 @@ def validate(
         found = _learned(own, table)
     traits = traits_of(table)
     if runs is None:
-        constants = [fold_constants("five_fold")[fold] for fold in folds_of(table, "five_fold")]
+        constants = [held_out_fits()[run.team].constants for run in table]
     else:
         constants = [shipped_constants()] * len(table)
 
     def corrections(rows: slice) -> tuple[Floats, Floats, Floats]:
         if runs is None:
-            low, high = (side[rows] for side in held_out_bands("five_fold"))
+            low, high = (side[rows] for side in held_out_bands(table))
         else:
             low, high = bands(traits.take(rows), published().traits, published().spread)
         return calibrated(traits.take(rows), low, high, found.correction)

@@ -84,7 +84,7 @@ def _first_guess(problem: Problem, gpus: int) -> float:
 
 
 def _fill(problem: Problem, gpus: int) -> Candidate | None:
-    """The trial with the most FLOPs that is on time. Days are close to linear in FLOPs."""
+    """The candidate with the most FLOPs that is on time. Days are close to linear in FLOPs."""
     scenario, days, flops = problem.scenario, _days(problem, gpus), _first_guess(problem, gpus)
     # A new size is a new shape, whose speed jumps; and a simulated percentile is not smooth.
     is_smooth = (scenario.given_speed or problem.given_size) and not scenario.confidence

@@ -77,7 +77,7 @@ def _headline(result: Validation) -> str:
         runs = counted(summary.runs, "run")
         return f"Predictions for {runs} in {result.table}, with no speed to score."
     where = (
-        f"{counted(summary.timed_runs, 'published run')}, each left out of the fit"
+        f"{counted(summary.timed_runs, 'published run')}, with publishers left out of the fit"
         if result.out_of_fold
         else f"{counted(summary.timed_runs, 'timed run')} in {result.table}"
     )
