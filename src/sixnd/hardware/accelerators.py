@@ -51,6 +51,7 @@ class Accelerator:
     provisional: bool = False
     second_hand: tuple[str, ...] = ()
     unverified: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()  # of bf16 and flash2 (FlashAttention-2)
     aliases: tuple[str, ...] = ()
     source: str = ""
     notes: str = ""
@@ -134,7 +135,7 @@ def _from_row(row: dict[str, str]) -> Accelerator:
         (NUMBER_COLUMNS, float),
         (WHOLE_COLUMNS, int),
         (("provisional", "memory_in_gib"), bool),
-        (("second_hand", "unverified", "aliases"), lambda text: tuple(text.split())),
+        (("second_hand", "unverified", "lacks", "aliases"), lambda text: tuple(text.split())),
     ):
         values |= {name: convert(row[name]) for name in names if row[name]}
     part = row["id"]
