@@ -5,6 +5,7 @@ result depends on the table and the model alone.
 """
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -34,8 +35,10 @@ from tools.scoring import log_errors, predict_without_team
 NOISE = 0.05  # one configuration moves by about this much between software releases
 BOUNDS_IN_DEVIATIONS = 4  # of the prior, which is normal in the logarithm
 FIT_MARGIN = 0.03  # by which a run should be on the right side of its GPU's capacity
-OOM_WEIGHT = 10.0  # to call a failing layout safe costs more than to pass over one that fits
+OOM_WEIGHT = 3.0  # to call a failing layout safe costs more than to pass over one that fits
 TEAM_DAMPING = 0.5  # a publisher of n configurations counts as n ** 0.5 of them
+GUESSED_WEIGHT = 0.25  # of a run of trust C, one of whose main settings is a guess
+TEAM_SPREAD = 0.015
 DIGITS = 4
 _STEP = 1e-6
 
@@ -46,7 +49,8 @@ def fit(runs: Sequence[Run]) -> Constants:
     priors = {name: entry["prior"] for name, entry in constant_entries().items()}
     constants = measured_figures().replace(**priors)
     constants = _fit("memory", constants, *_memory_errors([run for run in runs if run.outcome]))
-    return _fit("time", constants, *_speed_errors([r for r in runs if r.tokens_per_s_per_gpu]))
+    timed = [run for run in runs if run.tokens_per_s_per_gpu]
+    return _fit("time", constants, *_speed_errors(timed), [run.team for run in timed])
 
 
 def _speed_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
@@ -73,33 +77,57 @@ def _memory_errors(runs: Sequence[Run]) -> tuple[Errors, Floats]:
     return errors, weights_of(runs) * np.where(side < 0, OOM_WEIGHT, 1.0)
 
 
-def _fit(model: str, start: Constants, errors: Errors, weights: Floats) -> Constants:
-    """The most probable constants, under Cauchy errors so that an odd run cannot pull far."""
+def _fit(
+    model: str, start: Constants, errors: Errors, weights: Floats, teams: Sequence[str] = ()
+) -> Constants:
+    """The most probable constants, under Cauchy errors so that an odd run cannot pull far.
+
+    Each of the `teams` has a level of its own, fitted and then dropped, so that no constant is
+    bent to explain why one team is slower throughout.
+    """
     entries = {name: entry for name, entry in constant_entries().items() if entry["model"] == model}
     prior = np.log([entry["prior"] for entry in entries.values()])
     low, high = np.log([entry["bounds"] for entry in entries.values()]).T
+    members = np.array([[team == each for team in teams] for each in sorted(set(teams))], float)
+    members, count = members.reshape(-1, len(weights)), len(prior)
 
-    def residuals(trials: Floats) -> Floats:
+    def log_errors(trials: Floats) -> Floats:
         """A row for each row of logarithms of constants."""
         columns = dict(zip(entries, np.exp(trials).T[:, :, None], strict=True))
-        scaled = errors(start.replace(**columns)) / NOISE
-        misfit = np.sign(scaled) * np.sqrt(2 * weights * np.log1p(scaled**2))
-        return np.hstack([misfit, (trials - prior) * BOUNDS_IN_DEVIATIONS / (high - low)])
+        return errors(start.replace(**columns))
+
+    def residuals(points: Floats, raw: Floats) -> Floats:
+        trials, levels = points[:, :count], points[:, count:]
+        return np.hstack(
+            [
+                _cauchy((raw - levels @ members) / NOISE) * np.sqrt(weights),
+                (trials - prior) * BOUNDS_IN_DEVIATIONS / (high - low),
+                levels / TEAM_SPREAD,
+            ]
+        )
 
     def jacobian(point: Floats) -> Floats:
-        rows = residuals(np.vstack([point, point + _STEP * np.eye(len(point))]))
+        points = np.vstack([point, point + _STEP * np.eye(len(point))])
+        raw = log_errors(points[: count + 1, :count])
+        rows = residuals(points, np.vstack([raw, raw[[0] * len(members)]]))
         return np.asarray((rows[1:] - rows[0]).T / _STEP)
 
+    free = np.full(len(members), np.inf)
     best = least_squares(
-        lambda point: residuals(point[None])[0],
-        prior,
+        lambda point: residuals(point[None], log_errors(point[None, :count]))[0],
+        np.concatenate([prior, np.zeros(len(members))]),
         jacobian,
-        bounds=(low, high),
-        x_scale=high - low,
-        ftol=1e-5,
+        bounds=(np.concatenate([low, -free]), np.concatenate([high, free])),
+        x_scale=np.concatenate([high - low, np.full(len(members), 0.3)]),
+        ftol=1e-4,
     )
-    values = (float(f"{value:.{DIGITS}g}") for value in np.exp(best.x))
+    values = (float(f"{value:.{DIGITS}g}") for value in np.exp(best.x[:count]))
     return start.replace(**dict(zip(entries, values, strict=True)))
+
+
+def _cauchy(scaled: Floats) -> Floats:
+    """Residuals whose squares are twice the Cauchy distribution's negative log-likelihood."""
+    return np.asarray(np.sign(scaled) * np.sqrt(2 * np.log1p(scaled**2)))
 
 
 def _constants_text(constants: Constants) -> str:
@@ -117,13 +145,21 @@ def weights_of(runs: Sequence[Run]) -> Floats:
     weights = np.array([repeats[_configuration(run)] ** -0.5 for run in runs])
     teams = np.unique([run.team for run in runs], return_inverse=True)[1]
     weights = weights * np.bincount(teams, weights)[teams] ** -TEAM_DAMPING
+    weights = weights * np.where([run.trust == "C" for run in runs], GUESSED_WEIGHT, 1)
     return np.asarray(weights / weights.mean() * len(repeats) / len(runs))
 
 
 def _configuration(run: Run) -> tuple[object, ...]:
     job, layout = run.job, run.layout
     degrees = (layout.tp, layout.pp, layout.cp, layout.ep, layout.micro_batch)
-    return run.model, job.machine.gpu.id, job.software.precision, job.seq_len, *degrees
+    return (
+        run.model,
+        job.machine.gpu.id,
+        job.software.precision,
+        job.seq_len,
+        job.method.name,
+        *degrees,
+    )
 
 
 def fit_without(team: str | None) -> dict[str, float]:

@@ -34,13 +34,14 @@ class Replay:
     def __init__(self, runs: Sequence[Run]) -> None:
         layouts = Layouts.of(run.layout for run in runs)
         self.inputs = StepInputs(JobArrays.of_each([run.job for run in runs]), layouts)
+        self._tokens_per_sample = np.array([run.job.tokens_per_sample for run in runs])
         self._kinds = np.array([MEMORY_KINDS.index(run.memory_kind) for run in runs])
 
     def forecasts(self, constants: Constants) -> RunPredictions:
         inputs = self.inputs
         timing, memories = evaluate(inputs, constants)
         peak_gib, fill = self._peaks(memories, constants)
-        tokens_per_gpu = inputs.global_batch * inputs.shape.seq_len / inputs.gpus
+        tokens_per_gpu = inputs.global_batch * self._tokens_per_sample / inputs.gpus
         return RunPredictions(tokens_per_gpu / timing.step_s, peak_gib, fill <= 1)
 
     def memory(self, constants: Constants) -> tuple[Floats, Floats]:

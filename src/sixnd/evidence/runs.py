@@ -22,18 +22,33 @@ from sixnd.messages import Message
 from sixnd.scenario.fields import Choice, Number, declarations
 from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints, SoftwareInputs
 from sixnd.scenario.resolve import JobSpec, layout_as_run, resolve
+from sixnd.scenario.tuning import TuningInputs
 from sixnd.step.memory.peak import MEMORY_KINDS
 from sixnd.tables import Column, Row, read_table
 from sixnd.units import COUNT, GBPS, RATIO, TOKEN_LENGTH, WHOLE, Unit, three_digits
 
 DATA = Path(__file__).with_name("data")
-RUNS_FILE, MODELS = DATA / "runs.csv", DATA / "models"
+RUNS_FILE, TUNING_FILE, MODELS = DATA / "runs.csv", DATA / "tuning.csv", DATA / "models"
 MAX_SEQ_LEN, MAX_BATCH = 2**24, 10**9
 
-_SETTINGS = declarations(SoftwareInputs) | declarations(LayoutConstraints)
+_SETTINGS = (
+    declarations(SoftwareInputs) | declarations(TuningInputs) | declarations(LayoutConstraints)
+)
 _REQUIRED = ("model", "gpu", "gpus", "seq_len", "global_batch")
 _OPTIONAL = (
-    *("id", "team", "group", "source", "notes", "domain_size", "nic_gbps", *_SETTINGS),
+    *(
+        "id",
+        "team",
+        "trust",
+        "kind",
+        "assumed",
+        "group",
+        "source",
+        "notes",
+        "domain_size",
+        "nic_gbps",
+        *_SETTINGS,
+    ),
     *("outcome", "tokens_per_s_per_gpu", "peak_memory_gib", "memory_kind"),
 )
 _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
@@ -56,6 +71,7 @@ class Run:
 
     id: str
     team: str  # its publisher
+    trust: str = ""  # in its settings, from A to C
     group: str
     source: str
     notes: str
@@ -71,7 +87,7 @@ class Run:
 
 @cache
 def shipped_runs() -> tuple[Run, ...]:
-    return read_runs(RUNS_FILE)
+    return read_runs(RUNS_FILE) + read_runs(TUNING_FILE, lenient=True)
 
 
 def read_runs(path: Path, models: Path | None = None, *, lenient: bool = False) -> tuple[Run, ...]:
@@ -102,7 +118,9 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
     given = {name: value for name, value in cells.items() if value is not None}
     given["precision"] = _precision(given.get("precision", "bf16"), machine.gpu, impossible)
     given["seq_len"] = _whole(row, "seq_len", TOKEN_LENGTH, MAX_SEQ_LEN)
-    job = resolve(JobSpec(given, model, machine), _empty_cells(row, given))
+    given.pop("mean_len", None)  # a row's speed counts padding too
+    given = _empty_cells(row, given) | given
+    job = resolve(JobSpec(given, model, machine))
     _in_column(row, "lora_targets", lambda: trainable_params(job))
     speed = _positive(row, "tokens_per_s_per_gpu", _SPEED, (1e-3, 1e9), impossible)
     memory = _positive(row, "peak_memory_gib", _MEMORY, (1e-3, 1e4), impossible)
@@ -115,6 +133,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
     return Run(
         id=row.text("id") or f"line {row.line}",
         team=row.text("team"),
+        trust=row.text("trust"),
         group=row.text("group"),
         source=row.text("source"),
         notes=row.text("notes"),
@@ -131,7 +150,7 @@ def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -
 
 def _precision(typed: str, gpu: Accelerator, impossible: Complaint) -> str:
     """The format typed, or else the next wider one that the GPU has."""
-    if typed in gpu.peaks_tflops:
+    if typed in (*gpu.peaks_tflops, "fp32"):
         return typed
     wider = next(name for name in _WIDER[_WIDER.index(typed) :] if name in gpu.peaks_tflops)
     impossible(
@@ -140,10 +159,10 @@ def _precision(typed: str, gpu: Accelerator, impossible: Complaint) -> str:
     return wider
 
 
-def _empty_cells(row: Row, given: dict[str, Any]) -> JobSpec:
+def _empty_cells(row: Row, given: dict[str, Any]) -> dict[str, Any]:
     """An empty cell is as in the framework's published runs; a missing column as in a plan."""
-    usual = FRAMEWORKS[given["framework"]].benchmark_defaults if "framework" in given else {}
-    return JobSpec({name: value for name, value in usual.items() if name in row.table})
+    usual = FRAMEWORKS[given["framework"]].empty_cells(given) if "framework" in given else {}
+    return {name: value for name, value in usual.items() if name in row.table}
 
 
 def _layout(row: Row, given: dict[str, Any], job: Job, impossible: Complaint) -> Layout:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sixnd.frameworks.attention import flash_attention, flash_attention_2
+from sixnd.frameworks.backends import BACKENDS
 from sixnd.frameworks.rules import divides, query_heads
 from sixnd.job.framework import Capabilities, Framework, Release, Rule
 from sixnd.job.job import Job
@@ -48,24 +49,17 @@ DEEPSPEED = Framework(
             2021.43,
             "released on 8 June 2021",
             {
+                **BACKENDS["deepspeed"],
+                "backend": "deepspeed",
+                "bucket_params": 5e8,
                 "grad_bytes": 2,
                 "partly_fused": True,
-                "in_place_loss": True,
-                "separate_accumulator": True,
-                "bucket_params": 5e8,
                 "pipeline_overlap": False,
-                "prefetches_weights": False,
-                "all_reduces": True,
+                "expert_kernels": "loop",
             },
         ),
         flash_attention("DeepSpeed"),
         flash_attention_2("DeepSpeed"),
-        Release(
-            "deepspeed 0.18",
-            2025.76,
-            "released on 7 October 2025; that PyTorch then chose cuDNN attention is unsourced",
-            {"vendor_attention": True},
-        ),
         Release("deepspeed 0.20.3", 2026.98, "current on 25 December 2026"),
     ),
 )

@@ -15,7 +15,6 @@ FSDP = Framework(
             "released on 10 March 2022",
             {
                 "torch_casts": True,
-                "fp32_weights": True,
                 "recomputes_matmuls": True,
                 "keeps_gathered_inputs": True,
             },
@@ -37,7 +36,7 @@ FSDP = Framework(
             "PyTorch 2.8",
             2025.6,
             "released on 6 August 2025; the runs of Ai2 and Prime Intellect since are compiled",
-            {"compile": True, "compiles_loss": True, "vendor_attention": True},
+            {"compile": True, "compiles_loss": True},
         ),
     ),
 )

@@ -23,7 +23,6 @@ MAXTEXT = Framework(
                 "flash2": True,
                 "vendor_attention": True,
                 "torch_casts": True,
-                "fp32_weights": True,
                 "recomputes_matmuls": True,
             },
         ),

@@ -1,11 +1,12 @@
 """Megatron-LM, and NeMo, Megatron Bridge and Primus on top of it. Rules: megatron-core 0.21.0."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from sixnd.architecture.blocks import Experts
 from sixnd.frameworks.attention import flash_attention, flash_attention_2
 from sixnd.frameworks.rules import layers_of
-from sixnd.job.framework import DEGREES, RECOMPUTE, Capabilities, Framework, Release, Rule
+from sixnd.job.framework import DEGREES, RECOMPUTE, Capabilities, Framework, Option, Release, Rule
 from sixnd.job.job import Job
 
 
@@ -31,6 +32,12 @@ def _rules(job: Job) -> Iterator[Rule]:
         yield Rule(lambda zero: zero > 0, "Megatron offloads only a sharded optimizer (ZeRO 1)")
 
 
+def _empty_cells(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Runs in FP8 or FP4 follow NeMo's recipes, which reduce gradients in 16 bits."""
+    nemo = {} if row["precision"] == "bf16" else {"grad_bytes": 2}
+    return nemo | {"routing": "balanced", "dispatcher": "alltoall"}
+
+
 MEGATRON = Framework(
     name="megatron",
     title="Megatron",
@@ -49,11 +56,14 @@ MEGATRON = Framework(
         recompute=RECOMPUTE,
         replicates_kv_heads=True,
         chunked_loss=False,
-        ep_overlap=True,
         graphs_whole_layers=False,
     ),
     rules=_rules,
-    benchmark_defaults={"grad_bytes": 2, "routing": "balanced", "dispatcher": "alltoall"},
+    options=(
+        Option({"ep_overlap": True}, since_year=2025.77, needs_experts=True),  # megatron-core 0.14
+        Option({"cuda_graphs": True}, since_year=2025.34, shortens=("launch",)),  # 0.12
+    ),
+    empty_cells=_empty_cells,
     releases=(
         Release(
             "Megatron-LM of 2021",
@@ -61,6 +71,10 @@ MEGATRON = Framework(
             "Narayanan et al. 2021",
             {
                 "fused_layers": True,
+                "backend": "ddp",
+                "master_copy": True,
+                "vectorized_host_adam": True,
+                "expert_kernels": "each",
                 "in_place_loss": True,
                 "persistent_gradients": True,
                 "gradient_scratch": True,

@@ -20,6 +20,9 @@ NANOTRON = Framework(
             {
                 "attention": "flash",
                 "flash2": True,
+                "backend": "ddp",
+                "master_copy": True,
+                "persistent_gradients": True,
                 "partly_fused": True,
                 "in_place_loss": True,
                 "separate_accumulator": True,

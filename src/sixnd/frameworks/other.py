@@ -1,12 +1,18 @@
 """A team's own training code, taken to be like that of others in its year."""
 
 from sixnd.frameworks.attention import flash_attention, flash_attention_2
-from sixnd.job.framework import DEGREES, RECOMPUTE, Capabilities, Framework, Release
+from sixnd.job.framework import DEGREES, RECOMPUTE, Capabilities, Framework, Option, Release
 
 OTHER = Framework(
     name="other",
     title="this framework",
     capabilities=Capabilities(degrees=DEGREES, zero_stages=(1, 3, 2, 0), recompute=RECOMPUTE),
+    options=(
+        Option({"ep_overlap": True}, since_year=2024.25, needs_experts=True),
+        Option(
+            {"pipeline_schedule": "dualpipe"}, since_year=2024.9, needs_experts=True
+        ),  # DeepSeek-V3
+    ),
     releases=(
         Release(
             "in-house code of 2022",
@@ -14,6 +20,9 @@ OTHER = Framework(
             "unsourced; like Aleph Alpha's in its published sweep",
             {
                 "grad_bytes": 2,
+                "backend": "ddp",
+                "master_copy": True,
+                "vectorized_host_adam": True,
                 "partly_fused": True,
                 "gathers_logits": True,
                 "keeps_gathered_inputs": True,

@@ -33,7 +33,7 @@ TORCHTITAN = Framework(
     title="TorchTitan",
     capabilities=Capabilities(degrees=("tp", "pp", "vp", "cp", "ep"), zero_stages=(3, 2, 0)),
     rules=_rules,
-    benchmark_defaults={"dispatcher": "alltoall"},
+    empty_cells=lambda row: {"dispatcher": "alltoall"},
     releases=(
         Release(
             "torchtitan 0.0.2",
@@ -43,7 +43,6 @@ TORCHTITAN = Framework(
                 "attention": "flash",
                 "flash2": True,
                 "torch_casts": True,
-                "fp32_weights": True,
                 "recomputes_matmuls": True,
                 "keeps_gathered_inputs": True,
                 "balances_head": True,
@@ -52,8 +51,14 @@ TORCHTITAN = Framework(
         Release(
             "torchtitan 0.1",
             2025.46,
-            "released on 18 June 2025; compiles the model and its loss, and has cuDNN attention",
-            {"compile": True, "compiles_loss": True, "vendor_attention": True},
+            "released on 18 June 2025; its recipes compile the model and its loss",
+            {"compile": True, "compiles_loss": True},
+        ),
+        Release(
+            "torchtitan 0.2",
+            2025.79,
+            "released on 18 October 2025, for a PyTorch with cuDNN attention",
+            {"vendor_attention": True},
         ),
         Release(
             "torchtitan 0.2.1",

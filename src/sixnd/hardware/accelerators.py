@@ -82,6 +82,8 @@ class Accelerator:
 
     def peak_tflops(self, precision: str = "bf16") -> float:
         peaks = self.peaks_tflops
+        if precision == "fp32":  # the catalogue has no such peak, but this one bounds it
+            return self.bf16_tflops
         if precision not in peaks:
             raise InputError(
                 Message(

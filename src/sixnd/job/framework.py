@@ -41,8 +41,18 @@ class Capabilities:
     shards_in_groups: bool = True
     replicates_kv_heads: bool = False  # so TP may exceed them
     chunked_loss: bool = True
-    ep_overlap: bool = False
     graphs_whole_layers: bool = True  # if not, a graphed expert layer cannot be recomputed whole
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """Settings that the search tries, unless the user has given one of them."""
+
+    settings: Mapping[str, Any]
+    since_year: float = 0
+    needs_experts: bool = False
+    shortens: tuple[str, ...] = ()  # tried only where these parts of a step take time
+    only_if_needed: bool = False  # tried only where nothing else fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +73,12 @@ class Framework:
     releases: tuple[Release, ...]  # the oldest first; that one also stands for all before it
     rules: Callable[["Job"], Iterable[Rule]] = lambda job: ()
     aliases: tuple[str, ...] = ()
+    options: tuple[Option, ...] = ()
+    backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # their defaults
+    default_seq_len: int | None = None  # where it has one of its own
+    terms: Mapping[str, str] = field(default_factory=dict)  # its words for "name" or "name=value"
     # What an empty cell means in its published runs, where that is not a plan's default.
-    benchmark_defaults: Mapping[str, Any] = field(default_factory=dict)
+    empty_cells: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda row: {}
 
     def releases_until(self, year: float | None) -> tuple[Release, ...]:
         first, *later = self.releases

@@ -25,6 +25,26 @@ class Job:
     software: Software
     given: tuple[tuple[str, Any], ...]  # the software inputs that are not defaults
 
+    @property
+    def is_fine_tune(self) -> bool:
+        return self.software.objective != "pretrain"
+
+    @property
+    def sequences_per_example(self) -> int:
+        """A batch counts pairs in DPO."""
+        return 2 if self.software.objective == "dpo" else 1
+
+    @property
+    def example_len(self) -> float:
+        """The mean length of an example, once cut to `seq_len`."""
+        return min(self.software.mean_len or self.seq_len, self.seq_len)
+
+    @property
+    def tokens_per_sample(self) -> float:
+        """Real tokens, without padding, in each unit that a batch counts."""
+        length = self.seq_len if self.software.packed else self.example_len
+        return self.sequences_per_example * length
+
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:

@@ -1,13 +1,20 @@
-"""Which weights are trained."""
+"""Which weights are trained, and how the others are stored."""
 
 from dataclasses import dataclass
 
 from sixnd.architecture.flops import FLOPS_PER_WEIGHT
-from sixnd.job.software import HALF_BYTES
+from sixnd.job.software import FLOAT_BYTES, HALF_BYTES, FrozenDtype, Software
 
-# 4-bit weights, with an 8-bit scale for every 64 and a 32-bit one for every 256 of those
-# (Dettmers et al. 2023; not checked against a copy).
-NF4_BYTES = (4 + 8 / 64 + 32 / (64 * 256)) / 8
+_FROZEN_BYTES: dict[FrozenDtype, float] = {
+    "fp32": FLOAT_BYTES,
+    "bf16": HALF_BYTES,
+    "fp8": 1,
+    "int8": 1,
+    "nf4": 0.5 + FLOAT_BYTES / 64,  # bitsandbytes: a scale for every 64
+    "mxfp4": 0.5 + 1 / 32,
+    "int4": 0.5 + (HALF_BYTES + 0.5) / 128,  # GPTQ and AWQ: a scale and a zero for every 128
+}
+_DOUBLE_QUANT_BYTES = 0.5 + 1 / 64 + FLOAT_BYTES / (64 * 256)  # the scales are in 8 bits too
 
 
 @dataclass(frozen=True)
@@ -15,7 +22,7 @@ class Method:
     name: str
     title: str
     trains_adapters: bool
-    frozen_bytes_per_param: float = HALF_BYTES  # in the blocks; embedding and head stay in 16 bits
+    frozen_dtype: FrozenDtype | None = None  # if it implies one
 
     @property
     def flops_per_weight(self) -> int:
@@ -28,6 +35,12 @@ METHODS = {
     for method in (
         Method("full", "full training", trains_adapters=False),
         Method("lora", "LoRA", trains_adapters=True),
-        Method("qlora", "QLoRA", trains_adapters=True, frozen_bytes_per_param=NF4_BYTES),
+        Method("qlora", "QLoRA", trains_adapters=True, frozen_dtype="nf4"),
     )
 }
+
+
+def frozen_bytes_per_param(software: Software) -> float:
+    """In the blocks' matrices. The embedding and the head are never quantized."""
+    is_double = software.frozen_dtype == "nf4" and software.double_quant
+    return _DOUBLE_QUANT_BYTES if is_double else _FROZEN_BYTES[software.frozen_dtype]

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from sixnd.errors import printable
-from sixnd.job.software import HALF_BYTES
 from sixnd.launchers.launch import LaunchSpec, Written, summary
 
 SOFTWARE = "deepspeed 0.20.3"
@@ -105,7 +104,7 @@ def _duties(launch: LaunchSpec) -> Iterator[str]:
         f"loss, on sequences of {job.seq_len:,} tokens"
     )
     if job.method.trains_adapters:
-        weights = " over 4-bit weights" if job.method.frozen_bytes_per_param < HALF_BYTES else ""
+        weights = " over 4-bit weights" if software.is_quantized else ""
         targets = printable(software.lora_targets)
         yield f"add rank {software.lora_rank} adapters (targets: {targets}){weights}"
     if layout.zero == 3:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from sixnd.job.optimizers import ADAMW
+from sixnd.job.optimizers import CHECKPOINT_BYTES
 from sixnd.scenario.fields import UNSOURCED, Choice, Inputs, Number
 from sixnd.units import DAYS, HOURS, RATIO, SECONDS, SECONDS_PER_DAY, SHARE, WHOLE, unit_of
 
@@ -72,7 +72,7 @@ class FailureInputs(Inputs):
             low=0.5,
             high=64,
         ),
-    ] = ADAMW.checkpoint_bytes_per_param
+    ] = CHECKPOINT_BYTES
     checkpoints_kept: Annotated[
         int,
         Number(

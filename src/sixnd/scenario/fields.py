@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, get_args
@@ -62,6 +62,7 @@ class Choice(Input):
     """One of the values of a `Literal`, or of the keys of a registry, in any case."""
 
     of: Any
+    refused: Mapping[str, str] = field(default_factory=dict, hash=False)  # why, by value
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -74,6 +75,8 @@ class Choice(Input):
         for choice in self.choices:
             if squeezed(choice) == squeezed(typed):
                 return choice
+        if why := self.refused.get(squeezed(typed)):
+            raise InputError(why.format(squeezed(typed).upper()))
         raise InputError(
             f"{quoted(typed)} is not one of {', '.join(self.choices)}."
             + did_you_mean(str(typed), self.choices)
@@ -181,6 +184,6 @@ class Day(Input):
 def declarations(inputs: type[Inputs]) -> dict[str, Input]:
     """Each input's declaration, by name."""
     return {
-        name: next(item for item in field.metadata if isinstance(item, Input))
-        for name, field in inputs.model_fields.items()
+        name: next(item for item in declared.metadata if isinstance(item, Input))
+        for name, declared in inputs.model_fields.items()
     }

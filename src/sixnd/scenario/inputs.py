@@ -17,11 +17,14 @@ from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
 from sixnd.scenario.resolve import JobSpec
 from sixnd.scenario.scaling import ScalingInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
+from sixnd.scenario.tuning import DataInputs, TuningInputs
 from sixnd.scenario.work import ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
 from sixnd.units import COUNT
 
 GROUPS: dict[str, type[Inputs]] = {
     "Work": WorkInputs,
+    "Fine-tuning data": DataInputs,
+    "Fine-tuning": TuningInputs,
     "Cluster": ClusterInputs,
     "Limits": LimitInputs,
     "Speed": SpeedInputs,
@@ -61,6 +64,8 @@ class Scenario(
     SpeedInputs,
     LimitInputs,
     ClusterInputs,
+    TuningInputs,
+    DataInputs,
     WorkInputs,
 ):
     """A question about a training run. Give what you know; the rest is solved or defaulted."""

@@ -4,18 +4,19 @@ from typing import Annotated, Literal
 
 from sixnd.frameworks.registry import FRAMEWORKS
 from sixnd.job.framework import Recompute
-from sixnd.job.methods import METHODS
+from sixnd.job.optimizers import OPTIMIZERS
 from sixnd.job.software import (
     AttentionKernel,
+    Backend,
     Dispatcher,
     Fp8Recipe,
     LossKernel,
     Precision,
     Routing,
     Schedule,
-    Software,
+    WeightDtype,
 )
-from sixnd.scenario.fields import UNSOURCED, Choice, Input, Inputs, Number
+from sixnd.scenario.fields import Choice, Input, Inputs, Number
 from sixnd.units import WHOLE, unit_of
 
 MAX_GPUS = 10_000_000
@@ -87,22 +88,30 @@ class SoftwareInputs(Inputs):
         LossKernel | None, Choice("Loss kernel", "How cross-entropy is computed", of=LossKernel)
     ] = None
     activation_offload: Annotated[
-        bool, Input("Activation offload", "Activations that do not fit wait in host memory")
-    ] = False
+        bool | None, Input("Activation offload", "Activations wait in host memory")
+    ] = None
     optimizer_offload: Annotated[
         bool, Input("Optimizer offload", "Optimizer state lives in host memory")
     ] = False
-    method: Annotated[
-        str,
-        Choice("Method", "Train all weights, or adapters on 16-bit or 4-bit ones", of=METHODS),
-    ] = "full"
-    lora_rank: Annotated[
-        int, Number("LoRA rank", "Rank of the adapters", UNSOURCED, unit=WHOLE, low=1, high=4096)
-    ] = Software.lora_rank
-    lora_targets: Annotated[
-        str,
-        Input("LoRA targets", "Matrices with adapters: all, attention, mlp, or names such as q,v"),
-    ] = Software.lora_targets
+    param_offload: Annotated[
+        bool | None, Input("Parameter offload", "Weights wait in host memory; needs ZeRO 3")
+    ] = None
+    optimizer: Annotated[str | None, Choice("Optimizer", "adamw by default", of=OPTIMIZERS)] = None
+    weight_dtype: Annotated[
+        WeightDtype | None,
+        Choice(
+            "Trained weights", "16-bit with an FP32 master, 16-bit alone, or FP32", of=WeightDtype
+        ),
+    ] = None
+    autocast: Annotated[
+        bool | None, Input("Autocast", "The forward pass runs under torch.autocast")
+    ] = None
+    step_in_backward: Annotated[
+        bool | None, Input("Step in backward", "Each gradient is applied and freed as it is made")
+    ] = None
+    backend: Annotated[
+        Backend | None, Choice("Backend", "How hf and unsloth spread over GPUs", of=Backend)
+    ] = None
 
 
 class LayoutConstraints(Inputs):

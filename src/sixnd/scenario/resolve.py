@@ -1,5 +1,6 @@
 """The one way from what flags, a plan file, a log or a table row say to a Job."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,14 +9,18 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.frameworks.registry import FRAMEWORKS, default_framework
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.machine import Machine
+from sixnd.job.framework import Framework
 from sixnd.job.job import Job, Layout
-from sixnd.job.methods import METHODS
-from sixnd.job.optimizers import ADAMW
-from sixnd.job.software import HALF_BYTES, Software
+from sixnd.job.methods import METHODS, Method
+from sixnd.job.optimizers import ADAMW, OPTIMIZERS
+from sixnd.job.software import FLOAT_BYTES, HALF_BYTES, Software
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
+from sixnd.scenario.tuning import TuningInputs
 
 SIZES = ("gpus", "seq_len", "global_batch")
-SETTINGS = (*SIZES, *LayoutConstraints.model_fields, *SoftwareInputs.model_fields)
+SOFTWARE = (*SoftwareInputs.model_fields, *TuningInputs.model_fields)
+SETTINGS = (*SIZES, *LayoutConstraints.model_fields, *SOFTWARE)
+_OF_A_FRAMEWORK = SoftwareInputs.model_fields.keys() - {"year"}
 _ALWAYS_STATED = ("precision", "pipeline_schedule", "method", *LayoutConstraints.model_fields)
 
 
@@ -48,33 +53,43 @@ def merged(*specs: JobSpec) -> dict[str, Any]:
     return settings
 
 
-_OF_A_FRAMEWORK = SoftwareInputs.model_fields.keys() - {"year"}
-
-
 def resolve(*specs: JobSpec) -> Job:
     """The job that the specs describe. Its framework's release fills in what they leave open."""
-    settings = merged(*specs)
     architecture = next(spec.architecture for spec in specs if spec.architecture)
     machine = next(spec.machine for spec in specs if spec.machine)
-    given = {name: settings[name] for name in SoftwareInputs.model_fields if name in settings}
+    settings = merged(*specs)
+    given = {name: settings[name] for name in SOFTWARE if name in settings}
     method, gpu = METHODS[given.get("method", "full")], machine.gpu
-    framework = FRAMEWORKS[given.get("framework") or default_framework(gpu, method)]
+    is_fine_tune = (
+        given.get("objective", "sft" if method.trains_adapters else "pretrain") != "pretrain"
+    )
+    framework = FRAMEWORKS[given.get("framework") or default_framework(gpu, is_fine_tune)]
     releases = framework.releases_until(given.get("year"))
-    defaults = {name: value for release in releases for name, value in release.defaults.items()}
-    chosen = {name: given[name] for name in given.keys() - {"framework", "method"}}
-    software = Software(**defaults | _limited_by(gpu, architecture, given) | chosen)
+    chosen = {name: given[name] for name in given.keys() - {"framework", "method", "optimizer"}}
+    software = Software(
+        **{name: value for each in releases for name, value in each.defaults.items()}
+    )
+    if framework.backends:
+        chosen.setdefault("backend", _backend_for(settings))
+        software = replace(software, **framework.backends[chosen["backend"]])
+    else:
+        chosen.pop("backend", None)  # it has only its own
+    for implied in (_by_method, _by_gpu, _by_precision, _by_weights):
+        so_far = replace(software, **chosen)
+        software = replace(so_far, **implied(so_far, method, gpu) | chosen)
+    if not architecture.is_moe:
+        software = replace(software, dispatcher=Software.dispatcher)
+    if "bf16" in gpu.lacks and software.precision == "bf16":
+        software = replace(software, precision="fp16")
     gpu.peak_tflops(software.precision)  # refuses a precision that the part lacks
-    is_compiled = software.compile and software.compiles_loss and software.loss_kernel == "plain"
-    if is_compiled and "loss_kernel" not in given:
-        software = replace(software, loss_kernel="fused")
     return Job(
         architecture=architecture,
         machine=machine,
-        seq_len=settings.get("seq_len") or architecture.default_seq_len,
+        seq_len=settings.get("seq_len") or _default_seq_len(framework, architecture, software),
         framework=framework,
         release=releases[-1],
         method=method,
-        optimizer=ADAMW,
+        optimizer=OPTIMIZERS[given.get("optimizer", ADAMW.name)],
         software=software,
         given=tuple(given.items()),
     )
@@ -110,14 +125,64 @@ def layout_as_run(job: Job, settings: Mapping[str, Any]) -> Layout:
     return Layout(gpus=settings["gpus"], global_batch=settings["global_batch"], **usual | stated)
 
 
-def _limited_by(gpu: Accelerator, model: Architecture, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Where a release's defaults cannot apply."""
-    limits: dict[str, Any] = {}
+def _default_seq_len(framework: Framework, model: Architecture, software: Software) -> int:
+    """Long enough that few examples are cut."""
+    usual = framework.default_seq_len or model.default_seq_len
+    return max(usual, 2 ** math.ceil(math.log2(2 * (software.mean_len or 1))))
+
+
+def _backend_for(settings: Mapping[str, Any]) -> str:
+    zero = settings.get("zero")
+    if zero == 1 or (
+        zero != 0 and (settings.get("optimizer_offload") or settings.get("param_offload"))
+    ):
+        return "deepspeed"
+    return "fsdp" if zero else "ddp"
+
+
+# Each of these gives the defaults that follow from the settings before it.
+
+
+def _by_method(software: Software, method: Method, gpu: Accelerator) -> dict[str, Any]:
+    if not method.trains_adapters:
+        return {}
+    implied: dict[str, Any] = {"objective": "sft"}
+    if not software.master_copy:
+        implied["weight_dtype"] = software.adapter_dtype
+    return implied | ({"frozen_dtype": method.frozen_dtype} if method.frozen_dtype else {})
+
+
+def _by_gpu(software: Software, method: Method, gpu: Accelerator) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
     if gpu.topology == "pcie":  # overlap writes into a peer's memory, which cards do poorly
-        limits["tp_overlap"] = False
-    runs_deepep = gpu.vendor in ("NVIDIA", "AMD") and gpu.fp8_tflops and gpu.topology != "pcie"
-    if not (model.is_moe and runs_deepep):
-        limits["dispatcher"] = "alltoall"
-    if given.get("precision") == "fp16":
-        limits["grad_bytes"] = HALF_BYTES
-    return limits
+        implied["tp_overlap"] = False
+    if gpu.vendor not in ("NVIDIA", "AMD") or not gpu.fp8_tflops or gpu.topology == "pcie":
+        implied["dispatcher"] = "alltoall"
+    if "bf16" in gpu.lacks:
+        implied["precision"] = "fp16"
+    return implied
+
+
+def _by_precision(software: Software, method: Method, gpu: Accelerator) -> dict[str, Any]:
+    if software.precision == "fp32":
+        frozen = software.frozen_dtype if software.is_quantized else "fp32"
+        return {"weight_dtype": "fp32", "frozen_dtype": frozen, "upcast": "all", "autocast": False}
+    if software.precision != "fp16" and "bf16" not in gpu.lacks:
+        return {}
+    # FP16 is too coarse to train alone.
+    return {"grad_bytes": HALF_BYTES} if software.master_copy else {"weight_dtype": "mixed"}
+
+
+def _by_weights(software: Software, method: Method, gpu: Accelerator) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
+    if software.weight_dtype == "bf16":
+        implied["grad_bytes"] = HALF_BYTES
+    elif software.weight_dtype == "fp32":
+        implied["grad_bytes"] = FLOAT_BYTES
+    elif software.backend == "deepspeed":
+        implied["grad_bytes"] = HALF_BYTES
+    if software.compile and software.compiles_loss and software.loss_kernel == "plain":
+        implied["loss_kernel"] = "fused"
+    if software.param_offload:
+        implied["optimizer_offload"] = True
+    return implied

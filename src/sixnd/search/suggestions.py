@@ -171,7 +171,7 @@ def _suggestions(problem: _Problem, overflows: bool) -> Iterator[Suggestion | No
     ):
         yield problem.tried({"loss_kernel": "chunked"})
     yield _more_gpus(problem)
-    if (usual := default_framework(job.machine.gpu, METHODS["full"])) != job.framework.name:
+    if (usual := default_framework(job.machine.gpu, False)) != job.framework.name:
         yield problem.tried({"framework": usual})
     if not overflows:
         return

@@ -87,7 +87,9 @@ def predict(job: Job, layouts: Layouts, constants: Constants) -> Predictions:
     step_s, peak = np.concatenate(steps), np.concatenate(peaks)
     return Predictions(
         step_s=step_s,
-        tokens_per_s_per_gpu=layouts.global_batch * float(job.seq_len) / (step_s * layouts.gpus),
+        tokens_per_s_per_gpu=layouts.global_batch
+        * float(job.tokens_per_sample)
+        / (step_s * layouts.gpus),
         parts_s={name: np.concatenate([part[name] for part in parts]) for name in TIME_PARTS},
         peak_bytes=peak,
         fits=peak <= job.machine.usable_bytes,
@@ -129,7 +131,7 @@ def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:
     step_s = timing.step_s.item()
     return Prediction(
         step_s=step_s,
-        tokens_per_s_per_gpu=layout.global_batch * job.seq_len / (step_s * layout.gpus),
+        tokens_per_s_per_gpu=layout.global_batch * job.tokens_per_sample / (step_s * layout.gpus),
         parts_s={name: _column(timing.parts_s[name], inputs).item() for name in TIME_PARTS},
         layers_per_stage=tuple(layers),
         layers_per_chunk=layers_per_chunk(layers, layout.vp),
@@ -165,7 +167,7 @@ def evaluate(inputs: StepInputs, constants: Constants) -> tuple[Timing, StageMem
     """The one path that searches, descriptions and fits all take."""
     stages = candidate_stages(inputs)
     memories = memories_of(inputs, stages, constants)
-    return timing_of(inputs, stages, memories, constants), memories
+    return timing_of(inputs.at_mean_length(), stages, memories, constants), memories
 
 
 def _slices(job: Job, layouts: Layouts) -> Iterator[StepInputs]:

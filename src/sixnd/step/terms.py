@@ -9,9 +9,8 @@ from sixnd.step.inputs.arrays import Values
 from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.stages import Stage
 from sixnd.step.inputs.step_inputs import StepInputs
-from sixnd.step.memory.peak import GpuMemory
+from sixnd.step.memory.peak import GpuMemory, context_bytes
 from sixnd.step.time.total import Timing
-from sixnd.units import GIB
 
 # A part is a formula and its terms, each with a value and a unit.
 _Terms = dict[str, tuple[Values, str]]
@@ -122,6 +121,10 @@ def memory_terms(
         return {"parameters": (_ratio(size, each), ""), "bytes_each": (each, "B")}
 
     trained = state(states.weights - states.frozen, software.weight_bytes)
+    buffers = {
+        "standing": states.buffers.always,
+        "at_the_peak": sizes["buffers"] - states.buffers.always,
+    }
     kept = stage.blocks * memory.in_flight * saved.kept
     parts: dict[str, _Part] = {
         "weights": ("parameters x bytes_each + frozen", trained | {"frozen": (states.frozen, "B")}),
@@ -134,13 +137,14 @@ def memory_terms(
             state(sizes["optimizer"], software.optimizer_bytes),
         ),
         "activations": (
-            "blocks x in_flight x tokens x bytes_per_token + working",
+            "blocks x in_flight x tokens x bytes_per_token x still_held + working",
             {
                 "blocks": (stage.blocks, ""),
                 "in_flight": (memory.in_flight, ""),
                 "tokens": (inputs.tokens, ""),
                 "bytes_per_token": (saved.kept / inputs.tokens, "B"),
-                "working": (sizes["activations"] - kept, "B"),
+                "still_held": (np.minimum(_ratio(sizes["activations"], kept), 1), "share"),
+                "working": (np.maximum(sizes["activations"] - kept, 0), "B"),
             },
         ),
         "logits": (
@@ -148,22 +152,19 @@ def memory_terms(
             {"logits": (inputs.logits, ""), "bytes_each": (sizes["logits"] / inputs.logits, "B")},
         ),
         "buffers": (
-            " + ".join(states.buffers),
-            {name: (size, "B") for name, size in states.buffers.items()},
+            " + ".join(buffers),
+            {name: (size, "B") for name, size in buffers.items()},
         ),
         "slack": (
-            "transient x fragmentation",
+            "activations_and_logits x fragmentation",
             {
-                "transient": (memory.transient, "B"),
-                "fragmentation": (_ratio(sizes["slack"], memory.transient), "share"),
+                "activations_and_logits": (sizes["slack"] / constants.fragmentation, "B"),
+                "fragmentation": (constants.fragmentation, "share"),
             },
         ),
         "context": (
             "driver + process_groups",
-            {
-                "driver": (GIB * constants.context_gib, "B"),
-                "process_groups": (sizes["context"] - GIB * constants.context_gib, "B"),
-            },
+            {name: (size, "B") for name, size in context_bytes(inputs, constants).items()},
         ),
     }
     return tuple(_listed(parts, sizes, rank))

@@ -162,7 +162,7 @@ def _speed(plan: Plan) -> Iterator[str]:
 
 def _expert_traffic(plan: Plan) -> Iterator[str]:
     step, software = plan.step, plan.job.software
-    can_overlap = plan.job.framework.capabilities.ep_overlap and plan.scenario.ep_overlap is None
+    can_overlap = False and plan.scenario.ep_overlap is None
     if step and can_overlap and not software.ep_overlap:
         share = step.parts_s["ep"] / step.step_s
         if plan.job.architecture.is_moe and plan.layout and plan.layout.zero == 3:

@@ -1,7 +1,8 @@
 """A machine reduced to rates, in FLOP/s and bytes a second.
 
-Kernel rates come from kernel_rates.csv. A part without a row borrows the shares of peak of the
-most similar part that has one.
+Kernel rates come from kernel_rates.csv, for the first part in each row. The others in the row take
+its shares of peak, and a part in no row those of the most similar. `fp32_share` is the FP32 peak
+over the 16-bit one, unsourced throughout.
 """
 
 import csv
@@ -26,7 +27,9 @@ class Device:
     peak_gain: Values  # the peak of the run's precision over that of BF16
     flash2_flops: Values  # attention at long sequences, with backward as 2.5 forwards
     vendor_attention_flops: Values
+    fp32_flops: Values
     memory_bytes_s: Values
+    memory_bytes: Values
     usable_bytes: Values
     host_link_bytes_s: Values
     gpus_per_node: Values
@@ -41,7 +44,9 @@ class Device:
     torus_axes: Values
 
     # Whose sustained rate applies. A vendor without measured kernels counts as AMD.
+    turing: Values
     hopper: Values
+    superchip: Values
     blackwell: Values
     amd: Values
     tpu: Values
@@ -68,7 +73,9 @@ def device_of(machine: Machine, precision: Precision) -> Device:
         peak_gain=gpu.peak_tflops(precision) / gpu.bf16_tflops,
         flash2_flops=scale * float(rates["flash2_tflops"]),
         vendor_attention_flops=scale * float(rates["vendor_attention_tflops"]),
+        fp32_flops=TERA * gpu.bf16_tflops * float(rates["fp32_share"]),
         memory_bytes_s=TERA * gpu.memory_tb_s,
+        memory_bytes=gpu.memory_bytes,
         usable_bytes=machine.usable_bytes,
         host_link_bytes_s=GIGA * float(rates["host_link_gb_s"]),
         gpus_per_node=float(machine.gpus_per_node),
@@ -80,6 +87,8 @@ def device_of(machine: Machine, precision: Precision) -> Device:
         oversubscription=float(machine.oversubscription),
         pcie=float(gpu.topology == "pcie"),
         torus_axes=float(_TORUS_AXES.get(gpu.topology, 0)),
+        turing=float(sustained == "turing"),
+        superchip=float(sustained == "superchip"),
         hopper=float(sustained == "hopper"),
         blackwell=float(sustained == "blackwell"),
         amd=float(sustained == "amd"),
@@ -98,14 +107,21 @@ def _most_similar(gpu: Accelerator) -> tuple[Accelerator, dict[str, str]]:
     """The measured part nearest in peak, and then in form. Where its vendor has none, a part
     borrows from AMD's, the other challenger; where it names no vendor, from NVIDIA's."""
     known = _kernel_rates()
+    if listed := [pair for pair in known if gpu.id in pair[1]["gpus"].split()]:
+        return listed[0]
     stand_in = "AMD" if gpu.vendor else "NVIDIA"
     peers = [pair for pair in known if pair[0].vendor.lower() == gpu.vendor.lower()]
     peers = peers or [pair for pair in known if pair[0].vendor == stand_in]
 
-    def distance(pair: tuple[Accelerator, dict[str, str]]) -> tuple[float, bool, float]:
+    def distance(pair: tuple[Accelerator, dict[str, str]]) -> tuple[bool, float, bool, float]:
         part = pair[0]
         peaks = abs(log(part.bf16_tflops / gpu.bf16_tflops))
-        return peaks, part.domain_size != gpu.domain_size, abs(part.memory_gb - gpu.memory_gb)
+        return (
+            part.lacks != gpu.lacks,
+            peaks,
+            part.domain_size != gpu.domain_size,
+            abs(part.memory_gb - gpu.memory_gb),
+        )
 
     return min(peers, key=distance)
 
@@ -113,4 +129,6 @@ def _most_similar(gpu: Accelerator) -> tuple[Accelerator, dict[str, str]]:
 @cache
 def _kernel_rates() -> list[tuple[Accelerator, dict[str, str]]]:
     with Path(__file__).with_name("kernel_rates.csv").open(encoding="utf-8") as file:
-        return [(catalogue_accelerator(row["gpu"]), row) for row in csv.DictReader(file)]
+        return [
+            (catalogue_accelerator(row["gpus"].split()[0]), row) for row in csv.DictReader(file)
+        ]

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from sixnd.architecture.blocks import Attention, Block, Matrix, Mlp, Recurrence
 from sixnd.architecture.flops import attention_flops, scan_flops
-from sixnd.job.adapters import adapter_params, trainable_params
+from sixnd.job.adapters import _adapted, adapter_params, trainable_params
 from sixnd.job.job import Job
 from sixnd.step.inputs.arrays import Values
 
@@ -44,6 +44,7 @@ class Weights:
 @dataclass(frozen=True, kw_only=True)
 class Shape:
     seq_len: Values
+    example_len: Values
     hidden: Values
     vocab: Values
     layers: Values
@@ -58,6 +59,12 @@ class Shape:
     expert: Matmuls  # of one routed expert
     head: Matmuls
 
+    matrices: Values = 0.0  # outside the routed experts
+    largest_matrix: Values = 0.0
+    trained_matrices: Values = 0.0  # those among them that are trained, or have adapters
+    trained_inputs: Values = 0.0  # summed over those
+    shared_inputs: Values = 0.0  # the same, counting once what several of them read
+    trained_outputs: Values = 0.0
     sublayers: Values = 0.0  # each has a norm and a residual addition
     rms_norms: Values = 0.0
     tp_exchanges: Values = 0.0  # sublayers that tensor parallelism gathers for and scatters from
@@ -101,6 +108,7 @@ def shape_of(job: Job) -> Shape:
     tables = model.embedding_params * (1 if model.tied_embeddings else 2)
     return Shape(
         seq_len=float(job.seq_len),
+        example_len=float(job.example_len),
         hidden=float(model.hidden),
         vocab=float(model.vocab),
         layers=float(len(model.blocks)),
@@ -172,6 +180,16 @@ def _block_sums(block: Block, job: Job) -> Sums:
     sums["sublayers"] = bool(block.mixer) + bool(block.feed_forward)
     sums["rms_norms"] = sums["sublayers"] * (model.style.norm == "rms")
     for layer in block.dense_layers:
+        is_adapted = job.method.trains_adapters
+        trained = _adapted(layer, job.software) if is_adapted else layer.matrices
+        trained = [] if is_adapted and layer is block.experts else trained
+        joined = _matmuls(trained)
+        sums["matrices"] += len(layer.matrices)
+        sums["largest_matrix"] = max([sums["largest_matrix"], *(m.size for m in layer.matrices)])
+        sums["trained_matrices"] += len(trained)
+        sums["trained_inputs"] += sum(matrix.inputs for matrix in trained)
+        sums["shared_inputs"] += joined["split_inputs"] + joined["whole_inputs"]
+        sums["trained_outputs"] += sum(matrix.outputs for matrix in trained)
         sums["tp_exchanges"] += layer is not block.experts
         if isinstance(layer, Attention):
             sums |= _attention_sums(layer, job)

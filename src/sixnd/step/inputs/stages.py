@@ -100,7 +100,11 @@ def stage_at(inputs: StepInputs, split: Split, rank: Values) -> Stage:
     routed = summed("routed") * inputs.expert_share if inputs.has_experts else 0.0
     trained_dense, trained_routed = dense, routed
     if np.any(adapters := inputs.software.adapters):
-        trained_dense = np.where(adapters, summed("adapters") * inputs.tp_share, dense)
+        trained_dense = np.where(
+            adapters,
+            summed("adapters") * inputs.tp_share + inputs.software.train_embeddings * table_params,
+            dense,
+        )
         trained_routed = np.where(adapters, summed("routed_adapters") * inputs.expert_share, routed)
     return Stage(
         rank=rank,

@@ -5,7 +5,7 @@ measured run, and so the same formulas price many jobs at once.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -17,6 +17,8 @@ from sixnd.step.inputs.device import Device, device_of
 from sixnd.step.inputs.layouts import Layouts
 from sixnd.step.inputs.shape import Shape, shape_of
 from sixnd.step.inputs.software import SoftwareArrays, software_arrays
+
+LENGTH_SPREAD = 0.5  # the deviation of examples' lengths over their mean; unsourced
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,28 @@ class StepInputs:
         self.shards_weights: Values = (layouts.zero == 3).astype(float)
         self.layouts = layouts
 
+    def at_mean_length(self) -> "StepInputs":
+        """For the time of a typical micro-batch; the longest one sets the memory.
+
+        Padding fills it to its longest example. The mean of the largest of n exponential tails
+        is their scale times the n-th harmonic number. Packed examples attend only to themselves.
+        """
+        shape = self.shape
+        if np.all(shape.example_len == shape.seq_len):
+            return self
+        count = self.micro_batch * (1 + self.software.pairs)
+        harmonic = np.log((count + 0.5) / 1.5)  # less its first term
+        longest = np.minimum(shape.example_len * (1 + LENGTH_SPREAD * harmonic), shape.seq_len)
+        attended = np.minimum(shape.example_len * (1 + LENGTH_SPREAD**2), shape.seq_len)
+        share = blend(self.software.padded, longest, attended) / shape.seq_len
+        shorter = replace(
+            shape,
+            seq_len=blend(self.software.padded, longest, shape.seq_len),
+            attention_flops=shape.attention_flops * share,
+            mean_keys=shape.mean_keys * share,
+        )
+        return StepInputs(JobArrays(shorter, self.device, self.software), self.layouts)
+
     @cached_property
     def replicas(self) -> Values:
         """Ranks that hold the same dense weights: data and context parallel ones."""
@@ -83,7 +107,7 @@ class StepInputs:
     @cached_property
     def tokens(self) -> Values:
         """Of one micro-batch, on one context-parallel rank."""
-        return self.micro_batch * self.shape.seq_len / self.cp
+        return self.micro_batch * (self.shape.seq_len * (1 + self.software.pairs)) / self.cp
 
     @cached_property
     def tp_share(self) -> Values:

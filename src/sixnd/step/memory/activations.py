@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from sixnd.job.software import FLOAT_BYTES, HALF_BYTES
 from sixnd.step.inputs.arrays import Values, blend
 from sixnd.step.inputs.constants import Constants
@@ -11,7 +13,6 @@ from sixnd.step.inputs.step_inputs import StepInputs
 _SCORE_BYTES = 5  # the softmax's output, its dropout mask and the dropout's output
 _SCAN_COPIES = 2.5  # a recurrence's projections, their convolution, and its output at half width
 _IN_PLACE_LOGIT_BYTES = 2 * HALF_BYTES + FLOAT_BYTES  # logits, their gradient and one FP32 copy
-_LOSS_CHUNKS = 8  # TorchTitan's default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,7 @@ class Activations:
     lingering: Values  # by each block, for the latest micro-batch only
     working: Values  # once, by the block that is in its backward pass
     logits: Values  # once, on the last stage
+    lingering_logits: Values  # what is left of them after the loss
 
     def without_experts(self, where: Values) -> Self:
         freed = where * self.in_experts
@@ -35,9 +37,10 @@ def activations_of(inputs: StepInputs, constants: Constants) -> Activations:
     # The other ranks' part of each sublayer's input, under sequence parallelism.
     gathered = software.operand_bytes * (shape.sublayers * shape.hidden - stream)
     fused = _fused_bytes(inputs, stream) + software.keeps_gathered_inputs * gathered
-    scores = (1 - software.flash) * _SCORE_BYTES * shape.heads * shape.seq_len * inputs.tp_share
-    everything = fused + scores + _unfused_bytes(inputs)
-    block_input = HALF_BYTES * shape.hidden * inputs.sequence_share
+    kept_scores, working_scores = _score_bytes(inputs, constants)
+    layers = fused + _unfused_bytes(inputs)
+    everything = layers + kept_scores
+    block_input = _stream_bytes(inputs) * shape.hidden * inputs.sequence_share
     selective = blend(
         software.recomputes_matmuls,
         constants.selective_kept_share * _matmul_output_bytes(inputs) + block_input,
@@ -45,33 +48,76 @@ def activations_of(inputs: StepInputs, constants: Constants) -> Activations:
     )
     kept = blend(inputs.checkpointed, block_input, blend(inputs.selective, selective, everything))
     rebuilt = blend(inputs.checkpointed > 0, everything, everything - kept)
+    # By the time that attention's gradients are made, the MLP's have come and gone.
+    gradients = np.maximum(constants.backward_working_share * layers, working_scores)
+    unpacked = software.dequantizes * _element_bytes(inputs) * shape.largest_matrix
+    logits, lingering_logits = _logit_bytes(inputs, constants)
     return Activations(
         kept=inputs.tokens * kept,
         in_experts=inputs.tokens * _expert_bytes(inputs) if inputs.has_experts else 0.0,
         lingering=software.frees_gathers_late * inputs.tokens * gathered,
-        working=inputs.tokens * (rebuilt + constants.backward_working_share * everything),
-        logits=inputs.logits * _logit_bytes(inputs, constants) * (1 + shape.mtp_layers),
+        working=inputs.tokens * (rebuilt + gradients) + unpacked,
+        logits=logits,
+        lingering_logits=lingering_logits,
     )
 
 
+def _stream_bytes(inputs: StepInputs) -> Values:
+    return blend(inputs.software.fp32_stream, FLOAT_BYTES, HALF_BYTES)
+
+
+def _element_bytes(inputs: StepInputs) -> Values:
+    return blend(inputs.software.fp32_activations, FLOAT_BYTES, HALF_BYTES)
+
+
 def _fused_bytes(inputs: StepInputs, stream: Values) -> Values:
-    """For each token, with fused kernels. A matmul keeps its input in its own format."""
-    shape, operand = inputs.shape, inputs.software.operand_bytes
+    """For each token, with fused kernels."""
+    shape, element = inputs.shape, _element_bytes(inputs)
     mlp, gate = shape.mlp_width + shape.expert_width, shape.gate_width + shape.expert_gate_width
-    dispatched = shape.moe * shape.active_experts * shape.dispatch_width
-    inner = HALF_BYTES * (shape.query_width + mlp + gate + _SCAN_COPIES * shape.scan_width)
-    inner = inner + operand * (mlp + dispatched)
-    keys = HALF_BYTES * shape.key_width * inputs.key_share
-    return (HALF_BYTES + operand + shape.dropout) * stream + inner * inputs.tp_share + keys
+    inner = element * (shape.query_width + mlp + gate + _SCAN_COPIES * shape.scan_width)
+    keys = element * shape.key_width * inputs.key_share
+    norms = (_stream_bytes(inputs) + shape.dropout) * stream
+    return norms + inner * inputs.tp_share + keys + _matmul_input_bytes(inputs, stream)
+
+
+def _matmul_input_bytes(inputs: StepInputs, stream: Values) -> Values:
+    """A matrix that is trained keeps its input, in its own format. A frozen one needs none."""
+    shape, software = inputs.shape, inputs.software
+    operand = software.operand_bytes * (1 + software.fp32_activations)
+    routed = shape.expert_width + shape.moe * shape.active_experts * shape.dispatch_width
+    shared = blend(
+        software.adapters,
+        shape.shared_inputs * inputs.tp_share,
+        stream + shape.mlp_width * inputs.tp_share,
+    )
+    copies = software.input_copy_bytes * shape.trained_inputs * inputs.tp_share
+    return operand * routed * inputs.tp_share + blend(
+        1.0 * (software.input_copy_bytes > 0), copies, operand * shared
+    )
 
 
 def _unfused_bytes(inputs: StepInputs) -> Values:
-    """Plain PyTorch also saves an FP32 copy in each RMSNorm, and the gate after its activation."""
+    """Plain PyTorch saves an RMSNorm's input in FP32, and its output too if the scale is trained.
+    It also saves the gate after its activation."""
     shape, software = inputs.shape, inputs.software
     unfused = software.eager + software.partly_fused / 2
-    norms = unfused * FLOAT_BYTES * shape.rms_norms * shape.hidden
-    gates = unfused * HALF_BYTES * (shape.gate_width + shape.expert_gate_width)
+    norm_bytes = FLOAT_BYTES - software.adapters * _stream_bytes(inputs)
+    norms = unfused * norm_bytes * shape.rms_norms * shape.hidden
+    gates = unfused * _element_bytes(inputs) * (shape.gate_width + shape.expert_gate_width)
     return norms * inputs.sequence_share + gates * inputs.tp_share
+
+
+def _score_bytes(inputs: StepInputs, constants: Constants) -> tuple[Values, Values]:
+    """For each token of unfused attention: what a block keeps, and its gradients."""
+    software = inputs.software
+    if np.all(software.flash):
+        return 0.0, 0.0
+    scores = (1 - software.flash) * inputs.shape.heads * inputs.shape.seq_len * inputs.tp_share
+    in_fp32 = FLOAT_BYTES + HALF_BYTES * (1 - software.fp32_head)
+    kept = blend(software.fp32_softmax, in_fp32, _SCORE_BYTES)
+    return scores * kept, scores * blend(
+        software.fp32_softmax, constants.peak_score_bytes - kept, 2 * HALF_BYTES
+    )
 
 
 def _cheap_bytes(inputs: StepInputs, stream: Values) -> Values:
@@ -97,10 +143,21 @@ def _matmul_output_bytes(inputs: StepInputs) -> Values:
     return HALF_BYTES * split * inputs.tp_share + HALF_BYTES * whole * inputs.sequence_share
 
 
-def _logit_bytes(inputs: StepInputs, constants: Constants) -> Values:
-    software = inputs.software
+def _logit_bytes(inputs: StepInputs, constants: Constants) -> tuple[Values, Values]:
+    """At the peak of the loss, and through the rest of the backward pass."""
+    software, logits = inputs.software, inputs.logits * (1 + inputs.shape.mtp_layers)
+    returned = (
+        software.plain_loss
+        * (1 - software.in_place_loss)
+        * blend(software.fp32_head, FLOAT_BYTES, HALF_BYTES)
+    )
     plain = blend(software.in_place_loss, _IN_PLACE_LOGIT_BYTES, constants.plain_logit_bytes)
-    each = blend(software.plain_loss, plain, constants.fused_logit_bytes)
-    each = blend(software.chunked_loss, constants.plain_logit_bytes / _LOSS_CHUNKS, each)
+    fused = constants.fused_logit_bytes + software.upcasts_logits * (FLOAT_BYTES + HALF_BYTES)
+    each = blend(software.plain_loss, plain + returned, fused)
     # Gathering makes a copy of the other ranks' logits, and of their gradients.
-    return each + software.gathers_logits * 2 * HALF_BYTES * (1 - inputs.tp_share)
+    each = each + software.gathers_logits * 2 * HALF_BYTES * (1 - inputs.tp_share)
+    chunk = np.minimum(logits / software.loss_chunks, software.chunk_logits)
+    chunked = constants.chunk_logit_bytes * chunk + software.chunks_after_head * HALF_BYTES * logits
+    return blend(
+        software.chunked_loss, chunked, each * logits
+    ), constants.returned_logit_share * returned * logits

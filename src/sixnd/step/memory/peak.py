@@ -11,7 +11,7 @@ from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.stages import Stage
 from sixnd.step.inputs.step_inputs import StepInputs
 from sixnd.step.memory.activations import Activations, activations_of
-from sixnd.step.memory.states import ModelStateBytes, states_of
+from sixnd.step.memory.states import ModelStateBytes, states_of, trains_tables
 from sixnd.units import GIB
 
 MEMORY_PARTS = {
@@ -27,20 +27,33 @@ MEMORY_PARTS = {
 MEMORY_KINDS = ("allocated", "reserved", "device")
 # Offloading and selective recomputation go as far as it takes to get below this share of a GPU.
 COMFORTABLE_FILL = 0.94
+_LARGE_GPU_BYTES = 80e9
 
 
 @dataclass(frozen=True, kw_only=True)
 class GpuMemory:
-    """Bytes on one GPU of a stage. The parts add up to `peak`, which the GPU must have."""
+    """Bytes on one GPU of a stage. `peak` is what it must have, at the fullest of `moments`."""
 
-    parts_bytes: dict[str, Values]
     peak: Values
+    standing: dict[str, Values]
+    moments: list[dict[str, Values]]
     transient: Values  # allocated and freed within each step
     host: Values
     offloaded: Values  # activations of one micro-batch that wait on the host
+    spilled: Values  # paged optimizer state that there is no room for
     states: ModelStateBytes
     saved: Activations
     in_flight: Values
+
+    @property
+    def parts_bytes(self) -> dict[str, Values]:
+        """They add up to `peak`."""
+        fullest = np.argmax(np.broadcast_arrays(*(sum(each.values()) for each in self.moments)), 0)
+        return {
+            part: self.standing.get(part, 0.0)
+            + np.choose(fullest, [each.get(part, 0.0) for each in self.moments])
+            for part in MEMORY_PARTS
+        }
 
 
 @dataclass(frozen=True)
@@ -61,7 +74,10 @@ def memories_of(
 ) -> StageMemories:
     """Unless told whether selective recomputation takes in the experts, it does so where these
     stages would be too full otherwise."""
-    saved, context = activations_of(inputs, constants), _context(inputs, constants)
+    saved, context = (
+        activations_of(inputs, constants),
+        sum(context_bytes(inputs, constants).values()),
+    )
     loads = [
         (stage, states_of(inputs, stage, constants), _in_flight(inputs, stage)) for stage in stages
     ]
@@ -88,10 +104,19 @@ def reported_bytes(
 ) -> dict[str, Values]:
     """What each kind of tool shows. The allocator also keeps freed blocks, but gives them back
     before it fails, so they count towards what it reserves and not towards what a layout needs."""
-    context, slack = memory.parts_bytes["context"], memory.parts_bytes["slack"]
-    room = np.maximum(inputs.device.usable_bytes - memory.peak, 0)
-    device = memory.peak + np.minimum(constants.cached_share * memory.transient, room)
-    sizes = (memory.peak - context - slack, device - context, device)
+    context, room = (
+        memory.standing["context"],
+        np.maximum(inputs.device.usable_bytes - memory.peak, 0),
+    )
+    share = blend(inputs.software.padded, constants.ragged_cached_share, constants.cached_share)
+    cached = np.minimum(share * memory.transient, room)
+    device = memory.peak + np.minimum(cached + memory.states.paged, room)
+    allocated = reduce(np.maximum, (sum(each.values()) - each["slack"] for each in memory.moments))
+    sizes = (
+        sum(memory.standing.values()) - context + allocated,
+        memory.peak + cached - context,
+        device,
+    )
     return dict(zip(MEMORY_KINDS, sizes, strict=True))
 
 
@@ -105,39 +130,100 @@ def _memory(
     constants: Constants,
 ) -> GpuMemory:
     software = inputs.software
-    waiting = stage.blocks * (saved.kept * in_flight + saved.lingering)
-    logits, buffers = stage.is_last * saved.logits, sum(states.buffers.values())
-    transient = waiting + saved.working + logits + buffers
-    standing = states.weights + states.optimizer + context
-    transient = blend(software.persistent_gradients, transient, transient + states.gradients)
-    standing = blend(software.persistent_gradients, standing + states.gradients, standing)
-    with_slack = 1 + constants.fragmentation
-    offloaded = 0.0
-    if np.any(software.activation_offload):
-        room = (COMFORTABLE_FILL * inputs.device.usable_bytes - standing) / with_slack
-        movable = np.maximum(waiting - saved.kept, 0)
-        offloaded = software.activation_offload * np.clip(transient - room, 0, movable)
-        waiting, transient = waiting - offloaded, transient - offloaded
-    parts = {
+    standing = {
         "weights": states.weights,
-        "gradients": states.gradients,
+        "gradients": software.persistent_gradients * states.gradients,
         "optimizer": states.optimizer,
-        "activations": waiting + saved.working,
-        "logits": logits,
-        "buffers": buffers,
-        "slack": constants.fragmentation * transient,
         "context": context,
     }
+    standing_bytes = sum(standing.values())
+    waiting = stage.blocks * (saved.kept * in_flight + saved.lingering)
+
+    def fullest(moments: list[dict[str, Values]]) -> Values:
+        return reduce(np.maximum, (sum(each.values()) for each in moments))
+
+    moments, offloaded = _moments(inputs, stage, states, saved, waiting, constants), 0.0
+    if np.any(software.activation_offload):
+        room = COMFORTABLE_FILL * inputs.device.usable_bytes - standing_bytes
+        movable = np.maximum(waiting - saved.kept, 0)
+        needed = blend(
+            software.offloads_all_activations,
+            movable,
+            np.clip((fullest(moments) - room) / (1 + constants.fragmentation), 0, movable),
+        )
+        offloaded = software.activation_offload * needed
+        moments = _moments(inputs, stage, states, saved, waiting - offloaded, constants)
+    transient = fullest(moments)
+    peak, spilled = standing_bytes + transient, 0.0
+    if np.any(software.paged):
+        spilled = np.clip(peak + states.paged - inputs.device.usable_bytes, 0, states.paged)
     return GpuMemory(
-        parts_bytes=parts,
-        peak=standing + transient * with_slack,
+        peak=peak,
+        standing=standing,
+        moments=moments,
         transient=transient,
-        host=states.host + offloaded,
+        host=states.host + offloaded + spilled,
         offloaded=offloaded / in_flight,
+        spilled=spilled,
         states=states,
         saved=saved,
         in_flight=in_flight,
     )
+
+
+def _moments(
+    inputs: StepInputs,
+    stage: Stage,
+    states: ModelStateBytes,
+    saved: Activations,
+    waiting: Values,
+    constants: Constants,
+) -> list[dict[str, Values]]:
+    """What comes and goes, at each point of a step where it can peak."""
+    software, buffers = inputs.software, states.buffers
+    # PyTorch frees gradients after a step, so the first micro-batch starts without them.
+    gradients = (1 - software.persistent_gradients) * states.gradients
+    earlier = gradients * (inputs.micro_batches > 1)
+
+    def moment(
+        gradients: Values, activations: Values, logits: Values, buffers: Values
+    ) -> dict[str, Values]:
+        logits = stage.is_last * logits
+        slack = constants.fragmentation * (activations + logits)
+        return {
+            "gradients": gradients,
+            "activations": activations,
+            "logits": logits,
+            "buffers": buffers,
+            "slack": slack,
+        }
+
+    in_passes = buffers.always + buffers.in_passes
+    in_backward = in_passes + buffers.in_backward
+    moments = [
+        moment(earlier, waiting, saved.logits, in_passes),
+        moment(earlier, waiting + saved.working, saved.lingering_logits, in_backward),
+    ]
+    if np.all(software.persistent_gradients) and not np.any(buffers.in_step):
+        return moments
+    # The embedding's gradient is made apart, where it is added to an earlier one.
+    is_added = np.maximum(inputs.shape.tied, inputs.micro_batches > 1) * trains_tables(inputs)
+    embedding = (
+        is_added * software.reduced_bytes * np.minimum(stage.table_params, inputs.shape.head.params)
+    )
+    retained = (
+        software.retains_frozen_inputs * software.adapters * (inputs.shards > 1) * 2 * waiting
+    )
+    return [
+        *moments,
+        moment(
+            gradients,
+            np.maximum(saved.working + inputs.checkpointed * retained, embedding),
+            saved.lingering_logits,
+            in_backward - buffers.casts,
+        ),
+        moment(gradients, 0.0, 0.0, buffers.always + buffers.in_step),
+    ]
 
 
 def _in_flight(inputs: StepInputs, stage: Stage) -> Values:
@@ -154,7 +240,12 @@ def _in_flight(inputs: StepInputs, stage: Stage) -> Values:
     return np.minimum(held, inputs.micro_batches)
 
 
-def _context(inputs: StepInputs, constants: Constants) -> Values:
+def context_bytes(inputs: StepInputs, constants: Constants) -> dict[str, Values]:
     sizes = (inputs.tp, inputs.pp, inputs.cp, inputs.ep, inputs.replicas)
     groups = sum(np.minimum(size - 1, 1) for size in sizes)
-    return GIB * (constants.context_gib + constants.process_group_gib * groups)
+    # A larger GPU has more processors and channels, each with buffers of its own.
+    size = np.sqrt(np.minimum(inputs.device.memory_bytes / _LARGE_GPU_BYTES, 1))
+    return {
+        "driver": GIB * size * constants.context_gib,
+        "process_groups": GIB * size * constants.process_group_gib * groups,
+    }

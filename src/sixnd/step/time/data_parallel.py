@@ -16,6 +16,8 @@ from sixnd.step.time.kernels import FORWARD_SHARE
 from sixnd.step.time.links import Links, Traffic
 from sixnd.step.time.rates import Rates
 
+_USUAL_STATE_BYTES = 16  # mixed-precision Adam, which `optimizer_traffic` is for
+
 
 @dataclass(frozen=True)
 class Update:
@@ -41,11 +43,13 @@ def data_traffic(
         inputs.shards_weights, inputs.shards_gradients * (1 - inputs.pipelined)
     )
     scatters_once = (1 - scatters_each) * (1 + software.all_reduces)
-    gathers_each = 2 * inputs.shards_weights
+    gathers_each = (2 + software.pairs) * inputs.shards_weights
     # Sharded weights travel in the matmuls' format where one scale covers a tensor.
     narrow = software.quantized * (1 - software.fine_scaled) * (1 - software.block_scaled)
     weight_bytes = blend(narrow, software.operand_bytes, HALF_BYTES)
-    weight_bytes = blend(software.adapters, software.frozen_bytes, weight_bytes)
+    weight_bytes = blend(
+        software.adapters, np.minimum(software.frozen_bytes, HALF_BYTES), weight_bytes
+    )
     groups = [(stage.dense_params, stage.trained_dense, inputs.shards, inputs.replicas, inputs.tp)]
     if inputs.has_experts:
         routed = (stage.routed_params, stage.trained_routed)
@@ -87,25 +91,46 @@ def data_traffic(
 
 
 def optimizer_update(
-    inputs: StepInputs, stage: Stage, rates: Rates, constants: Constants
+    inputs: StepInputs, stage: Stage, spilled_bytes: Values, rates: Rates, constants: Constants
 ) -> Update:
     """Clearing, clipping and applying the gradients: bound by memory, the GPU's or the host's."""
     software, device = inputs.software, inputs.device
-    each_s = constants.optimizer_traffic / rates.memory_bytes_s
+    held_share = (
+        software.weight_bytes + software.gradient_bytes + software.optimizer_bytes
+    ) / _USUAL_STATE_BYTES
+    passes = blend(
+        1.0 * (software.step_temporary_bytes > 0), constants.unfused_optimizer_factor, 1.0
+    )
+    each_s = held_share * passes * constants.optimizer_traffic / rates.memory_bytes_s
+    each_s = each_s + software.optimizer_flops / rates.matmul_flops
+    link_bytes_s = device.host_link_bytes_s * constants.host_link_share
     if np.any(software.optimizer_offload):
         sharing = np.minimum(inputs.gpus, device.gpus_per_node)
-        on_host = sharing / (GIGA * constants.host_adam_gparams_s)
-        moved = (software.reduced_bytes + HALF_BYTES) / device.host_link_bytes_s
-        each_s = blend(software.optimizer_offload, on_host + moved, each_s)
+        rate = blend(
+            software.vectorized_host_adam,
+            constants.host_adam_gparams_s,
+            constants.torch_host_adam_gparams_s,
+        )
+        # Sharded gradients go to the host after every micro-batch.
+        copies = blend(inputs.shards_gradients, inputs.micro_batches, 1.0)
+        moved = (copies * software.reduced_bytes + HALF_BYTES) / link_bytes_s
+        each_s = blend(software.optimizer_offload, sharing / (GIGA * rate) + moved, each_s)
     host_s = MILLI * constants.step_overhead_ms * graph_share(inputs, constants)
-    return Update(updated_params(inputs, stage), each_s, host_s)
+    return Update(updated_params(inputs, stage), each_s, host_s + 2 * spilled_bytes / link_bytes_s)
 
 
 def offload_s(
-    inputs: StepInputs, offloaded_bytes: Values, stage_s: Values, constants: Constants
+    inputs: StepInputs, stage: Stage, offloaded_bytes: Values, stage_s: Values, constants: Constants
 ) -> Values:
-    """For one micro-batch, whose activations must leave within its forward pass."""
-    if not np.any(inputs.software.activation_offload):
+    """For one micro-batch. Its activations must leave within its forward pass, and offloaded
+    weights come in for each of its two passes."""
+    software = inputs.software
+    if not np.any(software.activation_offload + software.param_offload):
         return 0.0
-    transfer_s = offloaded_bytes / inputs.device.host_link_bytes_s
-    return exposed(transfer_s, FORWARD_SHARE * stage_s, constants.dp_overlap_drag)
+    params = stage.dense_params / inputs.shards + stage.routed_params / inputs.expert_shards
+    weights = software.param_offload * params * 2 * np.minimum(software.frozen_bytes, HALF_BYTES)
+    link_bytes_s = inputs.device.host_link_bytes_s
+    activations_s = exposed(
+        offloaded_bytes / link_bytes_s, FORWARD_SHARE * stage_s, constants.dp_overlap_drag
+    )
+    return activations_s + weights / (link_bytes_s * constants.host_link_share)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sixnd.job.software import HALF_BYTES
+from sixnd.job.software import FLOAT_BYTES, HALF_BYTES
 from sixnd.step.inputs.arrays import Values, blend
 from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.step_inputs import StepInputs
@@ -14,7 +14,6 @@ _ACTIVATION_TOUCHES = 2 + 3
 _GATE_TOUCHES = 1 + 2
 _ROTARY_TOUCHES = 2 + 2
 _DROPOUT_TOUCHES = 2 + 2
-_ADAPTER_TOUCHES = 2 + 3  # of the inputs and outputs of an adapted matrix
 
 
 def token_bytes(inputs: StepInputs, constants: Constants) -> Values:
@@ -30,19 +29,21 @@ def token_bytes(inputs: StepInputs, constants: Constants) -> Values:
         + _ROTARY_TOUCHES * (shape.rotary_width + shape.latent_width)
     )
     vintage = np.exp(constants.fusion_gain_per_year * software.age_years)
-    element_bytes = HALF_BYTES * constants.fused_traffic * vintage
+    element_bytes = HALF_BYTES * (1 + software.fp32_activations) * constants.fused_traffic * vintage
 
-    # Casts and adapters pass over the inputs and outputs of every matmul.
+    # Casts pass over the inputs and outputs of every matmul, and adapters over those of theirs.
     cast = _cast_bytes(inputs, chain, constants)
-    adapted = software.adapters * HALF_BYTES * _ADAPTER_TOUCHES
+    adapted = software.adapters * _adapter_bytes(inputs, constants)
     expert_cast = cast * blend(software.sync_free_experts, constants.fused_expert_cast_share, 1.0)
     shuffle = blend(software.deepep, constants.deepep_shuffle_traffic, constants.shuffle_traffic)
     in_experts = constants.expert_bias_traffic * shape.expert_bias_width + shape.active_experts * (
-        (expert_cast + adapted) * (shape.expert.split_width + shape.expert.whole_width)
+        (expert_cast + adapted * (shape.body.routed_adapters > 0))
+        * (shape.expert.split_width + shape.expert.whole_width)
         + shuffle * chain * shape.moe * shape.dispatch_width
     )
-    whole = element_bytes * stream * shape.hidden + (cast + adapted) * shape.dense.whole_width
-    split = element_bytes * inner + (cast + adapted) * shape.dense.split_width + in_experts
+    whole = element_bytes * stream * shape.hidden + cast * shape.dense.whole_width
+    split = element_bytes * inner + cast * shape.dense.split_width + in_experts
+    split = split + adapted * (shape.trained_inputs + shape.trained_outputs)
     return whole * inputs.sequence_share + split * inputs.tp_share
 
 
@@ -50,21 +51,37 @@ def weight_bytes(inputs: StepInputs, constants: Constants) -> Values:
     """What one micro-batch does to a block's weights, however few its tokens.
 
     It adds to their gradients, with a read and a write in place of one 16-bit write. If they are
-    frozen in 4 bits, it unpacks them for each of its two passes.
+    quantized, it unpacks them for each pass; under autocast it casts FP32 ones.
     """
     shape, software = inputs.shape, inputs.software
     params = shape.dense.params * inputs.tp_share
     if inputs.has_experts:
         params = params + shape.expert.params * shape.experts * inputs.expert_share
     accumulate = (2 * software.reduced_bytes - HALF_BYTES) * constants.accumulation_factor
-    unpack = (software.frozen_bytes < HALF_BYTES) * 2 * (software.frozen_bytes + HALF_BYTES)
-    return params * blend(software.adapters, unpack, accumulate)
+    if not np.any(software.adapters + software.casts_weights):
+        return params * accumulate
+    forwards = 1 + inputs.checkpointed + software.pairs
+    unpack = blend(
+        software.torch_dequantizes, constants.torch_unpack_traffic, constants.unpack_traffic
+    )
+    casts = software.casts_weights * forwards * (FLOAT_BYTES + HALF_BYTES)
+    return params * (
+        casts + blend(software.adapters, software.dequantizes * (forwards + 1) * unpack, accumulate)
+    )
 
 
 def loss_bytes(inputs: StepInputs, constants: Constants) -> Values:
     """For one micro-batch."""
     plain = inputs.software.plain_loss
     return inputs.logits * blend(plain, constants.plain_loss_traffic, constants.loss_traffic)
+
+
+def _adapter_bytes(inputs: StepInputs, constants: Constants) -> Values:
+    """For each element of an adapted matrix's inputs and outputs."""
+    software = inputs.software
+    in_fp32 = np.maximum(software.fp32_adapters, software.input_copy_bytes > 0)
+    unfused = blend(in_fp32, constants.fp32_adapter_traffic, constants.adapter_traffic)
+    return blend(software.fused_adapters, constants.fused_adapter_traffic, unfused)
 
 
 def _cast_bytes(inputs: StepInputs, chain: Values, constants: Constants) -> Values:

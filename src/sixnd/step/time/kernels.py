@@ -10,6 +10,7 @@ from sixnd.step.inputs.arrays import Values, blend
 from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.shape import Matmuls
 from sixnd.step.inputs.step_inputs import StepInputs
+from sixnd.step.memory.states import trains_tables
 from sixnd.step.time.elementwise import loss_bytes, token_bytes, weight_bytes
 from sixnd.step.time.rates import Rates
 
@@ -60,9 +61,13 @@ def kernels_of(
         flops = rates.block_flops * constants.grouped_matmul_share
         routed = local_experts * matmul_s(shape.expert, rows, 1 / inputs.etp, flops, operand_bytes)
         matmuls = matmuls + routed
+    if np.any(inputs.software.adapters):
+        flops = blend(inputs.software.fp32_adapters, rates.fp32_flops, rates.matmul_flops)
+        matmuls = matmuls + inputs.split_tokens * (FLOPS_PER_WEIGHT * shape.body.adapters / flops)
     attention = _attention_s(inputs, rates, constants)
     memory_bound = inputs.tokens * token_bytes(inputs, constants) / rates.memory_bytes_s
     memory_bytes = memory_bound * rates.memory_bytes_s + weight_bytes(inputs, constants)
+    head_passes = 2 + trains_tables(inputs) + inputs.software.pairs
     active_params = shape.dense.params + shape.active_experts * shape.expert.params
     recompute = _recompute_s(inputs, matmuls / passes, attention, memory_bound, rates)
     return Kernels(
@@ -71,9 +76,9 @@ def kernels_of(
         attention=attention,
         memory_bound=memory_bytes / rates.memory_bytes_s,
         recompute=recompute + recomputes_experts * routed / passes,
-        head_matmul=matmul_s(
-            shape.head, inputs.tokens, inputs.tp_share, rates.matmul_flops, HALF_BYTES
-        ),
+        head_matmul=head_passes
+        / passes
+        * matmul_s(shape.head, inputs.tokens, inputs.tp_share, rates.matmul_flops, HALF_BYTES),
         loss=loss_bytes(inputs, constants) / rates.memory_bytes_s,
         matmul_flops=inputs.split_tokens * (2 * passes * active_params),
         attention_flops=inputs.split_tokens * (shape.attention_flops + shape.scan_flops),
@@ -90,7 +95,10 @@ def _attention_s(inputs: StepInputs, rates: Rates, constants: Constants) -> Valu
     seconds = seconds * (1 + constants.attention_half_keys / shape.mean_keys * inputs.cp)
     if not np.all(software.flash):
         square_flops = FLOPS_PER_WEIGHT * shape.query_width * shape.seq_len
-        score_bytes = constants.unfused_score_traffic * shape.heads * shape.seq_len
+        each = blend(
+            software.fp32_softmax, constants.eager_score_traffic, constants.unfused_score_traffic
+        )
+        score_bytes = each * shape.heads * shape.seq_len
         unfused = square_flops / rates.matmul_flops + score_bytes / rates.memory_bytes_s
         seconds = blend(software.flash, seconds, unfused)
     scan = shape.scan_flops / rates.matmul_flops
@@ -115,4 +123,5 @@ def _recompute_s(
         software.flash * (latent + memory_bound),
     )
     whole = forward_matmuls + attention + memory_bound
-    return inputs.checkpointed * whole + inputs.selective * selective
+    # DPO's reference model runs forward once more.
+    return (inputs.checkpointed + software.pairs) * whole + inputs.selective * selective

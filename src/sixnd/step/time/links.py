@@ -12,6 +12,8 @@ from sixnd.step.inputs.arrays import MICRO, Values, blend, clip
 from sixnd.step.inputs.constants import Constants
 from sixnd.step.inputs.step_inputs import StepInputs
 
+_OWN_NIC_BYTES_S = 200e9 / 8  # from this rate on, servers have a NIC beside each GPU
+
 
 @dataclass(frozen=True)
 class Traffic:
@@ -40,7 +42,11 @@ class Links:
         self.scaleup_bytes_s = share * self.device.scaleup_bytes_s
         self.peer_bytes_s = share * self.device.peer_bytes_s
         self.nic_bytes_s = constants.nic_share * self.device.nic_bytes_s
-        self.nic_bytes_s = self.nic_bytes_s / self.device.oversubscription
+        # Several GPUs share a slow NIC, and reach it through the host's memory.
+        slow = (
+            np.minimum(self.device.nic_bytes_s / _OWN_NIC_BYTES_S, 1) ** constants.slow_nic_exponent
+        )
+        self.nic_bytes_s = self.nic_bytes_s * slow / self.device.oversubscription
         self.step_s = MICRO * constants.scaleup_step_us
         self.network_step_s = MICRO * constants.network_step_us
 

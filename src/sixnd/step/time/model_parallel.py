@@ -31,7 +31,10 @@ def tensor_traffic(
     seconds = calls * ring.seconds(size_bytes)
     # Overlap needs sequence parallelism, and peers whose memory can be written.
     overlaps = software.tp_overlap * inputs.layouts.sequence_parallel * (ring.scale_out_share == 0)
-    hidden = exposed(seconds, kernels.matmuls - kernels.routed, constants.overlap_drag)
+    # It passes chunks from peer to peer, so in a mesh it has one link and not all of them.
+    one_link = links.domain_bytes_s(inputs.tp) / links.domain_bytes_s(2.0)
+    by_peer = blend(np.minimum(inputs.device.torus_axes, 1), 1.0, one_link)
+    hidden = exposed(seconds * by_peer, kernels.matmuls - kernels.routed, constants.overlap_drag)
     plain = constants.tp_exposed_factor * seconds
     sent = calls * size_bytes
     return Traffic(blend(overlaps, hidden, plain), sent * ring.scale_out_share, sent, seconds)
@@ -94,7 +97,7 @@ def expert_traffic(
     exposed_s = seconds
     if np.any(overlaps):
         cover_s = kernels.matmuls + kernels.attention
-        exposed_s = blend(overlaps, exposed(seconds, cover_s, constants.overlap_drag), seconds)
+        exposed_s = blend(overlaps, exposed(seconds, cover_s, constants.expert_overlap_drag), seconds)
     return Traffic(
         exposed_s, outside + gathered * ring.scale_out_share, token_bytes * to_gpus, seconds
     )

@@ -11,7 +11,8 @@ from sixnd.step.inputs.step_inputs import StepInputs
 
 @dataclass(frozen=True, kw_only=True)
 class Rates:
-    matmul_flops: Values  # in 16 bits
+    matmul_flops: Values  # outside the blocks' matrices
+    fp32_flops: Values
     block_flops: Values  # in the precision of the blocks' matmuls
     attention_flops: Values
     memory_bytes_s: Values
@@ -20,6 +21,8 @@ class Rates:
 def rates_of(inputs: StepInputs, constants: Constants) -> Rates:
     device, software = inputs.device, inputs.software
     sustained = blend(device.hopper, constants.sustained_hopper, constants.sustained_share)
+    sustained = blend(device.turing, constants.sustained_turing, sustained)
+    sustained = blend(device.superchip, constants.sustained_superchip, sustained)
     sustained = blend(device.blackwell, constants.sustained_blackwell, sustained)
     sustained = blend(device.amd, constants.sustained_amd, sustained)
     sustained = blend(device.tpu, constants.sustained_tpu, sustained)
@@ -27,10 +30,16 @@ def rates_of(inputs: StepInputs, constants: Constants) -> Rates:
     newness = np.exp(np.minimum(device.year - software.year, 0))
     pace = device.power_share**constants.power_exponent * (1 - constants.new_part_loss * newness)
     matmul_flops = device.matmul_flops * sustained * pace
+    fp32_flops = device.fp32_flops * constants.fp32_peak_share * sustained
+    block_flops = matmul_flops * _precision_gain(inputs, constants)
+    attention_flops = _attention_flops(inputs, constants) * pace
     return Rates(
-        matmul_flops=matmul_flops,
-        block_flops=matmul_flops * _precision_gain(inputs, constants),
-        attention_flops=_attention_flops(inputs, constants) * pace,
+        matmul_flops=blend(software.fp32_head, fp32_flops, matmul_flops),
+        block_flops=blend(software.fp32_matmuls, fp32_flops, block_flops),
+        fp32_flops=fp32_flops,
+        attention_flops=blend(
+            software.fp32_head, fp32_flops * constants.fp32_attention_share, attention_flops
+        ),
         memory_bytes_s=device.memory_bytes_s * constants.memory_bandwidth_share,
     )
 

@@ -74,13 +74,13 @@ def timing_of(
     # Each transfer hides behind all that comes before it, so that no second is saved twice.
     sends = pipeline_traffic(inputs, links, slowest_s, constants)
     pace_s = slowest_s + sends.exposed_s
-    offloads_s = offload_s(inputs, memories.stages[0].offloaded, pace_s, constants)
+    offloads_s = offload_s(inputs, fullest, memories.stages[0].offloaded, pace_s, constants)
     data = data_traffic(inputs, fullest, links, pace_s + offloads_s, constants)
 
     excess_s = np.maximum(slowest_s - stage_s, 0)  # even stages can round to below zero
     block_passes, head_passes = micro_batches * blocks, micro_batches / inputs.pp
     bubble = bubble_of(inputs, fullest.blocks, stage_s + sends.exposed_s, excess_s)
-    update = optimizer_update(inputs, fullest, rates, constants)
+    update = optimizer_update(inputs, fullest, memories.stages[0].spilled, rates, constants)
     parts = {name: block_passes * seconds for name, seconds in block.items()}
     parts |= {
         "matmuls": parts["matmuls"] + head_passes * head_s,

@@ -1,0 +1,41 @@
+"""How a trainer that is one process at heart spreads over GPUs: DDP, FSDP or DeepSpeed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sixnd.job.framework import Option, Rule
+from sixnd.job.job import Job
+
+# What each changes in Software, as Accelerate 1.16 sets it up. Both of the last two keep FP32
+# weights for the optimizer, whatever the model was loaded in.
+BACKENDS: dict[str, dict[str, Any]] = {
+    "none": {},
+    "ddp": {"copies_gradients": True},
+    # Adapter runs under FSDP measure twice their checkpoints. The cause is not confirmed.
+    "fsdp": {"weight_dtype": "mixed", "retains_frozen_inputs": True},
+    "deepspeed": {
+        "weight_dtype": "mixed",
+        "master_copy": True,
+        "separate_accumulator": True,
+        "persistent_gradients": True,
+        "bucket_params": 4096**2,  # "auto" is the square of the model's width
+        "dp_overlap": False,
+        "prefetches_weights": False,
+        "all_reduces": True,
+        "vectorized_host_adam": True,
+        "unfused_optimizer": False,
+    },
+}
+SHARDING = (Option({"backend": "fsdp"}), Option({"backend": "deepspeed"}, only_if_needed=True))
+
+
+def backend_rules(job: Job) -> Iterator[Rule]:
+    software = job.software
+    if software.backend in ("none", "ddp"):
+        yield Rule(
+            lambda zero: zero == 0, "DDP shards nothing, so ZeRO {zero} needs another backend"
+        )
+    if software.backend == "fsdp":
+        yield Rule(lambda zero: zero != 1, "FSDP has no ZeRO stage 1")
+    if software.optimizer_offload and software.backend != "none":
+        yield Rule(lambda zero: zero > 0, "the optimizer is offloaded only under FSDP or DeepSpeed")
