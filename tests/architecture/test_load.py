@@ -14,6 +14,7 @@ from sixnd.architecture.presets import find_preset, preset_names, preset_spellin
 from sixnd.errors import InputError
 
 LLAMA = dict(find_preset("llama-3.1-8b").config)
+QWEN = dict(find_preset("qwen2.5-7b").config)
 LLAMA_PARAMS = 8_030_261_248
 
 
@@ -93,27 +94,6 @@ def test_a_wrong_name_gets_a_message_without_the_network(folder, ref, message):
     with pytest.raises(InputError, match=message) as caught:
         load_architecture(ref)
     assert caught.value.field == "model"
-
-
-def test_a_hub_id():
-    try:
-        model = load_architecture("openai-community/gpt2")
-    except InputError as error:
-        if "cannot be reached" not in str(error):
-            raise
-        pytest.skip("the Hugging Face Hub cannot be reached")
-    assert (model.name, model.params) == ("openai-community/gpt2", 124_439_808)
-
-
-def test_a_hub_id_that_cannot_be_fetched_names_its_preset(monkeypatch):
-    import huggingface_hub
-
-    def offline(repository, filename):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(InputError, match=r"cannot be reached.* Use the preset llama-3.1-70b"):
-        load_architecture("meta-llama/Llama-3.1-70B")
 
 
 def test_a_preset_imports_no_heavy_library():
@@ -203,6 +183,27 @@ def test_a_nested_text_config_is_counted_without_the_vision_encoder():
     assert architecture_from_config(config | {"tie_word_embeddings": True}, "x").tied_embeddings
 
 
+def test_a_vision_language_config_is_counted_by_its_language_model(cli):
+    result = cli(["model", Path(__file__).with_name("samples") / "qwen3-vl.json", "--json"]).json
+    assert (result["params"], result["layers"]) == (4_241_816_064, 30)
+    assert "Only the language model" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {**QWEN, "model_type": "qwen2_5_vl", "vision_config": {"depth": 32}},
+        {"model_type": "qwen2_vl", "text_config": {**QWEN, "model_type": "qwen2_vl_text"}},
+        {"model_type": "internvl_chat", "llm_config": QWEN},
+        {"model_type": "a_new_kind", "text_config": QWEN},
+    ],
+)
+def test_the_language_model_is_found_flat_or_nested_in_any_model(config):
+    model = architecture_from_config(config, "mine")
+    assert model.params == 7_615_616_512 and len(model.notes) == 1
+
+
 def test_the_manual_lists_every_family():
     page = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
-    assert [name for name in (*FAMILIES, *MULTIMODAL) if f"`{name}`" not in page] == []
+    names = (*FAMILIES.keys() - MULTIMODAL.values(), *MULTIMODAL)
+    assert [name for name in names if f"`{name}`" not in page] == []

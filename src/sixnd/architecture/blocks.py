@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 # Normalisation of queries and keys: one scale that all heads share, or one across all of them.
 QkNorm = Literal["head", "all"]
@@ -23,7 +23,7 @@ def causal_mean_keys(seq_len: int, window: int | None = None) -> float:
 class Matrix:
     """A weight matrix, and the dimension that tensor parallelism splits."""
 
-    name: str  # q, k, v, o, gate, up, down, ...: what a LoRA target names
+    name: str  # q, k, v, o, gate, up, down, ...
     inputs: int
     outputs: int
     split: Literal["outputs", "inputs", "none"]
@@ -33,10 +33,31 @@ class Matrix:
         return self.inputs * self.outputs
 
 
+class Module(NamedTuple):
+    """A linear module of transformers, which gets one adapter however many matrices it holds."""
+
+    name: str
+    inputs: int
+    outputs: int
+    holds: tuple[str, ...]
+
+    @classmethod
+    def of(cls, name: str, *matrices: Matrix) -> "Module":
+        outputs = sum(matrix.outputs for matrix in matrices)
+        return cls(name, matrices[0].inputs, outputs, tuple(matrix.name for matrix in matrices))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layer:
     matrices: tuple[Matrix, ...]
     other_params: int = 0  # biases, inner norms, convolutions: held, but in no matrix product
+    named_modules: tuple[Module, ...] = ()  # any other matrix is a module by itself: q is q_proj
+
+    @cached_property
+    def modules(self) -> tuple[Module, ...]:
+        held = {name for module in self.named_modules for name in module.holds}
+        alone = (matrix for matrix in self.matrices if matrix.name not in held)
+        return (*self.named_modules, *(Module.of(f"{m.name}_proj", m) for m in alone))
 
     @cached_property
     def matmul_params(self) -> int:
@@ -199,6 +220,7 @@ class Architecture:
     style: Style = Style()
     source: str = ""  # of the shape
     notes: tuple[str, ...] = ()  # what was assumed or left out in reading it
+    settings: tuple[tuple[str, Any], ...] = ()  # what its files say about the job, by input names
 
     @property
     def embedding_params(self) -> int:

@@ -15,9 +15,11 @@ from sixnd.errors import InputError
 from sixnd.messages import Message
 from sixnd.units import COUNT
 
+MLP_RATIO = 3.5
+ROPE_BASE = 5e5
+
 _HIDDEN_AT_8B = 4096
 _HIDDEN_EXPONENT = 0.37  # gives 768 at 124M, 8,192 at 70B and 16,384 at 405B
-_MLP_RATIO = 3.5
 _LARGEST_VOCAB = 2**17
 _LARGEST_EMBEDDING_SHARE = 0.25
 _TIED_BELOW_PARAMS = 5e9
@@ -46,17 +48,15 @@ def conventional_shape(params: float, active_params: float | None = None) -> Arc
     _check(params, active)
     is_moe = active < params * (1 - _TOLERANCE / 2)
     hidden = _nearest(_HIDDEN_SIZES, _HIDDEN_AT_8B * (active / 8e9) ** _HIDDEN_EXPONENT)
-    head_dim = 128 if hidden >= 2048 else 64 if hidden >= 512 else hidden // 4
+    head_dim = usual_head_dim(hidden)
     heads = hidden // head_dim
-    attention = layers.attention(
-        hidden, heads, math.gcd(heads, 8 if heads <= 128 else 16), head_dim
-    )
+    attention = layers.attention(hidden, heads, usual_kv_heads(heads), head_dim)
     vocab = min(_LARGEST_VOCAB, 2 ** int(math.log2(_LARGEST_EMBEDDING_SHARE * active / hidden)))
     is_tied = active < _TIED_BELOW_PARAMS
 
     in_blocks = active - vocab * hidden * (1 if is_tied else 2) - hidden
     outside_mlp = attention.params + 2 * hidden
-    depth = _nearest(_DEPTHS, in_blocks / (outside_mlp + 3 * _MLP_RATIO * hidden**2))
+    depth = _nearest(_DEPTHS, in_blocks / (outside_mlp + 3 * MLP_RATIO * hidden**2))
     per_width = 3 * hidden * depth  # the parameters that one unit of MLP width adds
     width = (in_blocks - depth * outside_mlp) / per_width
     mixture = _mixture(hidden, width, active / per_width, params / per_width) if is_moe else None
@@ -80,9 +80,17 @@ def conventional_shape(params: float, active_params: float | None = None) -> Arc
         blocks=(Block(attention, feed_forward, 2 * hidden),) * depth,
         tied_embeddings=is_tied,
         other_params=hidden,
-        style=Style(rope_base=5e5),
+        style=Style(rope_base=ROPE_BASE),
         source="synthesised from its size",
     )
+
+
+def usual_head_dim(hidden: int) -> int:
+    return 128 if hidden >= 2048 else 64 if hidden >= 512 else max(1, hidden // 4)
+
+
+def usual_kv_heads(heads: int) -> int:
+    return math.gcd(heads, 8 if heads <= 128 else 16)
 
 
 def _mixture(hidden: int, width: float, active: float, total: float) -> Experts | None:

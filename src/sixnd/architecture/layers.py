@@ -10,6 +10,7 @@ from sixnd.architecture.blocks import (
     Layer,
     Matrix,
     Mlp,
+    Module,
     QkNorm,
     Recurrence,
 )
@@ -22,6 +23,16 @@ def extended(layer: AnyLayer, *matrices: Matrix, other_params: int = 0) -> AnyLa
     return replace(
         layer, matrices=layer.matrices + matrices, other_params=layer.other_params + other_params
     )
+
+
+def named(layer: AnyLayer, **modules: str) -> AnyLayer:
+    """The layer with transformers' modules, each with the matrices it holds: qkv_proj="q k v"."""
+    matrices = {matrix.name: matrix for matrix in layer.matrices}
+    listed = (
+        Module.of(name, *(matrices[each] for each in holds.split()))
+        for name, holds in modules.items()
+    )
+    return replace(layer, named_modules=(*layer.named_modules, *listed))
 
 
 def attention(
@@ -74,7 +85,7 @@ def latent_attention(
             Matrix("q_up", latent.q_rank, heads * qk_dim, "outputs"),
         ]
     norms = (latent.q_rank or 0) + latent.kv_rank
-    return Attention(
+    layer = Attention(
         matrices=(
             *queries,
             Matrix("kv_down", hidden, latent.kv_rank + latent.rope_dim, "none"),
@@ -90,6 +101,8 @@ def latent_attention(
         qkv_bias=bias,
         output_bias=bias,
     )
+    query_modules = {"q_a_proj": "q_down", "q_b_proj": "q_up"} if latent.q_rank else {}
+    return named(layer, **query_modules, kv_a_proj_with_mqa="kv_down", kv_b_proj="kv_up")
 
 
 def mlp(hidden: int, width: int, *, gated: bool = True, bias: bool = False) -> Mlp:
@@ -146,7 +159,7 @@ def mamba1(
     """Mamba (Gu and Dao 2023). Every channel has its own state, so each counts as a head."""
     decay_skip_and_step_bias = inner * (state_dim + 2)
     convolution = inner * (conv_kernel + conv_bias)
-    return Recurrence(
+    layer = Recurrence(
         matrices=(
             Matrix("in", hidden, 2 * inner, "outputs"),
             Matrix("select", inner, step_rank + 2 * state_dim, "inputs"),
@@ -161,6 +174,7 @@ def mamba1(
         state_dim=state_dim,
         conv_kernel=conv_kernel,
     )
+    return named(layer, x_proj="select", dt_proj="step")
 
 
 def mamba2(

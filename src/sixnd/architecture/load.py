@@ -1,44 +1,53 @@
-"""An architecture from what a user names: a preset, a config.json, its folder or a Hub id."""
+"""An architecture from what a user names: a preset, a config or an adapter, a folder, a Hub id."""
 
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from sixnd.architecture.adapter_config import (
+    ADAPTER_FILE,
+    BASE_KEY,
+    adapter_config,
+    is_adapter,
+    with_adapter,
+)
 from sixnd.architecture.blocks import Architecture
-from sixnd.architecture.config import MAX_PARAMS, Config
-from sixnd.architecture.families.registry import FAMILIES, MULTIMODAL
-from sixnd.architecture.presets import find_preset, preset_spellings
+from sixnd.architecture.config import CONFIG_FILE, Config
+from sixnd.architecture.hub import HUB_ID, HubError, download_config
+from sixnd.architecture.presets import Preset, find_preset, preset_at, preset_spellings
+from sixnd.architecture.reading import read_config
+from sixnd.architecture.reshape import Shape, blamed_on, config_of_shape
 from sixnd.errors import InputError, did_you_mean, for_input, quoted
 from sixnd.files import may_open_files, read_mapping
 from sixnd.messages import Message
-from sixnd.units import COUNT
 
-CONFIG_FILE = "config.json"
-_HUB_ID = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
-_SIZE_INSTEAD = Message(
-    "Give its size with {--params} (and {--active-params}) to plan with a conventional shape."
-)
+YOUR_MODEL = "your model"
 
 
-def load_architecture(ref: str | os.PathLike[str]) -> Architecture:
+@dataclass(frozen=True)
+class _Found:
+    """The contents of a model's or an adapter's config, and where they came from."""
+
+    values: Mapping[str, Any]
+    name: str
+    source: str = ""
+    path: Path | None = None
+    is_preset: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return str(self.path or self.name)
+
+
+def load_architecture(ref: str | os.PathLike[str], shape: Shape | None = None) -> Architecture:
     """A file or folder that exists comes first, then a preset. Only a Hub id uses the network."""
     typed = str(os.fspath(ref) if isinstance(ref, os.PathLike) else ref).strip()
-    if "\0" in typed or not may_open_files():
-        return load_preset(typed)
-    path = Path(_expanded(typed))
-    if typed and _is_folder(path) and _exists(path / CONFIG_FILE):
-        return _from_file(path / CONFIG_FILE)
-    if _exists(path) and not _is_folder(path):
-        return _from_file(path)
-    if preset := find_preset(typed):
-        return load_preset(preset.name)
-    if _is_hub_id(typed):
-        return _from_hub(typed)
-    raise InputError(_not_found(typed, path), "model")
+    return _built(_in_files(typed, (ADAPTER_FILE, CONFIG_FILE)) or _by_name(typed), shape or {})
 
 
 @cache
@@ -47,93 +56,116 @@ def load_preset(name: str) -> Architecture:
     preset = find_preset(name)
     if preset is None:
         raise InputError(_unknown_preset(name), "model")
-    model = architecture_from_config(preset.config, preset.name)
-    return replace(model, source=preset.source, notes=())
+    return _built(_of_preset(preset), {})
 
 
-def architecture_from_config(config: Mapping[str, Any], name: str) -> Architecture:
-    """The language model that the keys and values of a config.json describe."""
-    outer = Config(config, name)
-    model_type = config.get("model_type")
-    if not isinstance(model_type, str):
-        outer.refuse("it has no model_type, so it is not a Hugging Face config.json.")
-    if model_type in MULTIMODAL:
-        model = _language_model(outer, model_type)
-        return replace(model, notes=(*model.notes, *outer.notes))
-    if model_type not in FAMILIES:
-        nearest = did_you_mean(model_type, [*FAMILIES, *MULTIMODAL])
-        outer.refuse(f"model_type {quoted(model_type)} is not supported.{nearest} {_SIZE_INSTEAD}")
-    if config.get("per_layer_config") and model_type != "gemma4_text":
-        outer.refuse(f"{model_type} with a per_layer_config is not supported. {_SIZE_INSTEAD}")
-    model = FAMILIES[model_type].read(config, name)
-    if model.params > MAX_PARAMS:
-        shown, limit = COUNT.show(model.params), COUNT.show(MAX_PARAMS)
-        outer.refuse(f"the model has {shown} parameters; the limit is {limit}.")
-    return model
+def architecture_from_config(
+    config: Mapping[str, Any], name: str, shape: Shape | None = None
+) -> Architecture:
+    """The language model that the keys and values of a config.json or an adapter's describe."""
+    return _built(_Found(config, name), shape or {})
 
 
-def _language_model(outer: Config, model_type: str) -> Architecture:
-    text = outer.get("text_config")
-    if not isinstance(text, Mapping):
-        outer.refuse(f"a {model_type} config needs a text_config with the language model's sizes.")
-    text_type = str(text.get("model_type") or model_type)
-    text_type = MULTIMODAL.get(text_type, text_type)
-    tie = "tie_word_embeddings"
-    if tie in text and outer.get(tie) not in (None, text[tie]):
-        outer.note(f"The config gives {tie} twice; the value in text_config is used.")
-    outer.note("Only the language model is counted, without any vision or audio encoder.")
-    obeys_outer = outer.get(tie) is not None and model_type != "llama4"  # as in transformers
-    inherited = {tie: outer.get(tie)} if obeys_outer else {}
-    return architecture_from_config({**inherited, **text, "model_type": text_type}, outer.name)
+def architecture_from_shape(shape: Shape) -> Architecture:
+    """A model like Llama, or with experts like Mixtral, of these sizes."""
+    config, notes = config_of_shape(shape)
+    try:
+        model = read_config(config, YOUR_MODEL, shape)
+    except InputError as error:
+        raise blamed_on(shape, error) from None
+    return replace(model, source="the sizes given", notes=notes + model.notes)
 
 
-def _from_file(path: Path) -> Architecture:
+def _built(found: _Found, shape: Shape) -> Architecture:
+    if is_adapter(found.values):
+        adapter = adapter_config(found.values, found.label)
+        base = _built(_base_of(adapter, found.path), shape)
+        model = with_adapter(base, adapter)
+        return replace(model, source=f"{base.source}, under the adapter {found.label}")
+    model = read_config(found.values, found.label, shape, is_preset=found.is_preset)
+    model = replace(model, name=found.name, source=found.source, notes=found.notes + model.notes)
+    if not shape:
+        return model
+    changes = ", ".join(f"{name} {size:,}" for name, size in shape.items())
+    source = f"{found.source or found.name}, with {changes}"
+    return replace(model, name=f"{found.name} (modified)", source=source)
+
+
+def _in_files(
+    typed: str, in_a_folder: tuple[str, ...] = (CONFIG_FILE,), start: Path = Path()
+) -> _Found | None:
+    if not typed or "\0" in typed or not may_open_files():
+        return None
+    named = start / _expanded(typed)
+    choices = [named / file for file in in_a_folder] if _is_folder(named) else [named]
+    path = next(filter(_exists, choices), None)
+    if path is None:
+        return None
     with for_input("model"):
-        config = read_mapping(path)
+        values = read_mapping(path)
     name = (path.absolute().parent.name if path.name == CONFIG_FILE else "") or path.stem
-    return replace(architecture_from_config(config, str(path)), name=name, source=str(path))
+    return _Found(values, name, str(path), path)
+
+
+def _by_name(typed: str) -> _Found:
+    """A preset, else the Hub's config, else the preset that a path or an id ends in."""
+    if preset := find_preset(typed):
+        return _of_preset(preset, typed if "/" in typed else None)
+    if "\0" in typed or not may_open_files():
+        fault = _unknown_preset(typed)
+    elif not _is_hub_id(typed):
+        fault = _not_found(typed)
+    else:
+        try:
+            return _Found(download_config(typed), typed, f"{typed} on the Hugging Face Hub")
+        except HubError as reason:
+            fault = (
+                f"{quoted(typed)} is not a file here, and the Hugging Face Hub {reason}. "
+                f"Give a saved {CONFIG_FILE}."
+            )
+    if preset := preset_at(typed):
+        found = _of_preset(preset)
+        note = f"No config was found for {quoted(typed, 200)}, so it is taken to be {preset.name}."
+        return replace(found, notes=(note, *found.notes))
+    raise InputError(fault, "model")
+
+
+def _of_preset(preset: Preset, name: str | None = None) -> _Found:
+    name = name or preset.name
+    return _Found(preset.config, name, preset.source, is_preset=True, notes=preset.notes)
+
+
+def _base_of(adapter: Config, path: Path | None) -> _Found:
+    """A config saved beside the adapter, else its base from each folder above it, or by name."""
+    beside = path and _in_files(str(path.with_name(CONFIG_FILE)))
+    if beside and not is_adapter(beside.values):
+        return beside
+    named = adapter.get(BASE_KEY)
+    advice = f"A copy of the base model's {CONFIG_FILE} beside the adapter is read first."
+    if not isinstance(named, str) or not named.strip():
+        adapter.refuse(f"it has no {BASE_KEY}. {advice}")
+    named = named.strip()
+    starts = (*path.parents, Path(), *path.absolute().parents) if path else ()
+    on_disk = (_in_files(named.replace("\\", "/"), start=start) for start in starts)
+    try:
+        base = next(filter(None, on_disk), None) or _by_name(named)
+    except InputError as error:
+        adapter.refuse(Message("its base model cannot be read: {} {}", error, advice))
+    if is_adapter(base.values):
+        adapter.refuse(f"its base model, {quoted(named, 200)}, is itself an adapter. {advice}")
+    return base
 
 
 def _is_hub_id(typed: str) -> bool:
     """owner/name, unless it reads as a path: a .json file, or something in a folder here."""
     is_path = typed.lower().endswith(".json") or _exists(Path(typed).parent)
-    return bool(_HUB_ID.fullmatch(typed)) and not is_path
+    return bool(HUB_ID.fullmatch(typed)) and not is_path
 
 
-@cache
-def _from_hub(repository: str) -> Architecture:
-    from huggingface_hub import errors, hf_hub_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
-
-    disable_progress_bars()
-    try:
-        path = hf_hub_download(repository, CONFIG_FILE)
-    except Exception as error:  # the client's errors share no base with those of its HTTP library
-        reasons = {
-            errors.GatedRepoError: "keeps it gated: accept its licence and set HF_TOKEN",
-            errors.RepositoryNotFoundError: "has no such public model",
-            errors.LocalEntryNotFoundError: "cannot be reached, or refused",
-            errors.EntryNotFoundError: f"has no {CONFIG_FILE} for it",
-            errors.HFValidationError: "allows no such id",
-        }
-        reason = next(
-            (reason for kind, reason in reasons.items() if isinstance(error, kind)),
-            f"did not send it ({type(error).__name__})",
-        )
-        preset = find_preset(repository.partition("/")[2])
-        advice = f"Use the preset {preset.name}." if preset else f"Give a saved {CONFIG_FILE}."
-        raise InputError(
-            f"{quoted(repository)} is not a file here, and the Hugging Face Hub {reason}. "
-            + advice,
-            "model",
-        ) from None
-    model = architecture_from_config(read_mapping(Path(path)), repository)
-    return replace(model, source=f"{CONFIG_FILE} of {repository} on the Hugging Face Hub")
-
-
-def _not_found(typed: str, path: Path) -> str:
+def _not_found(typed: str) -> str:
+    path = Path(_expanded(typed))
     if typed and _is_folder(path):
-        return f"the folder {quoted(typed, 200)} has no {CONFIG_FILE}."
+        return f"the folder {quoted(typed, 200)} has no {CONFIG_FILE} or {ADAPTER_FILE}."
     if len(path.parts) < 2 and path.suffix.lower() != ".json":
         return _unknown_preset(typed)
     try:

@@ -1,10 +1,13 @@
 """The shape, parameters and FLOPs of one model, and the list of presets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.breakdown import Part, parts_of
 from sixnd.architecture.flops import megatron_flops, palm_flops, token_flops, torchtitan_flops
+from sixnd.architecture.targets import model_adapter_params, targets_in
 from sixnd.records import NOT_IN_JSON, Record
 
 BF16_BYTES = 2
@@ -44,6 +47,8 @@ class ModelSummary(Record):
     flops_per_token: float
     flops_per_token_by_convention: Conventions
     parts: tuple[Part, ...]
+    settings: Mapping[str, Any] = field(default_factory=dict)  # what its files say about the job
+    adapter_params: int = 0
     notes: tuple[str, ...]
     architecture: Architecture = field(metadata=NOT_IN_JSON, repr=False)
 
@@ -55,7 +60,8 @@ class PresetList(Record):
 
 def summarise(model: Architecture, seq_len: int | None = None) -> ModelSummary:
     seq_len = seq_len or model.default_seq_len
-    flops = token_flops(model, seq_len)
+    flops, settings = token_flops(model, seq_len), dict(model.settings)
+    rank, targets = settings.get("lora_rank", 0), targets_in(settings.get("lora_targets", ""))
     return ModelSummary(
         name=model.name,
         family=model.family,
@@ -84,6 +90,8 @@ def summarise(model: Architecture, seq_len: int | None = None) -> ModelSummary:
             megatron=megatron_flops(model, seq_len),
         ),
         parts=parts_of(model),
+        settings=settings,
+        adapter_params=model_adapter_params(model, rank, targets) if rank else 0,
         notes=model.notes + _remarks(model, seq_len),
         architecture=model,
     )

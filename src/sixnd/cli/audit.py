@@ -6,6 +6,7 @@ import typer
 from sixnd.cli.options import AsJson, PhaseName, output_option, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
+from sixnd.scenario.shape import MODEL_AND_SIZES
 from sixnd.scenario.work import ClusterInputs
 from sixnd.tracking.auditor import audit_files
 from sixnd.views.results.audit import describe
@@ -13,7 +14,7 @@ from sixnd.views.results.audit import describe
 PROBE_FILE = Path("sixnd-probe.json")
 _INPUTS = (
     *ClusterInputs.model_fields,
-    *("oversubscription", "model", "params", "active_params", "tokens", "seq_len", "global_batch"),
+    *("oversubscription", *MODEL_AND_SIZES, "tokens", "seq_len", "global_batch"),
     *("days", "precision", "framework"),
 )
 

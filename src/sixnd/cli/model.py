@@ -7,6 +7,7 @@ from sixnd.cli.output import emit
 from sixnd.errors import InputError
 from sixnd.messages import Message
 from sixnd.planner.commands.model import MODEL_INPUTS, model
+from sixnd.scenario.inputs import INPUTS
 from sixnd.views.results.model import describe
 
 
@@ -16,7 +17,7 @@ def command(
         str | None,
         typer.Argument(
             metavar="MODEL",
-            help="A preset, a config.json, its folder, or a Hub id",
+            help=INPUTS["model"].help,
             autocompletion=complete_model,
         ),
     ] = None,
@@ -28,6 +29,7 @@ def command(
     \b
     sixnd model llama-3.1-70b --seq-len 8k
     sixnd model path/to/config.json
+    sixnd model qwen3-8b --layers 48 --experts 16
     sixnd model --params 500B --active-params 40B
     """
     given = typed(inputs)

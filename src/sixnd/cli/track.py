@@ -6,12 +6,13 @@ from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
 from sixnd.scenario.resolve import SETTINGS
+from sixnd.scenario.shape import MODEL_AND_SIZES
 from sixnd.tracking.tracker import track_files
 from sixnd.views.results.track import describe
 
 _INPUTS = (
     *SETTINGS,
-    *("model", "params", "active_params", "tokens"),
+    *(*MODEL_AND_SIZES, "tokens"),
     *("gpu", "gpus_per_node", "domain_size", "nic_gbps", "gpu_memory", "oversubscription"),
     *("days", "budget", "start", "goodput", "price_per_gpu_hour"),
 )

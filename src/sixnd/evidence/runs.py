@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sixnd.architecture.blocks import Architecture
-from sixnd.architecture.load import CONFIG_FILE, load_architecture, load_preset
+from sixnd.architecture.config import CONFIG_FILE
+from sixnd.architecture.load import load_architecture, load_preset
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, did_you_mean, quoted
 from sixnd.frameworks.registry import FRAMEWORKS

@@ -100,7 +100,7 @@ def _with_layout(plan: Plan) -> tuple[Plan, tuple[str, ...]]:
     if not scenario.given_speed:
         return plan, ()
     solved = {"gpus": plan.cluster.gpus, "tokens": plan.work.tokens}
-    if not (scenario.model or scenario.params):
+    if not (scenario.has_shape or scenario.params):
         solved["params"] = plan.work.params
     dropped = dict.fromkeys([scenario.given_speed, "days", "budget", "confidence", "flops"])
     predicted = plan_run(scenario.overridden(**dropped | solved))

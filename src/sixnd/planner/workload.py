@@ -7,7 +7,12 @@ from typing import Any, Literal, Self
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
-from sixnd.architecture.load import architecture_from_config, load_architecture
+from sixnd.architecture.load import (
+    YOUR_MODEL,
+    architecture_from_config,
+    architecture_from_shape,
+    load_architecture,
+)
 from sixnd.errors import for_input
 from sixnd.formula import Origin, Worksheet
 from sixnd.job.adapters import trainable_params
@@ -57,18 +62,20 @@ def given_size(scenario: Scenario) -> Size | None:
         shape = conventional_shape(scenario.params, active if active < scenario.params else None)
         return Size(shape, scenario.params, active, active, "given")
     if scenario.model is None:
-        return None
+        return Size.counted(architecture_from_shape(scenario.shape)) if scenario.shape else None
     with for_input("model"):
         if isinstance(scenario.model, dict):
-            model = architecture_from_config(scenario.model, _name_in(scenario.model))
+            model = architecture_from_config(
+                scenario.model, _name_in(scenario.model), scenario.shape
+            )
         else:
-            model = load_architecture(scenario.model)
+            model = load_architecture(scenario.model, scenario.shape)
     return Size.counted(model)
 
 
 def _name_in(config: Mapping[str, Any]) -> str:
     last_part = PureWindowsPath(str(config.get("_name_or_path") or "")).name  # either kind of slash
-    return last_part.strip(". ")[:_LONGEST_NAME] or "your model"
+    return last_part.strip(". ")[:_LONGEST_NAME] or YOUR_MODEL
 
 
 def enter_work(sheet: Worksheet, workload: Workload) -> None:

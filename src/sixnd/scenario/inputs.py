@@ -16,6 +16,7 @@ from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, d
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
 from sixnd.scenario.resolve import JobSpec
 from sixnd.scenario.scaling import ScalingInputs
+from sixnd.scenario.shape import SHAPE, ShapeInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
 from sixnd.scenario.tuning import DataInputs, TuningInputs
 from sixnd.scenario.work import ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
@@ -23,6 +24,7 @@ from sixnd.units import COUNT
 
 GROUPS: dict[str, type[Inputs]] = {
     "Work": WorkInputs,
+    "Shape": ShapeInputs,
     "Fine-tuning data": DataInputs,
     "Fine-tuning": TuningInputs,
     "Cluster": ClusterInputs,
@@ -47,8 +49,7 @@ _SHEET_NAMES = {"days": "deadline_days", "flops": "flops_given"}
 # Ways to say the same thing: one may be given, and an override of one drops the others.
 _RIVALS = (
     SPEEDS,
-    ("model", "params"),
-    ("model", "active_params"),
+    *((name, size) for name in ("model", *SHAPE) for size in ("params", "active_params")),
     ("gpu_price", "node_price"),
 )
 
@@ -66,6 +67,7 @@ class Scenario(
     ClusterInputs,
     TuningInputs,
     DataInputs,
+    ShapeInputs,
     WorkInputs,
 ):
     """A question about a training run. Give what you know; the rest is solved or defaulted."""
@@ -100,6 +102,11 @@ class Scenario(
         return JobSpec(
             {name: getattr(self, name) for name in self.model_fields_set}, architecture, machine
         )
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether the model is counted from its shape, and not given or solved as a size."""
+        return bool(self.model or self.shape)
 
     @property
     def trains_adapters(self) -> bool:

@@ -10,7 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 import tomli_w
 
-from sixnd.architecture.load import CONFIG_FILE
+from sixnd.architecture.adapter_config import ADAPTER_FILE, is_adapter
+from sixnd.architecture.config import CONFIG_FILE
 from sixnd.architecture.presets import find_preset
 from sixnd.errors import InputError, quoted, within
 from sixnd.files import FORMAT_VERSION, check_format_version, may_open_files, read_mapping
@@ -58,7 +59,7 @@ class PlanFile:
         """Every file that the inputs may name: configs, logs, hardware files, laws."""
         names = (name for scenario in self.scenarios for name in scenario.references())
         named = [Path(name).expanduser() for name in names]
-        return [*named, *(folder / CONFIG_FILE for folder in named)]
+        return [*named, *(each / file for each in named for file in (CONFIG_FILE, ADAPTER_FILE))]
 
     def single(self, phase: str | None = None) -> Scenario:
         """The scenario of the one run, or of the phase with this name or number."""
@@ -97,7 +98,7 @@ def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
             Message("{} is a model, not a plan file. Give it as {--model} {}.", source, source)
         )
     content = read_mapping(path)
-    if "model_type" in content:
+    if "model_type" in content or is_adapter(content):
         raise InputError(
             Message("{} is a model's config, not a plan. Give it as {--model} {}.", path, path)
         )

@@ -56,6 +56,7 @@ def merged(*specs: JobSpec) -> dict[str, Any]:
 def resolve(*specs: JobSpec) -> Job:
     """The job that the specs describe. Its framework's release fills in what they leave open."""
     architecture = next(spec.architecture for spec in specs if spec.architecture)
+    settings = merged(*specs, JobSpec(dict(architecture.settings)))
     machine = next(spec.machine for spec in specs if spec.machine)
     settings = merged(*specs)
     given = {name: settings[name] for name in SOFTWARE if name in settings}

@@ -86,7 +86,7 @@ class TuningInputs(Inputs):
     ] = Software.lora_rank
     lora_targets: Annotated[
         str,
-        Input("LoRA targets", "Matrices with adapters: all, attention, mlp, or names such as q,v"),
+        Input("LoRA targets", "Matrices with adapters: all, attention, mlp, qv, or modules"),
     ] = Software.lora_targets
     train_embeddings: Annotated[
         bool | None,

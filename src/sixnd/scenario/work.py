@@ -31,7 +31,7 @@ class WorkInputs(Inputs):
     name: Annotated[str | None, Input("Name", "A title for reports and launch files")] = None
     model: Annotated[
         str | dict[str, Any] | None,
-        Reference("Model", "A preset, a config.json, its folder, or a Hub id"),
+        Reference("Model", "A preset, a config.json or an adapter's, its folder, or a Hub id"),
     ] = None
     params: Annotated[
         float | None,

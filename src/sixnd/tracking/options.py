@@ -44,7 +44,7 @@ def track_options(
         source = source.scenario
     scenario = run_of(load_plan_file(source, inputs), phase)
     has_plan = source is not None
-    if not (has_plan or (always_plan and (flags.model or flags.params))):
+    if not (has_plan or (always_plan and (flags.has_shape or flags.params))):
         return TrackOptions(flags, scenario, has_plan)
     try:
         return TrackOptions(flags, scenario, True, plan_run(scenario))
@@ -59,7 +59,7 @@ def track_options(
             (f"The plan fails, so {outcome}. `sixnd plan` says why.",),
         )
     except InputError:
-        if scenario.model or scenario.params or scenario.flops:
+        if scenario.has_shape or scenario.params or scenario.flops:
             raise
         return TrackOptions(flags, scenario, True)  # it only describes a cluster
 

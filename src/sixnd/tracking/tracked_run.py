@@ -14,10 +14,11 @@ from sixnd.planner.workload import Size, given_size
 from sixnd.scenario.inputs import SPEEDS, Scenario
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.scenario.resolve import SETTINGS, SIZES, JobSpec, merged
+from sixnd.scenario.shape import MODEL_AND_SIZES
 from sixnd.tracking.options import TrackOptions
 from sixnd.units import COUNT
 
-_MODEL = ("model", "params", "active_params")
+_MODEL = MODEL_AND_SIZES
 # These ask a planner's question, or would tell the step model the answer.
 _NOT_OF_THE_RUN = {
     *SPEEDS,
@@ -74,7 +75,7 @@ def tracked_run(
     model_inputs = {name: planned[name] for name in _MODEL if name in planned}
     said = given_size(Scenario.of(model_inputs))
     size = said
-    if (model := log.architecture) and not (options.flags.model or options.flags.params):
+    if (model := log.architecture) and not (options.flags.has_shape or options.flags.params):
         size = Size.counted(model)
     notes = list(_differences(logged, options, said, gpu))
     if borrowed:
@@ -128,7 +129,7 @@ def _differences(
                 else Message("The run has {} {:,}, and the plan {:,}.", flag(name), own, other)
             )
     if said and (params := _params(log)) and not is_of_size(log, said.params):
-        source = "the one given" if typed & {"model", "params"} else "the plan's"
+        source = "the one given" if typed & set(_MODEL) else "the plan's"
         yield (
             f"The log's model has {COUNT.show(params)} parameters, and {source} "
             f"{COUNT.show(said.params)}. Are they the same run?"

@@ -28,6 +28,7 @@ _LATENT = {
     "qk_nope_head_dim": 128,
     "qk_rope_head_dim": 64,
     "v_head_dim": 128,
+    "head_dim": None,  # files repeat one of the three widths under this key
 }
 _V3_EXPERTS = {
     "num_experts": 256,
@@ -102,6 +103,7 @@ def _indexed(config: Config, has_indexer: list[bool]) -> Architecture:
         Matrix("index_k", config.hidden, key_dim, "none"),
         other_params=2 * key_dim,
     )
+    selecting = layers.named(selecting, wq_b="index_q", wk="index_k", weights_proj="index_weights")
     mixers = [selecting if selects else reusing for selects in has_indexer]
     feed_forwards = _feed_forwards(config, listed=config.per_layer("mlp_layer_types", IS_SPARSE))
     model = decoder(config, mixers, feed_forwards)
@@ -138,18 +140,32 @@ def deepseek_v32(config: Config) -> Architecture:
     return _indexed(config, [True] * config.depth)
 
 
-@family(
-    Sizes(layers=46, hidden=4096, heads=96, kv_heads=8, mlp=10944, vocab=151552, context=131072),
-    _V3_EXPERTS,
-    _ONE_PREDICTOR,
-    {"num_experts": 128, "moe_intermediate_size": 1408, "first_k_dense_replace": 1},
-    {"partial_rotary_factor": 0.5},
-    spellings=_SPELLINGS,
+_GLM_SIZES = Sizes(
+    layers=46, hidden=4096, heads=96, kv_heads=8, mlp=10944, vocab=151552, context=131072
 )
+_GLM = _V3_EXPERTS | {
+    "num_experts": 128,
+    "moe_intermediate_size": 1408,
+    "first_k_dense_replace": 1,
+    "partial_rotary_factor": 0.5,
+}
+
+
+@family(_GLM_SIZES, _GLM, _ONE_PREDICTOR, spellings=_SPELLINGS)
 def glm4_moe(config: Config) -> Architecture:
     qk_norm = config.switch("use_qk_norm")
     mixer = attention(config, output_bias=False, qk_norm="head" if qk_norm else None)
     return decoder(config, mixer, _feed_forwards(config), mtp=mtp_depth(config))
+
+
+@family(
+    _GLM_SIZES._replace(vocab=151424, context=65536),
+    _GLM,
+    {"attention_bias": True},
+    spellings=_SPELLINGS,
+)
+def glm4v_moe_text(config: Config) -> Architecture:
+    return decoder(config, attention(config, output_bias=False), _feed_forwards(config))
 
 
 @family(
@@ -182,7 +198,8 @@ _V4_KINDS = {0: "sliding_attention", 4: _SELECTED, 128: _POOLED}
     _INDEXER,
     _ONE_PREDICTOR,
     {"num_experts_per_tok": 6, "index_topk": 512, "sliding_window": 128, "hc_mult": 4},
-    {"head_dim": 512, "q_lora_rank": 1024, "o_groups": 8, "o_lora_rank": 1024},
+    {"head_dim": 512, "qk_rope_head_dim": 64},
+    {"q_lora_rank": 1024, "o_groups": 8, "o_lora_rank": 1024},
     {"rms_norm_eps": 1e-6, "partial_rotary_factor": 0.125, _SELECTED: 4, _POOLED: 128},
     spellings=_SPELLINGS
     | {
@@ -243,7 +260,8 @@ def _v4_attention(config: Config, kind: str) -> Attention:
         v_dim=head_dim,
         sinks=True,
     )
-    layer = sliding(config, local)
+    modules = {"q_a_proj": "q_down", "q_b_proj": "q_up", "kv_proj": "kv_down"}
+    layer = sliding(config, layers.named(local, **modules, o_a_proj="o_down", o_b_proj="o"))
     if kind == _POOLED:
         rate = config.size(kind)
         return _pooling(replace(layer, sparse=Sparse(compression=rate)), hidden, head_dim, rate, 1)

@@ -58,6 +58,7 @@ def gemma3_text(config: Config) -> Architecture:
         "partial_rotary_factor": 0.25,
     },
     {"hidden_size_per_layer_input": 256, "vocab_size_per_layer_input": 262144},
+    {"num_experts": None, "moe_intermediate_size": None},
     spellings=_SPELLINGS | {"num_experts_per_tok": ("top_k_experts",)},
 )
 def gemma4_text(config: Config) -> Architecture:
@@ -99,10 +100,11 @@ def _global_heads(config: Config, is_sliding: list[bool]) -> tuple[int | None, i
         return None, None
     global_layers = {str(index) for index, slides in enumerate(is_sliding) if not slides}
     first = next(iter(by_layer.values())) if isinstance(by_layer, Mapping) else None
+    listed = {str(index).lstrip("0") or "0" for index in by_layer} if first else None
     if (
         not isinstance(first, Mapping)
         or not set(first) <= {"num_key_value_heads", "head_dim"}
-        or {str(index).lstrip("0") or "0" for index in by_layer} != global_layers
+        or (listed != global_layers and not config.has_new_depth)
         or any(settings != first for settings in by_layer.values())
     ):
         config.refuse("per_layer_config may only give every full-attention layer the same heads.")
@@ -129,6 +131,12 @@ def _gemma4_attention(
             Matrix("layer_input", config.hidden, width, "none"),
             Matrix("layer_input_gate", config.hidden, width, "none"),
             Matrix("layer_input_up", width, config.hidden, "none"),
+        )
+        layer = layers.named(
+            layer,
+            per_layer_model_projection="layer_input",
+            per_layer_input_gate="layer_input_gate",
+            per_layer_projection="layer_input_up",
         )
     return sliding(config, layer) if slides else layer
 

@@ -51,10 +51,18 @@ def _mlp(config: Config, width: int | None = None, *, bias: bool = True) -> Mlp:
     return layers.mlp(config.hidden, width or 4 * config.hidden, gated=False, bias=bias)
 
 
+def _neox_named(mixer: Attention, feed_forward: Mlp) -> tuple[Attention, Mlp]:
+    return (
+        layers.named(mixer, query_key_value="q k v", dense="o"),
+        layers.named(feed_forward, dense_h_to_4h="up", dense_4h_to_h="down"),
+    )
+
+
 def _gpt2(config: Config, kv_heads: int | None) -> Architecture:
     config.require("add_cross_attention", False)
-    mixer = _attention(config, kv_heads=kv_heads)
-    feed_forward = _mlp(config, config.optional_size("intermediate_size"))
+    mixer = layers.named(_attention(config, kv_heads=kv_heads), c_attn="q k v", c_proj="o")
+    width = config.optional_size("intermediate_size")
+    feed_forward = layers.named(_mlp(config, width), c_fc="up", c_proj="down")
     return decoder(config, mixer, feed_forward, norm="layer", positions="learned")
 
 
@@ -74,10 +82,10 @@ def gpt_bigcode(config: Config) -> Architecture:
     {"attention_bias": True, "use_parallel_residual": True, "partial_rotary_factor": 0.25},
 )
 def gpt_neox(config: Config) -> Architecture:
+    mixer = _attention(config, bias=config.switch("attention_bias"))
     return decoder(
         config,
-        _attention(config, bias=config.switch("attention_bias")),
-        mlp(config, gated=False, bias=True),
+        *_neox_named(mixer, mlp(config, gated=False, bias=True)),
         norm="layer",
         norms=2,
         placement="parallel" if config.switch("use_parallel_residual") else "before",
@@ -95,8 +103,8 @@ def opt(config: Config) -> Architecture:
     bias, norm_first = config.switch("enable_bias"), config.switch("do_layer_norm_before")
     model = decoder(
         config,
-        _attention(config, bias=bias),
-        mlp(config, gated=False, bias=bias),
+        layers.named(_attention(config, bias=bias), out_proj="o"),
+        layers.named(mlp(config, gated=False, bias=bias), fc1="up", fc2="down"),
         norm="layer",
         norm_size=None if config.switch("layer_norm_elementwise_affine") else 0,
         placement="before" if norm_first else "after",
@@ -119,7 +127,8 @@ def opt(config: Config) -> Architecture:
     spellings=_BLOOM_SPELLINGS,
 )
 def bloom(config: Config) -> Architecture:
-    model = decoder(config, _attention(config), _mlp(config), norm="layer", positions="alibi")
+    mixer, feed_forward = _neox_named(_attention(config), _mlp(config))
+    model = decoder(config, mixer, feed_forward, norm="layer", positions="alibi")
     return replace(model, other_params=2 * model.other_params)  # a norm follows the embedding too
 
 
@@ -129,19 +138,20 @@ def bloom(config: Config) -> Architecture:
     _GELU,
     {"multi_query": True, "parallel_attn": True},
     spellings=_BLOOM_SPELLINGS
-    | {"intermediate_size": ("ffn_hidden_size",), "hidden_act": ("activation",)},
+    | {"intermediate_size": ("ffn_hidden_size",), "hidden_act": ("activation",)}
+    | {"num_key_value_heads": ("num_kv_heads",)},
 )
 def falcon(config: Config) -> Architecture:
     bias, is_parallel = config.switch("bias"), config.switch("parallel_attn")
     if config.switch("new_decoder_architecture"):
-        kv_heads, usual_norms = config.optional_size("num_kv_heads"), 2
+        kv_heads, usual_norms = config.optional_size("num_key_value_heads"), 2
     else:
         kv_heads, usual_norms = (1 if config.switch("multi_query") else None), 1
     norms = config.optional_size("num_ln_in_parallel_attn", most=2) or usual_norms
+    feed_forward = _mlp(config, config.optional_size("intermediate_size"), bias=bias)
     return decoder(
         config,
-        _attention(config, bias=bias, kv_heads=kv_heads),
-        _mlp(config, config.optional_size("intermediate_size"), bias=bias),
+        *_neox_named(_attention(config, bias=bias, kv_heads=kv_heads), feed_forward),
         norm="layer",
         norms=norms if is_parallel else 2,
         placement="parallel" if is_parallel else "before",
@@ -163,7 +173,8 @@ def mpt(config: Config) -> Architecture:
     config.require("attn_config.qk_ln", False)
     config.require("attn_config.attn_type", "multihead_attention")
     config.require("ffn_config.ffn_type", "mptmlp")
-    mixer, feed_forward = _attention(config, bias=False), _mlp(config, bias=False)
+    mixer = layers.named(_attention(config, bias=False), Wqkv="q k v", out_proj="o")
+    feed_forward = _mlp(config, bias=False)
     return decoder(
         config, mixer, feed_forward, norm="layer", norm_size=config.hidden, positions="alibi"
     )
@@ -178,7 +189,8 @@ def mpt(config: Config) -> Architecture:
 def starcoder2(config: Config) -> Architecture:
     bias = config.switch("use_bias")
     mixer = sliding(config, attention(config, bias=bias))
-    return decoder(config, mixer, mlp(config, gated=False, bias=bias), norm="layer")
+    feed_forward = layers.named(mlp(config, gated=False, bias=bias), c_fc="up", c_proj="down")
+    return decoder(config, mixer, feed_forward, norm="layer")
 
 
 @family(

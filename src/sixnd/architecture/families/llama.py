@@ -1,6 +1,9 @@
 """Dense families in the manner of Llama: rotary positions, grouped queries and a gated MLP."""
 
-from sixnd.architecture.blocks import Architecture
+from dataclasses import replace
+
+from sixnd.architecture import layers
+from sixnd.architecture.blocks import Architecture, Mlp
 from sixnd.architecture.config import Config, Sizes
 from sixnd.architecture.families.parts import (
     TIED,
@@ -8,6 +11,7 @@ from sixnd.architecture.families.parts import (
     attention,
     decoder,
     derived_head_dim,
+    either,
     family,
     mlp,
     period,
@@ -19,6 +23,10 @@ LLAMA_SIZES = Sizes(
     layers=32, hidden=4096, heads=32, kv_heads=None, mlp=11008, vocab=32000, context=2048
 )
 MISTRAL_SIZES = LLAMA_SIZES._replace(kv_heads=8, mlp=14336, context=131072)
+_MLLAMA_IMAGE_TOKENS = 8  # rows of the input table that the head lacks
+_GLM_SIZES = Sizes(
+    layers=40, hidden=4096, heads=32, kv_heads=2, mlp=13696, vocab=151552, context=131072
+)
 _OLMO_SIZES = LLAMA_SIZES._replace(vocab=50304)
 _COHERE_SIZES = Sizes(
     layers=40, hidden=8192, heads=64, kv_heads=None, mlp=22528, vocab=256000, context=8192
@@ -33,11 +41,33 @@ def has_rope(config: Config) -> list[bool]:
     return listed or all_but_every(config, period(config, "no_rope_layer_interval"))
 
 
+def _fused_mlp(config: Config) -> Mlp:
+    return layers.named(mlp(config), gate_up_proj="gate up")
+
+
 @family(LLAMA_SIZES, {"rms_norm_eps": 1e-6})
 def llama(config: Config) -> Architecture:
     head_dim = config.optional_size("head_dim") or derived_head_dim(config, exactly=True)
     feed_forward = mlp(config, bias=config.switch("mlp_bias"))
     return decoder(config, attention(config, head_dim=head_dim), feed_forward)
+
+
+@family(
+    MISTRAL_SIZES._replace(layers=40, vocab=128256),
+    {"rope_theta": 5e5, "cross_attention_layers": tuple(range(3, 40, 5))},
+)
+def mllama_text_model(config: Config) -> Architecture:
+    """Llama 3.2 Vision. Layers that attend to an image have two gates, and norms as in Qwen3."""
+    head_dim = derived_head_dim(config)
+    plain = attention(config, bias=False, head_dim=head_dim)
+    crossing = attention(config, bias=False, head_dim=head_dim, qk_norm="head")
+    crosses = config.listed_layers("cross_attention_layers") or [False] * config.depth
+    if any(crosses):
+        config.note("The layers that attend to an image are counted as if they attended to text.")
+    mixers = either(crosses, lambda: layers.extended(crossing, other_params=2), lambda: plain)
+    model = decoder(config, mixers, mlp(config))
+    image_tokens = _MLLAMA_IMAGE_TOKENS * config.hidden
+    return replace(model, other_params=model.other_params + image_tokens, tied_embeddings=False)
 
 
 @family(LLAMA_SIZES, {"rms_norm_eps": 1e-6})
@@ -51,9 +81,18 @@ def mistral(config: Config) -> Architecture:
     return decoder(config, mixers, mlp(config))
 
 
+@family(
+    MISTRAL_SIZES._replace(layers=34, vocab=131072, context=262144),
+    {"head_dim": 128, "rope_theta": 1e6},
+)
+def ministral3(config: Config) -> Architecture:
+    return decoder(config, sliding(config, attention(config, bias=False)), mlp(config))
+
+
 @family(Sizes(layers=32, hidden=3072, heads=32, kv_heads=None, mlp=8192, vocab=32064, context=4096))
 def phi3(config: Config) -> Architecture:
-    return decoder(config, sliding(config, attention(config, bias=False)), mlp(config))
+    mixer = layers.named(attention(config, bias=False), qkv_proj="q k v")
+    return decoder(config, sliding(config, mixer), _fused_mlp(config))
 
 
 @family(
@@ -103,12 +142,19 @@ def cohere2(config: Config) -> Architecture:
 
 
 @family(
-    Sizes(layers=40, hidden=4096, heads=32, kv_heads=2, mlp=13696, vocab=151552, context=131072),
+    _GLM_SIZES,
     {"head_dim": 128, "attention_bias": True},
     {"rms_norm_eps": 1.5625e-7, "partial_rotary_factor": 0.5},
 )
 def glm4(config: Config) -> Architecture:
-    return decoder(config, attention(config, output_bias=False), mlp(config), placement="both")
+    mixer = attention(config, output_bias=False)
+    return decoder(config, mixer, _fused_mlp(config), placement="both")
+
+
+@family(_GLM_SIZES._replace(context=32768))
+def glm4v_text(config: Config) -> Architecture:
+    mixer = attention(config, bias=True, output_bias=False, head_dim=derived_head_dim(config))
+    return decoder(config, mixer, _fused_mlp(config), placement="both")
 
 
 @family(
@@ -118,5 +164,6 @@ def glm4(config: Config) -> Architecture:
 )
 def muse_glimmer_text(config: Config) -> Architecture:
     is_sliding = [layers_left % 4 != 0 for layers_left in reversed(range(config.depth))]
-    mixers = windowed(config, attention(config, output_gate=True), is_sliding)
+    mixer = layers.named(attention(config, output_gate=True), gate_proj="output_gate")
+    mixers = windowed(config, mixer, is_sliding)
     return decoder(config, mixers, mlp(config), placement="both")

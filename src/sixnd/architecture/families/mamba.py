@@ -92,7 +92,7 @@ def jamba(config: Config) -> Architecture:
     _MAMBA,
     TWO_OF_EIGHT,
     {"mamba_n_heads": 128, "mamba_n_groups": 1, "mamba_d_state": 256},
-    {"shared_intermediate_size": 1024, "rms_norm_eps": 1e-6},
+    {"num_key_value_heads": None, "shared_intermediate_size": 1024, "rms_norm_eps": 1e-6},
     spellings={
         "num_experts": ("num_local_experts",),
         "layer_types": ("layers_block_type", "layer_types"),
@@ -105,6 +105,7 @@ def granitemoehybrid(config: Config) -> Architecture:
     is_mamba = config.per_layer("layer_types", IS_RECURRENT) or [True] * config.depth
     mixers = either(is_mamba, lambda: _mamba2(config, inner // heads), lambda: attention(config))
     shared = mlp(config, "shared_intermediate_size")
+    shared = layers.named(shared, input_linear="gate up", output_linear="down")
     has_experts = config.size("num_experts", least=0) > 0
     return decoder(
         config,
@@ -140,7 +141,7 @@ def nemotron_h(config: Config) -> Architecture:
     config.require("attention_bias", False)
     config.require("attention_head_dim", config.get("head_dim"))
     config.require("tie_word_embeddings", False)
-    pattern = _nemotron_pattern(config)
+    pattern = "".join(config.fitted(list(_nemotron_pattern(config))))
     if config.get("num_hidden_layers") not in (None, len(pattern)):
         config.note(
             f"num_hidden_layers is ignored: the config's pattern has {len(pattern)} layers."

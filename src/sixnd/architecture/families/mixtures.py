@@ -65,6 +65,7 @@ def olmoe(config: Config) -> Architecture:
 )
 def dbrx(config: Config) -> Architecture:
     mixer = attention(config, bias=False, head_dim=derived_head_dim(config, exactly=True))
+    mixer = layers.named(mixer, Wqkv="q k v", out_proj="o")
     mixture = experts(config, mlp(config))
     return decoder(config, mixer, mixture, norm="layer", norm_size=config.hidden)
 
@@ -85,7 +86,7 @@ def gpt_oss(config: Config) -> Architecture:
     Sizes(layers=48, hidden=5120, heads=40, kv_heads=8, mlp=8192, vocab=202048, context=131072),
     {"num_experts": 16, "num_experts_per_tok": 1, "interleave_moe_layer_step": 1},
     {"intermediate_size_mlp": 16384, "head_dim": 128, "rope_theta": 5e5},
-    {"attention_chunk_size": 8192, "no_rope_layer_interval": 4},
+    {"attention_chunk_size": 8192, "no_rope_layer_interval": 4, "use_qk_norm": True},
     spellings=experts_key("num_local_experts"),
 )
 def llama4_text(config: Config) -> Architecture:
@@ -96,11 +97,8 @@ def llama4_text(config: Config) -> Architecture:
     )
     mixers = [chunked if local else full for local in is_chunked or has_rope(config)]
     step = period(config, "interleave_moe_layer_step")
-    sparse_layers = config.layer_numbers("moe_layers")
-    if sparse_layers is None:
-        sparse_layers = set(range(step - 1, config.depth, step))
     feed_forwards = either(
-        [index in sparse_layers for index in range(config.depth)],
+        config.listed_layers("moe_layers") or [not dense for dense in all_but_every(config, step)],
         lambda: experts(config, mlp(config), shared=mlp(config)),
         lambda: mlp(config, "intermediate_size_mlp"),
     )

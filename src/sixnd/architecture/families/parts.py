@@ -80,9 +80,8 @@ class Family:
     defaults: Mapping[str, Any]
     spellings: Spellings
 
-    def read(self, values: Mapping[str, Any], name: str) -> Architecture:
-        config = Config(values, name, self.build.__name__, self.defaults, self.spellings)
-        return replace(self.build(config), notes=config.notes)
+    def config(self, values: Mapping[str, Any], name: str) -> Config:
+        return Config(values, name, self.build.__name__, self.defaults, self.spellings)
 
 
 def family(

@@ -101,7 +101,7 @@ def plan_of(
 def _pinned(plan: Plan) -> Scenario:
     """The plan's scenario with all that was solved or searched now given."""
     found: dict[str, Any] = {
-        "params": None if plan.scenario.model else plan.work.params,
+        "params": None if plan.scenario.has_shape else plan.work.params,
         "tokens": plan.work.tokens,
         "gpus": plan.cluster.gpus,
         "seq_len": plan.work.seq_len,

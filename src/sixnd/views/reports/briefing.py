@@ -28,7 +28,9 @@ def question(plan: Plan) -> str:
         scenario.confidence and f"at {SHARE.show(scenario.confidence)} confidence",
     )
     return _QUESTIONS[plan.solved_for].format(
-        model=work.model if scenario.model else f"a model of {COUNT.show(work.params)} parameters",
+        model=work.model
+        if scenario.has_shape
+        else f"a model of {COUNT.show(work.params)} parameters",
         tokens=f"{COUNT.show(work.tokens)} tokens",
         limits="".join(f" {limit}" for limit in limits if limit),
     )

@@ -101,7 +101,7 @@ def _title(result: Plan | PhasedPlan) -> str:
     if isinstance(result, PhasedPlan):
         return result.name or "A training run in phases"
     work = result.work
-    model = work.model if result.scenario.model else f"{COUNT.show(work.params)} parameters"
+    model = work.model if result.scenario.has_shape else f"{COUNT.show(work.params)} parameters"
     return result.name or f"Training {model} on {COUNT.show(work.tokens)} tokens"
 
 

@@ -1,6 +1,6 @@
 """One model's shape, parameters and FLOPs; the presets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from sixnd.architecture.breakdown import Part
 from sixnd.architecture.summary import ModelSummary, PresetList
@@ -70,9 +70,21 @@ def _facts(model: ModelSummary) -> list[Fact]:
         facts.append(Fact("Multi-token prediction", f"{model.mtp_params:,}", remark))
     weights = model.bf16_weight_bytes
     facts.append(Fact("Weights in BF16", BYTES.show(weights), GPU_BYTES.show(weights)))
+    facts += _from_its_files(model)
     context = f", up to {model.max_seq_len:,} positions" if model.max_seq_len else ""
     facts.append(Fact("Layers", f"{model.layers:,}", f"hidden size {model.hidden:,}{context}"))
     return [*facts, Fact("Family", model.family, model.source)]
+
+
+def _from_its_files(model: ModelSummary) -> Iterator[Fact]:
+    settings = model.settings
+    if dtype := settings.get("frozen_dtype"):
+        scales = ", with quantised scales" if settings.get("double_quant") else ""
+        yield Fact("Stored as", dtype, f"the matrices of its layers{scales}")
+    if method := settings.get("method"):
+        tables = "; embedding and head are trained too" if settings["train_embeddings"] else ""
+        about = f"{method} of rank {settings['lora_rank']:,} on {settings['lora_targets']}{tables}"
+        yield Fact("Adapters", f"{model.adapter_params:,}", about)
 
 
 def _parts(model: ModelSummary) -> Table:

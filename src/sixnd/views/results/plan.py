@@ -146,7 +146,7 @@ def key_facts(plan: Plan) -> Iterator[Fact]:
 
 
 def _model(plan: Plan) -> str:
-    if plan.scenario.model:
+    if plan.scenario.has_shape:
         return plan.work.model[:60]
     size = COUNT.show(plan.work.params)
     article = "an" if size[0] == "8" or size.split(".")[0].rstrip("kMBT") in ("11", "18") else "a"
@@ -167,7 +167,7 @@ def _days_range(plan: Plan) -> str:
 def _work(plan: Plan) -> Iterator[Fact]:
     work, shape = plan.work, plan.job.architecture
     about = [f"{COUNT.show(work.active_params)} active"] * (work.active_params < work.params)
-    if plan.scenario.model:
+    if plan.scenario.has_shape:
         about.append(f"{len(shape.blocks)} layers")
     if plan.job.method.trains_adapters:
         about.append(f"{work.method} trains {COUNT.show(work.trainable_params)}")

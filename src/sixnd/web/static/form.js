@@ -70,7 +70,7 @@ function followModel() {
 }
 
 function leftOutOf(inputs) {
-  const hasModel = inputs.model || inputs.params || inputs.flops;
+  const hasModel = inputs.model || inputs.layers || inputs.params || inputs.flops;
   if (!hasModel && ((inputs.gpus && inputs.days) || inputs.budget)) {
     if (inputs.tokens) return "model";
     return inputs.gpus ? "model tokens" : FOR_BUDGET;
