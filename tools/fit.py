@@ -5,7 +5,6 @@ result depends on the table and the model alone.
 """
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -30,7 +30,8 @@ def trainable_params(job: Job) -> int:
             ),
             "lora_targets",
         )
-    return model_adapter_params(model, software.lora_rank, targets)
+    tables = software.train_embeddings * model.embedding_params * (2 - model.tied_embeddings)
+    return model_adapter_params(model, software.lora_rank, targets) + tables
 
 
 def adapter_params(block: Block, software: Software) -> tuple[int, int]:

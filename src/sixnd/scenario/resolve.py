@@ -78,6 +78,8 @@ def resolve(*specs: JobSpec) -> Job:
     for implied in (_by_method, _by_gpu, _by_precision, _by_weights):
         so_far = replace(software, **chosen)
         software = replace(so_far, **implied(so_far, method, gpu) | chosen)
+    if not method.trains_adapters:  # a quantized checkpoint is dequantized to be trained whole
+        software = replace(software, frozen_dtype=Software.frozen_dtype)
     if not architecture.is_moe:
         software = replace(software, dispatcher=Software.dispatcher)
     if "bf16" in gpu.lacks and software.precision == "bf16":

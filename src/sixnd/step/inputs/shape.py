@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from sixnd.architecture.blocks import Attention, Block, Matrix, Mlp, Recurrence
+from sixnd.architecture.blocks import Attention, Block, Layer, Matrix, Mlp, Recurrence
 from sixnd.architecture.flops import attention_flops, scan_flops
-from sixnd.job.adapters import _adapted, adapter_params, trainable_params
+from sixnd.architecture.targets import adapted, targets_in
+from sixnd.job.adapters import adapter_params, trainable_params
 from sixnd.job.job import Job
 from sixnd.step.inputs.arrays import Values
 
@@ -174,6 +175,12 @@ def _weights(block: Block, job: Job) -> Sums:
     return sums
 
 
+def _adapted_matrices(layer: Layer, job: Job) -> list[Matrix]:
+    modules = adapted(layer, targets_in(job.software.lora_targets))
+    names = {name for module in modules for name in module.holds}
+    return [matrix for matrix in layer.matrices if matrix.name in names]
+
+
 def _block_sums(block: Block, job: Job) -> Sums:
     model = job.architecture
     sums: Sums = defaultdict(float)
@@ -181,7 +188,7 @@ def _block_sums(block: Block, job: Job) -> Sums:
     sums["rms_norms"] = sums["sublayers"] * (model.style.norm == "rms")
     for layer in block.dense_layers:
         is_adapted = job.method.trains_adapters
-        trained = _adapted(layer, job.software) if is_adapted else layer.matrices
+        trained = _adapted_matrices(layer, job) if is_adapted else layer.matrices
         trained = [] if is_adapted and layer is block.experts else trained
         joined = _matmuls(trained)
         sums["matrices"] += len(layer.matrices)

@@ -83,6 +83,7 @@ class SoftwareArrays:
     gradient_scratch: Values
     adapters: Values
     frozen_bytes: Values
+    frozen_routed_bytes: Values
     frozen_table_bytes: Values
     dequantizes: Values
     torch_dequantizes: Values
@@ -188,8 +189,10 @@ def _formats(job: Job) -> dict[str, float]:
     casts_input = adapters and fp32_trained and not (quantized and autocast)
     copies = (fp32_stream or casts_input) and not (fp32_head or software.fused_adapters)
     follows_input = not quantized or software.follows_input_dtype or software.precision == "fp32"
+    frozen_bytes = frozen_bytes_per_param(software) if adapters else HALF_BYTES
     return {
-        "frozen_bytes": frozen_bytes_per_param(software) if adapters else HALF_BYTES,
+        "frozen_bytes": HALF_BYTES if software.frozen_dtype == "mxfp4" else frozen_bytes,
+        "frozen_routed_bytes": frozen_bytes,  # MXFP4 checkpoints quantize only the experts
         "frozen_table_bytes": FLOAT_BYTES if adapters and fp32_tables else HALF_BYTES,
         "dequantizes": quantized,
         "torch_dequantizes": software.torch_dequantizes and not software.compile,

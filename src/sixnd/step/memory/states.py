@@ -107,7 +107,7 @@ def _frozen_bytes(inputs: StepInputs, stage: Stage) -> Values:
     each = blend(software.adapters, software.frozen_bytes, reference)
     in_tables = blend(software.adapters, software.frozen_table_bytes, reference)
     dense = each * stage.dense_params + (in_tables - each) * stage.table_params
-    routed = each * stage.routed_params
+    routed = blend(software.adapters, software.frozen_routed_bytes, reference) * stage.routed_params
     sharded = dense / inputs.shards + routed / inputs.expert_shards
     return blend(inputs.shards_weights, sharded, dense + routed)
 

@@ -97,7 +97,9 @@ def expert_traffic(
     exposed_s = seconds
     if np.any(overlaps):
         cover_s = kernels.matmuls + kernels.attention
-        exposed_s = blend(overlaps, exposed(seconds, cover_s, constants.expert_overlap_drag), seconds)
+        exposed_s = blend(
+            overlaps, exposed(seconds, cover_s, constants.expert_overlap_drag), seconds
+        )
     return Traffic(
         exposed_s, outside + gathered * ring.scale_out_share, token_bytes * to_gpus, seconds
     )
