@@ -1,11 +1,14 @@
 """Composed logs and diagnostics, and builders of more. None of them is a measurement."""
 
+import tomllib
 from datetime import datetime, timedelta
 from pathlib import Path
 
 SAMPLES = Path(__file__).parent / "measurements" / "samples"
 NAMES = sorted(path.name for path in SAMPLES.glob("[a-z]*") if path.name != "expected.csv")
 DIAGNOSTICS = ("nccl", "nvidia", "p2p")
+REPORTS = Path(__file__).parent / "tracking" / "reports"
+CASES = {case["name"]: case for case in tomllib.loads((REPORTS / "cases.toml").read_text())["case"]}
 START = datetime(2026, 3, 1)
 
 XID = "NVRM: Xid (PCI:0000:3b:00): 79, pid=2971, name=python, GPU has fallen off the bus."
@@ -42,6 +45,10 @@ LLAMA_8B = {
 
 def text_of(name):
     return (SAMPLES / name).read_bytes().decode()
+
+
+def report_text(name):
+    return (REPORTS / name).read_bytes().decode()
 
 
 def saved(folder, text, name="train.log"):

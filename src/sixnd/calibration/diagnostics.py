@@ -10,11 +10,13 @@ from math import inf
 from typing import Literal
 
 from sixnd.hardware.machine import Machine
-from sixnd.measurements.devices import known_gpu
+from sixnd.measurements.devices import CUT, Inventory, gpus_starting, known_gpu
+from sixnd.measurements.formats.kernel_log import KernelLog
 from sixnd.measurements.formats.nccl import CollectiveTest
-from sixnd.measurements.formats.nvidia_smi import Inventory
 from sixnd.measurements.formats.p2p import PeerTest
+from sixnd.measurements.formats.perftest import PortTest
 from sixnd.measurements.formats.probe import Probe
+from sixnd.measurements.formats.topology import Topology
 from sixnd.measurements.reading import Diagnostic
 from sixnd.messages import Message
 from sixnd.step.inputs.constants import Constants
@@ -34,6 +36,7 @@ HEALTHY_SHARE = {
     "memory": 0.8,
 }
 LEAST_MESSAGE_BYTES = 256 * MIB  # below this a collective measures latency, not the link
+LEAST_PORT_BYTES = 2**16
 SAME_WITHIN = 0.02
 
 Part = Literal["scaleup", "network", "matmul", "bandwidth", "memory"]
@@ -101,8 +104,11 @@ def _other_gpus(diagnostic: Diagnostic, machine: Machine) -> list[str]:
             names: Sequence[str] = [each.name for each in diagnostic.devices if each.name]
         case Probe():
             names = [diagnostic.device_name]
-        case _:
+        case CollectiveTest() | PeerTest():
             names = diagnostic.gpu_names
+        case _:
+            names = ()
+    names = [n for n in names if not (n.endswith(CUT) and machine.gpu in gpus_starting(n))]
     return [name for name in names if known_gpu(name) is not known_gpu(machine.gpu.id)]
 
 
@@ -121,12 +127,26 @@ def _findings(diagnostic: Diagnostic, machine: Machine) -> Iterable[_Finding | s
             return _peers(diagnostic, machine)
         case CollectiveTest():
             return _collective(diagnostic, machine)
+        case PortTest():
+            return [_port(diagnostic, machine)]
+        case Topology() | KernelLog():
+            return ["holds no rate, so it is not used; sixnd audit checks it"]
+
+
+def _port(test: PortTest, machine: Machine) -> _Finding | str:
+    """A port can show that the network is slow, but not what the switches above it carry."""
+    if test.failure or not test.gbps or (test.size_bytes or 0) < LEAST_PORT_BYTES:
+        return "has no result with messages of 64 KiB or more, so it is not used"
+    healthy = machine.nic_gbps / machine.oversubscription * HEALTHY_SHARE["network"]
+    return _Finding("network", min(1, test.gbps / healthy), f"{three_digits(test.gbps)} Gbit/s")
 
 
 def _collective(test: CollectiveTest, machine: Machine) -> Iterator[_Finding | str]:
     point, gpu = test.largest, machine.gpu
-    if point is None:
+    if test.is_void:
         yield "holds a test that computed wrong values, which is not used"
+    elif point is None or test.failure:
+        yield "holds a test that crashed or hung, which is not used"
     elif not (test.ranks and test.nodes) or test.ranks < 2 * test.groups or not point.busbw_gb_s:
         yield "does not list two or more ranks, so it is not used"
     elif test.collective is None or test.collective not in HEALTHY_SHARE:
@@ -174,8 +194,8 @@ def _peers(test: PeerTest, machine: Machine) -> Iterator[_Finding | str]:
 
 def _inventory(inventory: Inventory, machine: Machine) -> Iterator[_Finding | str]:
     totals = [device.total_mib * MIB for device in inventory.devices if device.total_mib]
-    yield _memory(min(totals), machine) if totals else "gives no memory.total, so it is not used"
-    used = max((device.used_mib or 0) * MIB for device in inventory.devices)
+    yield _memory(min(totals), machine) if totals else "gives no size of memory, so it is not used"
+    used = max(((device.used_mib or 0) * MIB for device in inventory.devices), default=0)
     if used > GIB:
         yield (
             Message(

@@ -1,7 +1,9 @@
 """The job and layout behind a training log. What the log leaves out comes from the plan."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.conventional import conventional_shape
@@ -58,9 +60,10 @@ def logged_layout(job: Job, spec: JobSpec, constants: Constants) -> tuple[Layout
 def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Constants) -> LoggedRun:
     assumed: list[str] = []
     default_length = planned.architecture and planned.architecture.default_seq_len
+    length = JobSpec({"seq_len": default_length})
+    log, borrowed = _sized(log, merged(planned, length))
     year = JobSpec({"year": planned.settings.get("year")})  # a log's date is only a guess at it
-    settings = merged(year, log.spec, planned, JobSpec({"seq_len": default_length}))
-    borrowed = [name for name in SIZES if name not in log.settings]
+    settings = merged(year, log.spec, planned)
     if missing := [name for name in borrowed if name not in settings]:
         raise InputError(
             Message(
@@ -70,6 +73,10 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
             )
         )
     log = log.knowing(**settings)
+    if log.has_unknown_precision:
+        if planned.settings.get("precision", "bf16") in ("bf16", "fp16"):
+            raise InputError(Message("it is quantized, but does not say how. Give {--precision}."))
+        settings["precision"] = planned.settings["precision"]
     if not (speed := log.speed.tokens_per_s_per_gpu):
         raise InputError("it holds no steady speed: it has no timing, or too few steps.")
 
@@ -84,6 +91,8 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
             f"it gives no layout, and none fits its model on {layout.gpus:,} GPUs. "
             f"If the plan differs from the run, {WRITE_A_ROW}."
         )
+    if log.takes_samples_as_full:
+        assumed.append(f"samples of a full {settings['seq_len']:,} tokens each")
     if searched:
         assumed.append("the fastest layout that the plan allows")
     run = Run(
@@ -106,6 +115,18 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
             f"If the plan differs from the run, {WRITE_A_ROW}."
         )
     return LoggedRun(run, tuple(borrowed), tuple(assumed))
+
+
+def _sized(log: RunLog, planned: Mapping[str, Any]) -> tuple[RunLog, list[str]]:
+    """The log with the plan's sizes where its own tokens per step do not imply them, and those."""
+    borrowed = []
+    for name in SIZES:
+        # Samples of any length can make up a count of tokens, so there the plan's batch stands.
+        is_open = name == "global_batch" and name in planned and log.facts.get("uneven_samples")
+        if name not in (log if is_open else log.as_run).settings:
+            borrowed.append(name)
+            log = log.knowing(**{name: planned.get(name)})
+    return log.as_run, borrowed
 
 
 def is_above_peak(run: Run) -> bool:

@@ -20,6 +20,7 @@ from sixnd.evidence.runs import Run, read_runs
 from sixnd.evidence.similarity import Traits, run_traits
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats.sacct import Accounting
+from sixnd.measurements.formats.step_table import HOW_TO
 from sixnd.measurements.reading import (
     READABLE,
     Diagnostic,
@@ -28,6 +29,7 @@ from sixnd.measurements.reading import (
     read_measurements,
 )
 from sixnd.measurements.run_log import RunLog
+from sixnd.measurements.source import files_of
 from sixnd.messages import Message, flag
 from sixnd.scenario.resolve import JobSpec
 from sixnd.step.inputs.constants import Constants, shipped_constants
@@ -128,7 +130,11 @@ def _measurements(file: str, _version: object) -> tuple[Measurement, ...]:
     return read_measurements(file)
 
 
-def _version(file: str) -> object:
+def _version(name: str) -> object:
+    return tuple(map(_file_version, files_of(name)))
+
+
+def _file_version(file: str) -> object:
     try:
         status = os.fstat(sys.stdin.fileno()) if file == "-" else Path(file).expanduser().stat()
     except (OSError, ValueError, RuntimeError, AttributeError):
@@ -147,9 +153,10 @@ def _timed_runs(file: str, models: str | None, unknown: InputError) -> list[Run]
         raise InputError(
             Message(
                 "{} is not a table of runs, and holds no measurement. {--calibration} also "
-                "reads {}.",
+                "reads {}.\n{}",
                 file,
                 READABLE,
+                HOW_TO,
             )
         ) from None
     except InputError as error:
@@ -214,7 +221,7 @@ def _log_note(log: RunLog, logged: LoggedRun, ratio: float) -> str:
     if logged.assumed:
         note += f" It is taken to have run {' in '.join(logged.assumed)}."
     if log.speed_holds_stalls:
-        note += " Its speed includes saving and evaluation, so the plan errs on the slow side."
+        note += " Its speed includes saving, so the plan errs on the slow side."
     return note
 
 

@@ -33,12 +33,16 @@ def command(
     output: Annotated[
         Path | None, output_option(f"Where --probe saves its result (default {PROBE_FILE})")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 1 unless the cluster passes")
+    ] = False,
     as_json: AsJson = False,
     **inputs: Any,
 ) -> None:
     """Check a cluster against the catalogue and a plan; with no file, list its acceptance tests.
 
-    Reads nvidia-smi CSV, nccl-tests, p2pBandwidthLatencyTest, probe files and kernel logs.
+    Reads nvidia-smi (plain, CSV and topo -m), rocm-smi, nccl-tests, p2pBandwidthLatencyTest,
+    ib_write_bw, kernel logs and probe files.
 
     sixnd audit gpus.csv all-reduce.txt --gpu h100 --nic-gbps 400
     """
@@ -48,3 +52,5 @@ def command(
             files or (), plan, phase, typed(inputs), probe=probe, output=output, progress=progress
         )
     emit(report, describe, as_json)
+    if strict and not report.passed:
+        raise typer.Exit(1)

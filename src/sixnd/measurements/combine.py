@@ -51,7 +51,8 @@ def _one_run(traces: Sequence[Trace]) -> RunLog:
         log = _completed(log, _summary(group, []))
     notes = dict.fromkeys(note for trace in traces for note in trace.notes)
     files = dict.fromkeys(trace.file for trace in traces)
-    return replace(log, files=tuple(files), notes=tuple(notes))
+    unread = sum(trace.unread.count for trace in traces)
+    return replace(log, files=tuple(files), notes=tuple(notes), unread_lines=unread)
 
 
 def _worth(trace: Trace) -> tuple[bool, ...]:

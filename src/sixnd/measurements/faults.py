@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 from sixnd.measurements.text import TIMESTAMP, clock_in, clock_s, moment_of
@@ -20,6 +21,9 @@ HARDWARE_XIDS = {
     79: "a GPU fell off the bus",
     94: "a contained memory error",
     95: "an uncontained memory error",
+    119: "a timeout of the GPU's firmware, which calls for a reset",
+    120: "an error of the GPU's firmware, which calls for a reset",
+    154: "the driver asks for a recovery action",
 }
 OTHER_XIDS = {
     13: "a graphics engine exception, usually the program's fault",
@@ -28,7 +32,8 @@ OTHER_XIDS = {
     45: "a clean-up after another error",
 }
 
-_XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]{1,20})\): (\d{1,3}),")
+XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]{1,20})\): (\d{1,3}),")
+_ACTION = re.compile(r"recovery action changed from .{1,80}? to 0x\w{1,8} \(([^()]{1,60})\)")
 _TIMEOUT = re.compile(r"Watchdog caught collective operation timeout")
 _OUT_OF_MEMORY = re.compile(r"(?:CUDA|HIP|CUDA error:) out of memory")
 _TIME_LIMIT = re.compile(
@@ -58,6 +63,7 @@ class Fault:
     pci_address: str | None = None
     clock_s: float | None = None
     yearless_time: str | None = None  # MM-DD HH:MM:SS
+    action: str | None = None  # that Xid 154 asks for
 
     @property
     def incident(self) -> Hashable:
@@ -78,7 +84,7 @@ class Fault:
     def description(self) -> str:
         if self.xid is not None:
             meaning = (HARDWARE_XIDS | OTHER_XIDS).get(self.xid, "a GPU error")
-            return f"Xid {self.xid} ({meaning})"
+            return f"Xid {self.xid} ({meaning}{f': {self.action}' if self.action else ''})"
         return {
             "nccl_timeout": "an NCCL timeout",
             "out_of_memory": "a GPU out of memory",
@@ -94,8 +100,9 @@ class Fault:
         return earlier.xid in OTHER_XIDS and self.xid is not None and self.xid not in OTHER_XIDS
 
 
+@lru_cache(maxsize=1)  # every program's reader asks in turn
 def fault_in(line: str) -> Fault | None:
-    patterns = (_TIME_LIMIT, _XID, _TIMEOUT, _OUT_OF_MEMORY)
+    patterns = (_TIME_LIMIT, XID, _TIMEOUT, _OUT_OF_MEMORY)
     match = next(filter(None, (pattern.search(line) for pattern in patterns)), None)
     if not match:
         return None
@@ -105,10 +112,14 @@ def fault_in(line: str) -> Fault | None:
         return Fault("time_limit", rank, match[1], clock_s=clock_s(match[2]))
     named = _SYSLOG_HOST.search(prefix) or _PDSH_HOST.match(prefix)
     host, clock = named[1] if named else None, clock_in(prefix) or _dmesg_clock_s(prefix)
-    if match.re is _XID:
+    if match.re is XID:
         stamp = None if clock else _SYSLOG_TIME.search(prefix)
         address, time = match[1].removesuffix(".0"), _yearless_time(stamp) if stamp else None
-        return Fault("gpu_fault", rank, host, int(match[2]), address, clock, time)
+        asked = _ACTION.search(line, match.end())
+        action = asked[1] if asked else None
+        if action == "None":  # the GPU has recovered
+            return None
+        return Fault("gpu_fault", rank, host, int(match[2]), address, clock, time, action)
     cause: Cause = "nccl_timeout" if match.re is _TIMEOUT else "out_of_memory"
     return Fault(cause, rank, host, clock_s=clock)
 

@@ -1,16 +1,15 @@
 """One launch of a training program, summed up as its lines go by, and launches joined in a run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from sixnd.measurements.faults import Fault
+from sixnd.measurements.pace import CLOCK, Pace
 from sixnd.measurements.sample import Sample
 from sixnd.measurements.speed import product, ratio, speed_of
 
 MAX_ENDINGS = 100
-SAME_SPEED_WITHIN = 0.1
 IDENTITY = ("params", "old_timer")  # when one of these changes, it is another run
 # When one of these changes, earlier speeds no longer describe the run.
 SETUP = (
@@ -30,7 +29,8 @@ class Window:
     batch: int | None = None
     samples: int | None = None
     tokens: int | None = None
-    start_up: bool = False
+    unsteady: bool = False  # it holds the start-up, or a stall of unknown length
+    stalled_s: float = 0.0  # known to have gone to evaluation since the line before
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Launch:
     first: Window | None = None  # the first with a clock, if any has one
     last: Window | None = None
     interval: int | None = None  # the fewest steps between two lines
-    steady: defaultdict[str, Sample] = field(default_factory=lambda: defaultdict(Sample))
+    steady: Pace = field(default_factory=Pace)
     steady_batch: int | None = None
     averages: dict[str, float] = field(default_factory=dict)  # rates whose last value is the best
     earlier_steps: int = 0  # those made at another batch or setup than `steady`
@@ -68,6 +68,7 @@ class Launch:
     set_back_to: int | None = None  # by a later launch that has logged no step
     fault: Fault | None = None
     exited: bool = False  # of its own accord
+    is_starting: bool = True  # the latest launch has logged no step
     ends: list[End] = field(default_factory=list)
     launches: int = 1
     earlier_running_s: float = 0.0
@@ -76,7 +77,7 @@ class Launch:
 
     @property
     def rates(self) -> dict[str, float]:
-        return self.averages | {name: sample.median for name, sample in self.steady.items()}
+        return self.averages | self.steady.rates
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -105,6 +106,7 @@ class Launch:
     def add(self, window: Window) -> None:
         before, self.last = self.last, window
         self.counts["steps_logged"] += 1
+        self.is_starting = False
         if self.first is None or (self.first.clock_s is None and window.clock_s is not None):
             self.first = window
             if self.started_s is None:
@@ -119,23 +121,19 @@ class Launch:
             steps, window.batch
         ):
             self._set_aside(steps, window.rates.get("step_time_s"))
-        elif not window.start_up:
+        elif not window.unsteady:
             self._add_steady(before, window, steps)
 
     def _add_steady(self, before: Window, window: Window, steps: int) -> None:
         if window.batch and window.batch != self.steady_batch:
             self._retire_steady(before.step)
             self.steady_batch = window.batch
+        seconds = None
         if window.clock_s is not None and before.clock_s is not None:
-            window.rates["clock_step_time_s"] = (window.clock_s - before.clock_s) / steps
-        if window.tokens and before.tokens:
-            window.rates["tokens_per_step"] = (window.tokens - before.tokens) / steps
-        self.add_rates(window.rates)
-
-    def add_rates(self, rates: Mapping[str, float | None]) -> None:
-        for name, rate in rates.items():
-            if rate and rate > 0:
-                self.steady[name].add(rate)
+            seconds = max(0, window.clock_s - before.clock_s - window.stalled_s)
+        tokens = window.tokens - before.tokens if window.tokens and before.tokens else 0
+        self.steady.advance(steps, seconds, tokens)
+        self.steady.add(window.rates)
 
     def _set_aside(self, steps: int, step_time_s: float | None) -> None:
         if step_time_s:
@@ -143,9 +141,9 @@ class Launch:
             self.earlier_s += steps * step_time_s
 
     def _retire_steady(self, at_step: int) -> None:
-        if self.first and self.steady:
+        if self.first and self.steady.windows:
             self._set_aside(at_step - self.first.step - self.earlier_steps, self.step_time_s)
-        self.steady = defaultdict(Sample)
+        self.steady = Pace()
 
     def note_fault(self, fault: Fault) -> None:
         if fault.explains(self.fault):
@@ -203,7 +201,7 @@ class Launch:
         self.own_start_s = later.own_start_s or later.started_s
         self.own_start_s = float("inf") if self.own_start_s is None else self.own_start_s
         self.started_s = later.started_s if self.started_s is None else self.started_s
-        self.fault, self.exited = later.fault, later.exited
+        self.fault, self.exited, self.is_starting = later.fault, later.exited, later.is_starting
         self.counts += later.counts
         for name, sample in later.stalls.items():
             self.stalls[name].absorb(sample)
@@ -234,8 +232,7 @@ class Launch:
 
     def _take_progress(self, later: "Launch") -> None:
         if self._is_like(later):
-            for name, sample in later.steady.items():
-                self.steady[name].absorb(sample)
+            self.steady.absorb(later.steady)
             self.peaks = _largest(self.peaks, later.peaks)
         else:
             self._retire_steady(self._resumed_from(later))
@@ -256,11 +253,7 @@ class Launch:
         before, after = self.settings, later.settings
         if any(before[name] != after[name] for name in SETUP if name in before and name in after):
             return False
-        return all(
-            abs(sample.rough_median / self.steady[name].rough_median - 1) < SAME_SPEED_WITHIN
-            for name, sample in later.steady.items()
-            if name in self.steady and sample.count >= 3
-        )
+        return self.steady.is_like(later.steady)
 
 
 def paused(launch: Launch, window: Window) -> bool:
@@ -268,7 +261,7 @@ def paused(launch: Launch, window: Window) -> bool:
     last = launch.last
     if not last or last.clock_s is None or window.clock_s is None:
         return False
-    pace = launch.steady.get("clock_step_time_s")
+    pace = launch.steady.samples.get(CLOCK)
     step_time_s = pace.rough_median if pace else last.rates.get("step_time_s") or 0
     expected_s = (window.step - last.step) * step_time_s
     return window.clock_s - last.clock_s > 2 * expected_s + 30

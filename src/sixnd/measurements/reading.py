@@ -1,33 +1,47 @@
 """Any measurement from any file, recognised by its content. A new format is listed here."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 from sixnd.errors import InputError
 from sixnd.measurements import faults
 from sixnd.measurements.combine import run_logs
+from sixnd.measurements.declared import Declared
+from sixnd.measurements.devices import Inventory
 from sixnd.measurements.formats import dashboards, deepspeed, megatron, nemo, torchtitan
+from sixnd.measurements.formats.declarations import PLAIN, TRAINER
+from sixnd.measurements.formats.events import Events, label_runs, starts_like_events
+from sixnd.measurements.formats.kernel_log import KernelLog, KernelLogs
 from sixnd.measurements.formats.megatron_progress import MegatronProgress
+from sixnd.measurements.formats.mllog import MlLog
 from sixnd.measurements.formats.nccl import CollectiveTest, NcclTests
-from sixnd.measurements.formats.nvidia_smi import Inventory, nvidia_smi
+from sixnd.measurements.formats.nvidia_smi import nvidia_smi
 from sixnd.measurements.formats.p2p import PeerTest, PeerTests
+from sixnd.measurements.formats.perftest import PortTest, PortTests
 from sixnd.measurements.formats.probe import Probe, probe_file
 from sixnd.measurements.formats.sacct import Accounting, joined, sacct
+from sixnd.measurements.formats.smi_tables import NvidiaTables, RocmTables
+from sixnd.measurements.formats.step_table import HOW_TO, step_table
+from sixnd.measurements.formats.topology import Topologies, Topology
+from sixnd.measurements.formats.trainer_console import TrainerConsole
 from sixnd.measurements.formats.trainer_state import trainer_state
 from sixnd.measurements.run_log import RunLog
-from sixnd.measurements.source import Progress, Source, opened
+from sixnd.measurements.source import Progress, Source, files_of, is_folder, opened, uncoloured
 from sixnd.measurements.text import Rules, Scanner, scan
 from sixnd.measurements.trace import Trace
 
-Diagnostic: TypeAlias = CollectiveTest | PeerTest | Inventory | Probe
+Diagnostic: TypeAlias = (
+    CollectiveTest | PeerTest | PortTest | Inventory | Topology | KernelLog | Probe
+)
 Measurement: TypeAlias = RunLog | Accounting | Diagnostic
-_Part: TypeAlias = Trace | Accounting | Diagnostic
+Part: TypeAlias = Trace | Accounting | Diagnostic
 
 # Formats that fill a file. Each looks at the start, and returns None if it is not its own.
-DOCUMENTS: Sequence[Callable[[Source], Sequence[_Part] | None]] = (
+DOCUMENTS: Sequence[Callable[[Source], Sequence[Part] | None]] = (
     probe_file,
     trainer_state,
     dashboards.tensorboard,
@@ -35,102 +49,172 @@ DOCUMENTS: Sequence[Callable[[Source], Sequence[_Part] | None]] = (
     dashboards.wandb_history,
     sacct,
     nvidia_smi,
+    step_table,
 )
 # Programs whose progress lines lie among any others; within a family, the most exact first.
-PROGRAMS: Sequence[type[Trace]] = (
+PROGRAMS: Sequence[Callable[[], Trace]] = (
     *(megatron.Megatron, megatron.BridgeRankZero),
     MegatronProgress,
     *(nemo.Nemo2, nemo.Nemo1),
     torchtitan.TorchTitan,
+    *(partial(Declared, form) for form in PLAIN),
+    TrainerConsole,
     *(deepspeed.DeepSpeed, deepspeed.MicroSteps),
+    MlLog,
 )
 # Other output that may lie among any lines.
-SCANNERS: Sequence[Callable[[], Scanner[_Part]]] = (NcclTests, PeerTests)
+SCANNERS: Sequence[Callable[[], Scanner[Part]]] = (
+    *(NcclTests, PeerTests, PortTests),
+    *(NvidiaTables, RocmTables, Topologies, KernelLogs),
+)
 
 LOG_SHOWS_WITHIN = 2**20  # characters
 TABLE_ENDS_WITHIN = 2**14
-READABLE = (
-    "logs of Megatron-LM, Megatron-Bridge, NeMo, TorchTitan and DeepSpeed, trainer_state.json, "
-    "W&B and TensorBoard CSV, sacct -P, kernel logs with Xid errors, nvidia-smi CSV, nccl-tests, "
-    "p2pBandwidthLatencyTest and probe files"
+RUN_FILES = (
+    "logs of Megatron-LM and its forks, NeMo, TorchTitan, DeepSpeed, the Hugging Face Trainer, "
+    f"{', '.join(form.program for form in PLAIN)} and MLPerf, trainer_state.json, TensorBoard "
+    "events, W&B and TensorBoard CSV, and sacct -P"
 )
+DIAGNOSTICS = (
+    "nvidia-smi (plain, CSV and topo -m), rocm-smi, nccl-tests, p2pBandwidthLatencyTest, "
+    "ib_write_bw, kernel logs and probe files"
+)
+READABLE = f"{RUN_FILES}; and {DIAGNOSTICS}"
 
 
 class UnknownFormatError(InputError):
-    """The file can be read, but holds no measurement."""
+    """The file can be read, but holds no measurement. `reason` is a clause that names it."""
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(f"{reason}.{advice}")
+        self.reason = reason
+
+
+class Lines:
+    """Every reader of lines at once."""
+
+    def __init__(self) -> None:
+        self._scanners = [_Programs(), *(make() for make in SCANNERS)]
+        self._first: Sequence[Part] | None = None
+
+    def read(self, source: Source) -> None:
+        if self._first is None:  # job scripts often print nvidia-smi's CSV first
+            self._first = ()
+            with suppress(InputError):
+                self._first = nvidia_smi(source.start(TABLE_ENDS_WITHIN)) or ()
+        scan(source, self._scanners)
+
+    def parts(self, source: Source) -> list[Part]:
+        found = [part for scanner in self._scanners for part in scanner.finish(source)]
+        return [*(self._first or ()), *found] if found else []
+
+
+# These can go on reading a file that grows. `parts` ends their reading.
+Stream: TypeAlias = Lines | Events
 
 
 def read_measurements(
     *files: str | os.PathLike[str], progress: Progress | None = None
 ) -> tuple[Measurement, ...]:
     """What the files hold. Logs given together are one run, and sacct dumps one account."""
-    parts: list[_Part] = []
-    unknown: list[UnknownFormatError] = []
-    for file in dict.fromkeys(files):
-        try:
-            with opened(file, progress) as source:
-                parts += _parts_of(source)
-        except UnknownFormatError as error:
-            unknown.append(error)
-    if unknown and not parts:
-        raise unknown[0]
-    accounts = [part for part in parts if isinstance(part, Accounting)]
-    found: list[Measurement] = [
-        *run_logs([part for part in parts if isinstance(part, Trace)]),
-        *([joined(accounts)] if accounts else []),
-        *(part for part in parts if not isinstance(part, Trace | Accounting)),
-    ]
+    found, unknown = read_with_unknown(files, progress)
     if unknown:  # as the logs of the nodes that print nothing are
         more = f" So were {len(unknown) - 1} more files." if unknown[1:] else ""
-        note = f"{str(unknown[0]).partition('. ')[0].rstrip('.')}, and was left out.{more}"
+        note = f"{unknown[0].reason}, and was left out.{more}"
         found[0] = replace(found[0], notes=(*found[0].notes, note))
     return tuple(found)
 
 
-def _parts_of(source: Source) -> list[_Part]:
+def read_with_unknown(
+    names: Iterable[str | os.PathLike[str]], progress: Progress | None = None
+) -> tuple[list[Measurement], list[UnknownFormatError]]:
+    """The measurements, and an error for each file that holds none. If none does, it is raised."""
+    unknown: list[UnknownFormatError] = []
+    seen: set[str] = set()
+
+    def read(file: str) -> list[Part]:
+        if file in seen:
+            return []
+        seen.add(file)
+        try:
+            with opened(file, progress) as source:
+                return parts_of(source)
+        except UnknownFormatError as error:
+            unknown.append(error)
+            return []
+
+    listed = {os.fspath(name): files_of(os.fspath(name)) for name in names}
+    if found := measurements_in(listed, read):
+        return found, unknown
+    raise unknown[0]
+
+
+def measurements_in(
+    listed: Mapping[str, Sequence[str]], read: Callable[[str], list[Part]]
+) -> list[Measurement]:
+    """`listed` has the files that each name stands for."""
+    parts: list[Part] = []
+    for name, files in listed.items():
+        own = [part for file in files for part in read(file)]
+        if is_folder(name):
+            label_runs([part for part in own if isinstance(part, Trace)], name)
+        parts += own
+    accounts = [part for part in parts if isinstance(part, Accounting)]
+    return [
+        *run_logs([part for part in parts if isinstance(part, Trace)]),
+        *([joined(accounts)] if accounts else []),
+        *(part for part in parts if not isinstance(part, Trace | Accounting)),
+    ]
+
+
+def stream_for(source: Source) -> Stream | None:
+    """None if the file's start shows neither events nor a log."""
+    if starts_like_events(source):
+        return Events()
+    start, lines = source.start(LOG_SHOWS_WITHIN), Lines()
+    lines.read(start)
+    parts = lines.parts(start)
+    is_log = any(not isinstance(part, Trace) or part.windows or part.has_facts for part in parts)
+    return Lines() if is_log else None
+
+
+def document_parts(source: Source) -> list[Part] | None:
+    parts = next((found for read in DOCUMENTS if (found := read(source)) is not None), None)
+    if parts is None:
+        return None
+    if all(isinstance(part, Trace) and not part.windows for part in parts):
+        raise UnknownFormatError(f"{source.name} has no row with a step")
+    return [part for part in parts if not isinstance(part, Trace) or part.windows]
+
+
+def parts_of(source: Source) -> list[Part]:
     if not source.head.strip():
-        raise UnknownFormatError(f"{source.name} is empty.")
-    parts = _of_a_log(source) if _starts_like_a_log(source) else _of_a_document(source)
-    if not parts:
-        what = "is not a text file" if "\0" in source.head else "holds no measurement"
-        raise UnknownFormatError(f"{source.name} {what}. sixnd reads {READABLE}.")
+        raise UnknownFormatError(f"{source.name} is empty")
+    stream = stream_for(source)
+    parts = None if stream else document_parts(source)
+    if parts is None:
+        stream = stream or Lines()
+        stream.read(source)
+        parts = [*stream.parts(source)]
+    if parts:
+        return with_origin(parts, source)
+    if isinstance(stream, Events):
+        raise UnknownFormatError(f"{source.name} holds no scalar of a training run")
+    what = "is not a text file" if "\0" in source.head else "holds no measurement"
+    advice = "".join(f"\n{note}" for note in source.notes)
+    raise UnknownFormatError(f"{source.name} {what}", f" sixnd reads {READABLE}.{advice}\n{HOW_TO}")
+
+
+def with_origin(parts: Sequence[Part], source: Source) -> list[Part]:
+    """The parts, with their file's name and notes."""
     for part in parts:
         if isinstance(part, Trace):
-            part.file, part.notes = source.name, [*part.notes, *source.notes]
+            unread = part.unread.notes(source.name, f"steps of {part.program}")
+            part.file, part.notes = source.name, [*unread, *part.notes, *source.notes]
     return [
         part if isinstance(part, Trace) else replace(part, notes=(*part.notes, *source.notes))
         for part in parts
     ]
-
-
-def _starts_like_a_log(source: Source) -> bool:
-    """Job scripts often print nvidia-smi's or Slurm's tables first; the file is a log still."""
-    start = source.start(LOG_SHOWS_WITHIN)
-    return any(
-        not isinstance(part, Trace) or part.windows or part.has_facts for part in _scanned(start)
-    )
-
-
-def _of_a_log(source: Source) -> list[_Part]:
-    nodes: Sequence[_Part] | None = None
-    with suppress(InputError):
-        nodes = nvidia_smi(source.start(TABLE_ENDS_WITHIN))
-    return [*(nodes or ()), *_scanned(source)]
-
-
-def _of_a_document(source: Source) -> list[_Part]:
-    parts = next((found for read in DOCUMENTS if (found := read(source)) is not None), None)
-    if parts is None:
-        return _scanned(source)
-    if all(isinstance(part, Trace) and not part.windows for part in parts):
-        raise UnknownFormatError(f"{source.name} has no row with a step.")
-    return [part for part in parts if not isinstance(part, Trace) or part.windows]
-
-
-def _scanned(source: Source) -> list[_Part]:
-    scanners = [_Programs(), *(make() for make in SCANNERS)]
-    scan(source, scanners)
-    return [part for scanner in scanners for part in scanner.finish(source)]
 
 
 class _Programs:
@@ -144,19 +228,27 @@ class _Programs:
 
     def finish(self, source: Source) -> list[Trace]:
         for trace in self._traces:
-            trace.read_fault(source.tail)  # each of these patterns proves its own end
+            trace.read_tail(uncoloured(source.tail))
             trace.close()
-        by_family = {trace.family: trace for trace in reversed(self._traces) if trace.windows}
+        described = [trace for trace in self._traces if trace.has_facts and not trace.is_guess]
+        stepped = [trace for trace in self._traces if trace.windows and not trace.is_guess]
+        if not (stepped or any(trace.family != "deepspeed" for trace in described)):
+            stepped = [trace for trace in self._traces if trace.windows]
+        by_family = {trace.family: trace for trace in reversed(stepped)}
         rivals = [trace for trace in by_family.values() if trace.inside not in by_family]
-        described = [trace for trace in self._traces if trace.has_facts]
         if not rivals:
-            return (described or [trace for trace in self._traces if trace.faults])[:1]
+            closest = max(self._traces, key=lambda trace: trace.unread.count)
+            found = (described or [trace for trace in self._traces if trace.faults])[:1]
+            if closest not in found:
+                source.notes += closest.unread.notes(source.name, f"steps of {closest.program}")
+            return found
         main = max(rivals, key=lambda trace: trace.windows)
         source.notes += [
             f"{source.name} also holds steps of {trace.program}, which are left out."
             for trace in rivals
             if trace is not main
         ]
-        if any(mark in source.tail for mark in main.rules().keys() - set(faults.MARKS)):
+        marks = main.rules().keys() - {*faults.MARKS, TRAINER.mark}
+        if any(mark in source.tail for mark in marks):
             source.notes.append(f"The last line of {source.name} has no end, and is left out.")
         return [main, *[trace for trace in described if trace.family == main.inside][:1]]

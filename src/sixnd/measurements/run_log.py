@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 from sixnd.architecture.blocks import Architecture
@@ -13,13 +14,15 @@ from sixnd.hardware.accelerators import Accelerator
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.faults import Fault
 from sixnd.measurements.launch import End, Launch, Window
-from sixnd.measurements.speed import LoggedSpeed, product, ratio, speed_of
+from sixnd.measurements.sample import LATEST
+from sixnd.measurements.speed import LoggedSpeed, product, ratio, roundest, speed_of
 from sixnd.measurements.text import moment_of
 from sixnd.scenario.resolve import SETTINGS, JobSpec
 from sixnd.units import DAYS_PER_YEAR, SECONDS_PER_DAY
 
 SAME_MODEL_WITHIN = 0.05  # of its parameters
 CLOCK_TOLERANCE = 0.1  # steps that take this much longer than the clock allows are not believed
+SHORT_SAMPLES_BELOW = 0.9  # of the sequence length
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,7 @@ class RunLog:
     label: str | None = None  # its name in an export of several runs
     facts: Mapping[str, Any] = field(default_factory=dict)
     rates: Mapping[str, float] = field(default_factory=dict)
+    latest_rates: Mapping[str, float] = field(default_factory=dict)  # of the last few windows
     peaks: Mapping[str, float] = field(default_factory=dict)
     steady_windows: int = 0
     spread: tuple[float, float] = (1.0, 1.0)  # P10 and P90 of the step time, over its median
@@ -40,6 +44,8 @@ class RunLog:
     last_step: int | None = None
     total_steps: int | None = None
     steps_logged: int = 0
+    interval: int | None = None  # steps between two lines
+    unread_lines: int = 0
     samples_seen: int | None = None
     tokens_counted: int | None = None
     skipped_steps: int | None = None
@@ -47,10 +53,14 @@ class RunLog:
     launches: int | None = None
     repeated_steps: int | None = None
     failures: int | None = None
+    is_starting: bool = True  # the latest launch has logged no step
+    has_stopped: bool = False  # it has exited, or met a fault
     ends: tuple[End, ...] = ()
     other_faults: tuple[Fault, ...] = ()  # those that cannot be tied to the end of a launch
     checkpoint_stall_s: float | None = None
     checkpoint_load_s: float | None = None
+    evaluation_s: float | None = None  # the median one
+    evaluation_share: float = 0.0  # of the time inside launches
 
     span_s: float | None = None  # from the line of `first_step` to that of `last_step`
     earlier_steps: int = 0  # of the span, at another setup
@@ -65,6 +75,24 @@ class RunLog:
         """The run with facts from elsewhere, such as `gpus` or `seq_len`, over its own."""
         known = {name: fact for name, fact in facts.items() if fact is not None}
         return replace(self, facts={**self.facts, **known})
+
+    @cached_property
+    def as_run(self) -> "RunLog":
+        """With the batch and the sequence length that make up the tokens of a step.
+
+        Where samples are shorter than their cut-off, their mean length sets the work.
+        """
+        tokens = self.speed.tokens_per_step
+        batch, seq_len = self.facts.get("global_batch"), self.facts.get("seq_len")
+        if tokens and batch and (not seq_len or tokens < SHORT_SAMPLES_BELOW * batch * seq_len):
+            return self.knowing(seq_len=roundest(tokens / batch, 0.02))
+        if tokens and seq_len and not batch:
+            replicas = 1 if "tp" in self.facts else self.facts.get("gpus", 1)
+            batch = roundest(tokens / seq_len, 0.01)
+            if self.facts.get("uneven_samples"):  # the fewest that the GPUs can share
+                batch = replicas * ceil(tokens / seq_len / replicas - 0.01)
+            return self.knowing(global_batch=max(1, batch)).as_run
+        return self
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -101,8 +129,18 @@ class RunLog:
 
     @property
     def speed_holds_stalls(self) -> bool:
-        """Whether the only speed is an average over evaluations and saves too."""
+        """Whether the only speed is an average over saves too."""
         return bool(self.facts.get("clock_holds_stalls"))
+
+    @property
+    def takes_samples_as_full(self) -> bool:
+        """Whether tokens are taken as samples times their cut-off, which they may not reach."""
+        is_counted = "tokens_per_step" in self.rates
+        return bool(self.facts.get("uneven_samples") and self.speed.tokens_per_s and not is_counted)
+
+    @property
+    def has_unknown_precision(self) -> bool:
+        return bool(self.facts.get("is_quantized")) and "precision" not in self.facts
 
     @property
     def steps_gained(self) -> int:
@@ -111,8 +149,15 @@ class RunLog:
     @property
     def wall_step_time_s(self) -> float | None:
         if self.speed_holds_stalls:
-            return self.speed.step_time_s
+            return self.rates.get("wall_step_time_s") or self.speed.step_time_s
         return ratio(self.span_s, self.steps_gained) if self.steps_gained > 0 else None
+
+    @property
+    def latest_step_time_s(self) -> float | None:
+        """Of the last few windows, if there are more than those."""
+        if self.steady_windows <= LATEST:
+            return None
+        return speed_of({**self.rates, **self.latest_rates}, self.facts).step_time_s
 
     @property
     def goodput(self) -> float | None:
@@ -145,13 +190,19 @@ def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
         facts=facts,
         rates=run.rates,
         peaks=run.peaks,
-        steady_windows=max((sample.count for sample in run.steady.values()), default=0),
-        spread=_spread(run),
+        latest_rates=run.steady.latest_rates,
+        steady_windows=run.steady.windows,
+        spread=run.steady.spread,
+        interval=run.interval,
         steps_logged=run.counts["steps_logged"],
         samples_seen=last.samples if last else None,
+        is_starting=run.is_starting,
+        has_stopped=run.exited or run.fault is not None,
         ends=(*run.ends, *ending),
         checkpoint_stall_s=medians.get("checkpoint_stall_s") or medians.get("clock_stall_s"),
         checkpoint_load_s=medians.get("checkpoint_load_s"),
+        evaluation_s=medians.get("evaluation_s"),
+        evaluation_share=_evaluation_share(run),
     )
     if numbered or log.samples_seen:
         log = replace(log, launches=run.launches, failures=run.counts["failures"] + failed)
@@ -190,9 +241,7 @@ def _between(start_s: float | None, end_s: float | None) -> float | None:
     return end_s - start_s if start_s is not None and end_s and end_s > start_s else None
 
 
-def _spread(run: Launch) -> tuple[float, float]:
-    for name in ("step_time_s", "tokens_per_s_per_gpu", "samples_per_s", "clock_step_time_s"):
-        if sample := run.steady.get(name):
-            low, high = (sample.quantile(share) / sample.median for share in (0.1, 0.9))
-            return (low, high) if name.endswith("time_s") else (1 / high, 1 / low)
-    return 1.0, 1.0
+def _evaluation_share(run: Launch) -> float:
+    evaluations = run.stalls.get("evaluation_s")
+    share = ratio(evaluations.total, run.running_s) if evaluations else None
+    return share if share and share < 1 else 0.0

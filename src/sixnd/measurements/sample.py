@@ -1,10 +1,16 @@
 """Quantiles of any number of values, in little memory."""
 
+import statistics
 from array import array
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 EXACT_UP_TO = 2048
+LATEST = 5
+NEAR_MEDIAN = 1.25  # a factor
 
 
 class Sample:
@@ -14,21 +20,30 @@ class Sample:
     (Manku, Rajagopalan and Lindsay 1998).
     """
 
-    __slots__ = ("_levels", "_median", "count")
+    __slots__ = ("_latest", "_levels", "_median", "count", "total")
 
     def __init__(self) -> None:
         self._levels = [array("d")]
         self._median = (0, 0.0)  # with the count at which it was found
+        self._latest: deque[float] = deque(maxlen=LATEST)
         self.count = 0
+        self.total = 0.0
 
     def add(self, value: float) -> None:
-        self.count += 1
-        self._levels[0].append(value)
+        self.extend((value,))
+
+    def extend(self, values: Sequence[float]) -> None:
+        self.count += len(values)
+        self.total += sum(values)
+        self._latest.extend(values)
+        self._levels[0].extend(values)
         if len(self._levels[0]) > EXACT_UP_TO:
             self._thin()
 
     def absorb(self, other: "Sample") -> None:
         self.count += other.count
+        self.total += other.total
+        self._latest.extend(other._latest)
         self._levels += [array("d") for _ in other._levels[len(self._levels) :]]
         for mine, theirs in zip(self._levels, other._levels, strict=False):
             mine.extend(theirs)
@@ -40,8 +55,7 @@ class Sample:
             below, part = divmod(share * (len(values) - 1), 1)
             pair = values[int(below) : int(below) + 2]
             return pair[0] + part * (pair[-1] - pair[0])
-        kept = np.concatenate(self._levels)
-        weights = np.repeat(2 ** np.arange(len(self._levels)), list(map(len, self._levels)))
+        kept, weights = self._weighted()
         return float(np.quantile(kept, share, weights=weights, method="inverted_cdf"))
 
     @property
@@ -55,12 +69,28 @@ class Sample:
             self._median = (self.count, self.median)
         return self._median[1]
 
+    @property
+    def mean_near_median(self) -> float:
+        """Blind to stalls as the median is, but finer than the values where those are rounded."""
+        kept, weights = self._weighted()
+        middle = np.quantile(kept, 0.5, weights=weights, method="inverted_cdf")
+        near = (kept >= middle / NEAR_MEDIAN) & (kept <= middle * NEAR_MEDIAN)
+        return float(np.average(kept[near], weights=weights[near]))
+
+    @property
+    def latest_median(self) -> float:
+        return statistics.median(self._latest)
+
+    def _weighted(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        weights = np.repeat(2 ** np.arange(len(self._levels)), list(map(len, self._levels)))
+        return np.concatenate(self._levels), weights
+
     def _thin(self) -> None:
         for height, level in enumerate(self._levels):
             if len(level) > EXACT_UP_TO:
                 if height + 1 == len(self._levels):
                     self._levels.append(array("d"))
-                values = sorted(level)
+                values = np.sort(level).tolist()
                 odd_one_out = [values.pop(len(values) // 2)] if len(values) % 2 else []
                 self._levels[height + 1].extend(values[height % 2 :: 2])
                 self._levels[height] = array("d", odd_one_out)

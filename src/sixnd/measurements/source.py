@@ -1,6 +1,7 @@
 """A file of any size as clean text, a piece at a time."""
 
 import codecs
+import glob
 import io
 import os
 import re
@@ -13,12 +14,13 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from sixnd.errors import InputError
+from sixnd.errors import InputError, quoted
 from sixnd.files import text_encoding
 
 STANDARD_INPUT = "-"
 CHUNK_BYTES = 2**20
 MAX_LINE_LENGTH = 2**16
+EVENT_FILES = "*tfevents*"
 
 # Called with a file's name, the bytes read so far, and its size if it has one.
 Progress = Callable[[str, int, int | None], None]
@@ -34,24 +36,65 @@ _UNREADABLE = {
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
-class Source:
-    """Text with Unix line ends. `head` is its start; the whole can be read once."""
+class Unread:
+    """The lines that looked like measurements, and could not be read."""
 
-    def __init__(self, name: str, data: Iterator[bytes]) -> None:
+    def __init__(self) -> None:
+        self.count, self._first = 0, ""
+
+    def add(self, line: str) -> None:
+        self.count += 1
+        self._first = self._first or " ".join(line[:1000].split())
+
+    def notes(self, file: str, kind: str) -> list[str]:
+        lines = "1 line" if self.count == 1 else f"{self.count:,} lines"
+        first = quoted(self._first, 120)
+        note = f"{lines} of {file} looked like {kind}, and could not be read. The first: {first}"
+        return [note] if self.count else []
+
+
+class Source:
+    """Text with Unix line ends. `head` is its start; the whole can be read once.
+
+    A `growing` one is read up to the end of its data, and again after each `resume`.
+    """
+
+    def __init__(self, name: str, data: Iterator[bytes], *, growing: bool = False) -> None:
         self.name = name
         self.notes: list[str] = []
         self.tail = ""  # a last line with no terminator, known once `blocks` has ended
+        self._is_growing, self._in_long_line = growing, False
         first = next(data, b"")
-        if first.startswith(_GZIP):
+        self.is_packed = first.startswith(_GZIP)
+        if self.is_packed:
             data = self._inflated(chain([first], data))
             first = next(data, b"")
         for magic, what in _UNREADABLE.items():
             if first.startswith(magic):
                 raise InputError(f"{name} is {what}.")
         # The first chunk may end inside a character.
-        pieces = _decoded(chain([first], data), text_encoding(first.rstrip(_NOT_ASCII)))
-        self.head = next(pieces).removeprefix("\ufeff")
-        self.pieces = chain([self.head], pieces)
+        encoding = text_encoding(first.rstrip(_NOT_ASCII))
+        characters = codecs.getincrementaldecoder(encoding)(errors="replace")
+        self._decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+        self.first_bytes, self.head = first, self._text(first).removeprefix("\ufeff")
+        # A reader takes either of these.
+        self.chunks: Iterator[bytes] = chain([first], data)
+        self.pieces: Iterator[str] = chain([self.head], self._decoded(data))
+
+    def resume(self, data: Iterator[bytes], *, anew: bool = False) -> None:
+        """Go on with what was appended, or `anew` with the file that took this one's place."""
+        if anew:
+            self._decoder.reset()
+            self.tail, self._in_long_line = "", False
+        self.chunks, self.pieces = data, self._decoded(data)
+
+    def _text(self, chunk: bytes) -> str:
+        return self._decoder.decode(chunk).replace("\u00a0", " ")  # as pasted from a web page
+
+    def _decoded(self, data: Iterator[bytes]) -> Iterator[str]:
+        yield from map(self._text, data)
+        if not self._is_growing:
+            yield self._decoder.decode(b"", final=True)
 
     def start(self, length: int) -> "Source":
         """The first characters as a source of their own, to be read without using this one up."""
@@ -59,16 +102,15 @@ class Source:
 
     def blocks(self) -> Iterator[str]:
         """Runs of whole lines, without colour codes. A line past the limit is left out."""
-        overlong = False
         for piece in self.pieces:
-            if overlong:
+            if self._in_long_line:
                 _, ended, piece = piece.partition("\n")
-                overlong = not ended
+                self._in_long_line = not ended
             block, ended, self.tail = (self.tail + piece).rpartition("\n")
             if len(self.tail) > MAX_LINE_LENGTH:
-                self.tail, overlong = "", True
+                self.tail, self._in_long_line = "", True
             if ended:
-                yield _TERMINAL_CODE.sub("", block) if "\x1b" in block else block
+                yield uncoloured(block)
 
     def lines(self) -> Iterator[str]:
         for block in self.blocks():
@@ -97,26 +139,50 @@ class Source:
         yield ready
 
 
+def uncoloured(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
+
+
+def is_folder(name: str) -> bool:
+    return name != STANDARD_INPUT and os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112
+
+
+def files_of(name: str) -> list[str]:
+    """A file itself, the TensorBoard files below a folder, or the files that match a pattern."""
+    path = os.path.expanduser(name)  # noqa: PTH111 (unlike pathlib, os.path takes any name)
+    if is_folder(name):
+        if found := [str(each) for each in Path(path).rglob(EVENT_FILES) if each.is_file()]:
+            return sorted(found)
+        raise InputError(
+            f"cannot read {name}: Is a directory, with no TensorBoard events. Name the files in it."
+        )
+    is_pattern = "*" in name and not os.path.lexists(path)
+    return (sorted(glob.glob(path)) if is_pattern else []) or [name]  # noqa: PTH207
+
+
 @contextmanager
 def opened(file: str | os.PathLike[str], progress: Progress | None = None) -> Iterator[Source]:
     """The file, or standard input for "-". Either may be gzipped."""
     if file == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("nothing is piped to standard input. Name a file, or pipe one in.")
-        yield Source("standard input", _chunks(sys.stdin.buffer, "standard input", None, progress))
+        yield Source("standard input", chunks(sys.stdin.buffer, "standard input", None, progress))
         return
     name = os.fspath(file)
+    with open_file(name) as stream:
+        size = os.fstat(stream.fileno()).st_size or None
+        yield Source(name, chunks(stream, name, size, progress))
+
+
+def open_file(name: str) -> BinaryIO:
     try:
-        stream = Path(name).expanduser().open("rb")
+        return Path(name).expanduser().open("rb")
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}.") from None
-    with stream:
-        size = os.fstat(stream.fileno()).st_size or None
-        yield Source(name, _chunks(stream, name, size, progress))
 
 
-def _chunks(
-    stream: BinaryIO, name: str, size: int | None, progress: Progress | None
+def chunks(
+    stream: BinaryIO, name: str, size: int | None = None, progress: Progress | None = None
 ) -> Iterator[bytes]:
     done = 0
     try:
@@ -127,11 +193,3 @@ def _chunks(
             yield chunk
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}.") from None
-
-
-def _decoded(data: Iterator[bytes], encoding: str) -> Iterator[str]:
-    characters = codecs.getincrementaldecoder(encoding)(errors="replace")
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-    for chunk in data:
-        yield decoder.decode(chunk).replace("\u00a0", " ")  # as pasted from a web page
-    yield decoder.decode(b"", final=True)

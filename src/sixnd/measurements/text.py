@@ -4,7 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Protocol, TypeVar
+
+from ahocorasick_rs import AhoCorasick
 
 from sixnd.measurements.source import MAX_LINE_LENGTH, Source
 
@@ -15,9 +18,16 @@ TIMESTAMP = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d{1,6})?"
 
 EPOCH = datetime(1970, 1, 1)
 _TIMESTAMP = re.compile(TIMESTAMP)
+_DURATIONS = (
+    re.compile(r"(?:(\d{1,5})(?:-| days?, ))?(?:(\d{1,6}):)?(\d\d):(\d\d)"),
+    re.compile(r"(?:(\d{1,5})d )?(?:(\d\d?)h )?(?:(\d\d?)m )?(\d\d?)s"),
+)
 
-# For each piece of text that marks a kind of line, what to do with such a line.
-Rules = Mapping[str, Callable[[str], None]]
+# Reads the lines from a position on for as long as they are alike, and returns where it stopped.
+Stretch = Callable[[Sequence[str], int], int]
+Reader = Callable[[str], Stretch | None]
+# For each piece of text that marks a kind of line, what to do with such a line. "" marks all.
+Rules = Mapping[str, Reader]
 Found = TypeVar("Found", covariant=True)
 
 
@@ -36,12 +46,30 @@ def scan(source: Source, scanners: Iterable[Scanner[object]]) -> None:
         for rules in (rules for scanner in scanners for rules in scanner.rules(block)):
             for mark, read in rules.items():
                 readers[mark].append(read)
-        present = [(mark, reads) for mark, reads in readers.items() if mark in block]
-        for line in block.split("\n") if present else ():
-            for mark, reads in present:
-                if mark in line and len(line) <= MAX_LINE_LENGTH:
-                    for read in reads:
-                        read(line)
+        found = _finder(tuple(readers)).find_matches_as_strings(block, overlapping=True)
+        marks = {"", *found}
+        if present := [(mark, reads) for mark, reads in readers.items() if mark in marks]:
+            _route(block.split("\n"), present)
+
+
+@lru_cache(maxsize=16)
+def _finder(marks: tuple[str, ...]) -> AhoCorasick:
+    return AhoCorasick(filter(None, marks))
+
+
+def _route(lines: list[str], present: Sequence[tuple[str, Sequence[Reader]]]) -> None:
+    at = 0
+    while at < len(lines):
+        line, stretch = lines[at], None
+        for mark, reads in present:
+            if mark in line and len(line) <= MAX_LINE_LENGTH:
+                for read in reads:
+                    stretch = read(line) or stretch
+        at = stretch(lines, at + 1) if stretch else at + 1
+
+
+def without_time(line: str) -> str:
+    return _TIMESTAMP.sub("", line)
 
 
 def last_match(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:
@@ -87,8 +115,8 @@ def moment_of(seconds: float) -> datetime:
 
 
 def duration_s(text: str) -> float | None:
-    """[D-][HH:]MM:SS, as Slurm and progress bars write it."""
-    match = re.fullmatch(r"(?:(\d{1,5})-)?(?:(\d{1,6}):)?(\d\d):(\d\d)", text)
+    """[D-][HH:]MM:SS, "1 day, 2:03:04" or "1d 2h 3m 4s"."""
+    match = _DURATIONS[text.endswith("s")].fullmatch(text)
     if not match:
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())

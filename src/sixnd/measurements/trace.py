@@ -6,6 +6,7 @@ from typing import Any
 from sixnd.measurements import faults
 from sixnd.measurements.faults import Fault, fault_in
 from sixnd.measurements.launch import Launch, Window, paused
+from sixnd.measurements.source import Unread
 from sixnd.measurements.text import Rules
 
 MAX_LAUNCHES_APART = 100  # older ones are joined, so that memory stays bounded
@@ -23,6 +24,8 @@ class Trace:
     is_log = True  # not an export, which may be given beside the log of the same run
     dated = True
     numbered = True  # its steps are the run's optimizer steps
+    partial_timer = False  # its own timer may miss work that every step does
+    is_guess = False  # its lines could be any program's
 
     def __init__(self) -> None:
         self.file = ""
@@ -30,10 +33,15 @@ class Trace:
         self.notes: list[str] = []
         self.launches = [Launch(dated=self.dated)]
         self.faults: dict[Hashable, Fault] = {}  # the first report of each incident
+        self.unread = Unread()
         self._lines_since_fault = 0
 
     def rules(self) -> Rules:
         return dict.fromkeys(faults.MARKS, self.read_fault)
+
+    def read_tail(self, line: str) -> None:
+        """A last line without its end serves only where a pattern proves its own."""
+        self.read_fault(line)
 
     def close(self) -> None:
         """Called after the last line."""
@@ -78,6 +86,8 @@ class Trace:
             self._lines_since_fault += 1
             if not launch.last or self._lines_since_fault > LINES_AFTER_A_FAULT:
                 launch.fault = None
+        if self.partial_timer:
+            launch.facts["partial_timer"] = True
         launch.add(window)
         return True
 
@@ -100,7 +110,8 @@ class Trace:
         if fault := fault_in(line):
             self.launch.note_fault(fault)
             self._lines_since_fault = 0
-            if len(self.faults) < MAX_FAULTS:
+            kinds = (known.description for known in self.faults.values())
+            if len(self.faults) < MAX_FAULTS or fault.description not in kinds:
                 self.faults.setdefault(fault.incident, fault)
 
     def _echoes(self, window: Window) -> bool:
@@ -108,8 +119,10 @@ class Trace:
         assert first and last
         if window.total_steps != last.total_steps or window.step > last.step:
             return False
-        if not self.dated or window.clock_s is None or last.clock_s is None:
+        if window.clock_s is None or last.clock_s is None:
             return window.step == last.step
+        if not self.dated:
+            return window.step == last.step and window.clock_s > last.clock_s - 60
         if window.step == last.step:
             return window.clock_s - last.clock_s < 60
         return window.step >= first.step and (first.clock_s or 0) <= window.clock_s <= last.clock_s

@@ -1,7 +1,7 @@
 """`audit`: is this cluster as it was sold?"""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -10,30 +10,48 @@ from sixnd.errors import InputError
 from sixnd.files import refuse_overwriting, write_atomically
 from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import machine_for
-from sixnd.measurements.devices import model_of
+from sixnd.measurements.devices import CUT, Inventory, model_of
+from sixnd.measurements.formats.kernel_log import KernelLog
 from sixnd.measurements.formats.nccl import CollectiveTest
-from sixnd.measurements.formats.nvidia_smi import Inventory
 from sixnd.measurements.formats.p2p import PeerTest
+from sixnd.measurements.formats.perftest import PortTest
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.formats.sacct import Accounting
+from sixnd.measurements.formats.topology import Topology
 from sixnd.measurements.probing import probe_device
-from sixnd.measurements.reading import Measurement, read_measurements
+from sixnd.measurements.reading import (
+    DIAGNOSTICS,
+    Measurement,
+    UnknownFormatError,
+    read_with_unknown,
+)
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress
 from sixnd.messages import Message
 from sixnd.records import Record
 from sixnd.tracking.checklist import ChecklistItem, checklist
-from sixnd.tracking.device_checks import check_faults, check_inventory, check_probe
+from sixnd.tracking.device_checks import (
+    check_faults,
+    check_inventory,
+    check_kernel_log,
+    check_probe,
+)
 from sixnd.tracking.diagnosed import Diagnosed, diagnosed, merged
-from sixnd.tracking.findings import Expected, Finding, Status, listed
-from sixnd.tracking.link_checks import check_against_peers, check_collective, check_peers
+from sixnd.tracking.findings import Expected, Finding, Status, listed, undecided
+from sixnd.tracking.link_checks import check_against_peers, check_collective
 from sixnd.tracking.options import File, PlanSource, TrackOptions, plan_among, track_options
+from sixnd.tracking.peer_checks import check_peers, check_port, check_topology
+from sixnd.units import counted
 
-_KINDS = {
-    Inventory: "nvidia-smi",
-    CollectiveTest: "nccl-tests",
-    PeerTest: "p2pBandwidthLatencyTest",
-    Probe: "probe",
+# The name and the checks of each kind of diagnostic.
+_KINDS: dict[type, tuple[str, Callable[[Any, Expected], Iterator[Finding]]]] = {
+    Inventory: ("nvidia-smi", check_inventory),
+    Topology: ("nvidia-smi topo", check_topology),
+    CollectiveTest: ("nccl-tests", check_collective),
+    PeerTest: ("p2pBandwidthLatencyTest", check_peers),
+    PortTest: ("perftest", check_port),
+    KernelLog: ("kernel log", check_kernel_log),
+    Probe: ("probe", check_probe),
 }
 
 
@@ -46,7 +64,9 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class AuditReport(Record):
-    passed: bool | None  # None if nothing could be checked
+    passed: bool | None  # None if nothing failed, but something measured could not be judged
+    not_measured: tuple[str, ...] = ()  # what no file speaks of
+    unread_lines: int = 0
     expected_gpu: str | None
     measured: Diagnosed  # of the first file of each kind
     results: tuple[Result, ...]
@@ -105,7 +125,7 @@ def audit_files(
                 "checklist, or {--probe} to measure this machine."
             )
         )
-    found = list(read_measurements(*paths, progress=progress)) if paths else []
+    found, unknown = _read(paths, progress) if paths else ([], [])
     runs = [each for each in found if _is_of_training(each)]
     if runs and len(runs) == len(found):
         raise InputError(f"{runs[0].files[0]} is about a training run. Give it to `sixnd track`.")
@@ -115,24 +135,25 @@ def audit_files(
     findings = [finding for each in found for finding in _findings(each, expected)]
     findings += check_against_peers([each for each in found if isinstance(each, CollectiveTest)])
     findings += _mixed_nodes(found, expected)
+    findings += [undecided("File", f"{error.reason}.") for error in unknown]
     results = tuple(
-        Result(each.files[0], _KINDS[type(each)], diagnosed(each))
+        Result(each.files[0], _kind(each), diagnosed(each))
         for each in found
-        if not isinstance(each, RunLog | Accounting)
+        if not isinstance(each, RunLog | Accounting | KernelLog)
     )
     notes = [note for each in found if each not in runs for note in each.notes]
     notes += [f"{each.files[0]} is about a training run, for `sixnd track`." for each in runs]
     items: tuple[ChecklistItem, ...] = ()
     if expected.sold and not found:
-        gpus = options.plan.cluster.gpus if options.plan else options.scenario.gpus
-        items = checklist(expected.sold, gpus, options.plan)
+        items = checklist(expected.sold, expected.gpus, options.plan)
         if not options.plan:
             notes.append(
                 Message("Give {--plan}, or {--model}, for the marks of speed, saving and recovery.")
             )
-    statuses = {finding.status for finding in findings} - {"unchecked"}
     return AuditReport(
-        passed="fail" not in statuses if statuses else None,
+        passed=_verdict(findings),
+        not_measured=_not_measured(found, expected) if found else (),
+        unread_lines=sum(getattr(each, "unread_lines", 0) for each in found if each not in runs),
         expected_gpu=expected.sold.gpu.name if expected.sold else None,
         measured=merged((result.kind, result.measured) for result in results),
         results=results,
@@ -140,6 +161,43 @@ def audit_files(
         checklist=items,
         notes=tuple(dict.fromkeys((*notes, *options.notes))),
     )
+
+
+def _read(
+    paths: Sequence[File], progress: Progress | None
+) -> tuple[list[Measurement], list[UnknownFormatError]]:
+    try:
+        return read_with_unknown(paths, progress)
+    except UnknownFormatError as error:
+        raise UnknownFormatError(error.reason, f" `sixnd audit` reads {DIAGNOSTICS}.") from None
+
+
+def _kind(found: Measurement) -> str:
+    return found.tool if isinstance(found, Inventory) else _KINDS[type(found)][0]
+
+
+def _verdict(findings: Sequence[Finding]) -> bool | None:
+    statuses = {finding.status for finding in findings} - {"unchecked"}
+    if "fail" in statuses:
+        return False
+    return True if statuses and not any(each.inconclusive for each in findings) else None
+
+
+def _not_measured(found: Sequence[Measurement], expected: Expected) -> tuple[str, ...]:
+    kinds = set(map(type, found))
+    tests = [each for each in found if isinstance(each, CollectiveTest)]
+    gpus, per_node = expected.gpus, expected.sold.gpus_per_node if expected.sold else 1
+    is_covered = {
+        "the GPUs' memory and state": Inventory in kinds,
+        "their speed": Probe in kinds,
+        "the rate of their links": PeerTest in kinds or bool(tests) or gpus == 1,
+        "the network": PortTest in kinds
+        or any((test.nodes or 1) > 1 for test in tests)
+        or bool(gpus and gpus <= per_node),
+        "the kernel log": KernelLog in kinds
+        or any(isinstance(each, RunLog) and not _is_of_training(each) for each in found),
+    }
+    return tuple(topic for topic, covered in is_covered.items() if not covered)
 
 
 def _expected(options: TrackOptions) -> Expected:
@@ -154,7 +212,8 @@ def _expected(options: TrackOptions) -> Expected:
     sold = (
         machine_for(find_accelerator(scenario.gpu), **installation) if options.names_gpu else None
     )
-    return Expected(sold, installation, options.plan)
+    gpus = options.plan.cluster.gpus if options.plan else scenario.gpus
+    return Expected(sold, installation, options.plan, gpus)
 
 
 def _is_of_training(found: Measurement) -> bool:
@@ -176,19 +235,14 @@ def _probed(output: File | None) -> Probe:
 
 
 def _findings(found: Measurement, expected: Expected) -> Iterator[Finding]:
-    match found:
-        case Inventory():
-            findings = check_inventory(found, expected)
-        case CollectiveTest():
-            findings = check_collective(found, expected)
-        case PeerTest():
-            findings = check_peers(found, expected)
-        case Probe():
-            findings = check_probe(found, expected)
-        case RunLog():
-            findings = check_faults(found)
-        case Accounting():
-            return
+    if isinstance(found, Accounting):
+        return
+    if isinstance(found, RunLog):
+        findings = list(check_faults(found))
+    else:
+        findings = list(_KINDS[type(found)][1](found, expected))
+        if unread := getattr(found, "unread_lines", 0):
+            findings.append(undecided("Rows", f"{counted(unread, 'row')} could not be read."))
     for finding in findings:
         yield replace(finding, file=listed(found.files))
 
@@ -198,7 +252,7 @@ def _mixed_nodes(found: Sequence[Measurement], expected: Expected) -> Iterator[F
     files_of: dict[str, list[str]] = {}
     for node in found:
         names = {device.name for device in node.devices} if isinstance(node, Inventory) else set()
-        if len(names) == 1 and (name := names.pop()):
+        if len(names) == 1 and (name := names.pop()) and not name.endswith(CUT):
             files_of.setdefault(model_of(name), []).append(node.files[0])
     if len(files_of) > 1 and not expected.sold:
         usual, *others = sorted(files_of, key=lambda model: -len(files_of[model]))

@@ -60,7 +60,7 @@ def _devices(machine: Machine, per_node: int, plan: Plan | None) -> Iterator[Che
     yield _at_least("compute", "Matmul rate", probe, marks.matmul_tflops(gpu), "TFLOP/s")
     yield _at_least("memory", "Memory bandwidth", probe, marks.memory_gb_s(gpu), "GB/s")
     if is_nvidia:
-        command = "journalctl -k -o short-iso | grep Xid > xid-$(hostname).log"
+        command = "journalctl -k -o short-iso > kernel-$(hostname).log"
         yield ChecklistItem(
             "faults", "The kernel log, after the tests above", command, "no Xid line"
         )
@@ -71,6 +71,10 @@ def _links(machine: Machine, per_node: int) -> Iterator[ChecklistItem]:
         return
     copy = marks.peer_copy(machine.gpu)
     if copy and machine.gpu.vendor == "NVIDIA" and per_node <= machine.domain_size:
+        links = f"{marks.nvlinks(machine.gpu) or 'all'} NVLinks up on every GPU"
+        yield ChecklistItem(
+            "bandwidth", "Links", "nvidia-smi topo -m > topo-$(hostname).txt", links
+        )
         command = "p2pBandwidthLatencyTest > p2p-$(hostname).txt"
         yield _at_least("bandwidth", "Every pair of GPUs, one way", command, copy, "GB/s")
     mark = marks.whole_node_all_reduce(machine) if per_node == 8 else None

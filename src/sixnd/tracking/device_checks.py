@@ -1,10 +1,11 @@
-"""Checks of the GPUs themselves: nvidia-smi, the probe, and the kernel log."""
+"""Checks of the GPUs themselves: nvidia-smi, rocm-smi, the probe, and the kernel log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sixnd.hardware.machine import Machine
-from sixnd.measurements.faults import HARDWARE_XIDS
-from sixnd.measurements.formats.nvidia_smi import Inventory, ListedGpu
+from sixnd.measurements.devices import Inventory, ListedGpu
+from sixnd.measurements.faults import HARDWARE_XIDS, OTHER_XIDS
+from sixnd.measurements.formats.kernel_log import KernelLog
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.run_log import RunLog
 from sixnd.messages import Message
@@ -16,6 +17,7 @@ from sixnd.tracking.findings import (
     gpus_named,
     held_against,
     part_findings,
+    undecided,
 )
 from sixnd.units import GIB, GPU_BYTES, MIB
 
@@ -24,28 +26,80 @@ OTHER_PRODUCT_ABOVE = 1.15  # unsourced: of the pass mark for memory
 
 def check_inventory(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
     devices = inventory.devices
-    yield from part_findings([device.name for device in devices if device.name], expected)
-    yield from _count(inventory, expected)
+    if inventory.failure:
+        yield Finding("fail", "Driver", inventory.failure)
+    if not devices:
+        return
+    names = [device.name for device in devices if device.name]
+    yield from part_findings(names, expected) if names else _unnamed(inventory, expected)
+    if inventory.is_cut_short:
+        yield undecided("Count", "The table is cut short.")
+    else:
+        indices = (device.index for device in devices)
+        yield from check_count(indices, expected.machine(names), expected)
     yield from _capacity(devices, expected)
-    if unknown := [device.index for device in devices if device.total_mib is None]:
+    if inventory.tool == "rocm-smi":
+        yield Finding("unchecked", "Memory", "rocm-smi's table gives no sizes.")
+    elif unknown := [device.index for device in devices if device.total_mib is None]:
         message = f"Not given for {gpus_named(unknown)}, as under MIG or when shared with the CPU."
         yield Finding("unchecked", "Memory", message)
-    used = {device.index: _used_mib(device) for device in devices}
-    if busy := {index: mib for index, mib in used.items() if mib and mib > marks.BUSY_MIB}:
-        most = GPU_BYTES.show(max(busy.values()) * MIB)
-        message = (
-            f"{gpus_named(list(busy))} {'is' if len(busy) == 1 else 'are'} busy: "
-            f"{'up to ' * (len(busy) > 1)}{most} in use. Find the process with nvidia-smi."
-        )
-        yield Finding("fail", "Idle", message, max(busy.values()), marks.BUSY_MIB, "MiB")
-    elif any(mib is not None for mib in used.values()):
-        yield Finding("pass", "Idle", "No GPU's memory is in use.")
+    yield from _idle(inventory)
+    yield from _health(devices, expected)
     free = {device.index: device.free_mib for device in devices if device.free_mib is not None}
     if free and expected.plan and (peak_bytes := expected.plan.memory.peak_bytes):
         fullest = min(free, key=free.__getitem__)
         need = marks.Mark(peak_bytes / GIB, "the plan's predicted peak")
         advice = f"The plan's layout would not fit on GPU {fullest}."
         yield held_against("Free memory", free[fullest] * MIB / GIB, need, "GiB", advice)
+
+
+def _unnamed(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
+    vendor = "AMD" if inventory.tool == "rocm-smi" else "NVIDIA"
+    if expected.sold and expected.sold.gpu.vendor not in (vendor, ""):
+        message = f"These are {vendor}'s, where the {expected.sold.gpu.name} is expected."
+        yield Finding("fail", "Part", message)
+    else:
+        yield Finding("unchecked", "Part", "The file does not name a known one.")
+
+
+def _idle(inventory: Inventory) -> Iterator[Finding]:
+    used = {device.index: _used_mib(device) for device in inventory.devices}
+    shares = {device.index: device.used_share for device in inventory.devices}
+    if busy := {index: mib for index, mib in used.items() if mib and mib > marks.BUSY_MIB}:
+        most = max(busy.values())
+        message = _busy(list(busy), GPU_BYTES.show(most * MIB), inventory.tool)
+        yield Finding("fail", "Idle", message, most, marks.BUSY_MIB, "MiB")
+    elif full := {
+        index: part for index, part in shares.items() if part and part >= marks.BUSY_SHARE
+    }:
+        message = _busy(list(full), f"{max(full.values()):.0%} of the memory", inventory.tool)
+        yield Finding("fail", "Idle", message, max(full.values()), marks.BUSY_SHARE)
+    elif any(amount is not None for amount in (*used.values(), *shares.values())):
+        yield Finding("pass", "Idle", "No GPU's memory is in use.")
+
+
+def _busy(gpus: list[int], most: str, tool: str) -> str:
+    state = "is busy:" if len(gpus) == 1 else "are busy: up to"
+    return f"{gpus_named(gpus)} {state} {most} in use. Find the process with {tool}."
+
+
+def _health(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Finding]:
+    if broken := [device.index for device in devices if device.has_error]:
+        yield Finding("fail", "Driver", f"It reports an error for {gpus_named(broken)}.")
+    if faulty := [device.index for device in devices if device.memory_errors]:
+        yield Finding("fail", "ECC", f"Uncorrectable memory errors on {gpus_named(faulty)}.")
+    elif any(device.memory_errors is not None for device in devices):
+        yield Finding("pass", "ECC", "No uncorrectable memory error.")
+    if split := [device.index for device in devices if device.is_partitioned]:
+        message = f"{gpus_named(split)}: split into parts, so a job cannot use the whole."
+        yield Finding("fail", "Partitions", message)
+    limits = {device.index: device.power_limit_w for device in devices if device.power_limit_w}
+    machine = expected.machine([device.name for device in devices if device.name])
+    if limits and machine and (tdp_w := machine.gpu.tdp_w):
+        mark = marks.Mark(marks.POWER_SHARE * tdp_w, f"{marks.POWER_SHARE:.0%} of {tdp_w:,.0f} W")
+        capped = [index for index, limit_w in limits.items() if limit_w < mark.value]
+        advice = f"The cap slows {gpus_named(capped)} under load."
+        yield held_against("Power limit", min(limits.values()), mark, "W", advice, "warn")
 
 
 def _used_mib(device: ListedGpu) -> int | None:
@@ -55,16 +109,17 @@ def _used_mib(device: ListedGpu) -> int | None:
     return max(0, device.total_mib - device.free_mib - 2 * marks.BUSY_MIB)
 
 
-def _count(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
-    indices = {device.index for device in inventory.devices}
-    names = [device.name for device in inventory.devices if device.name]
-    machine, found = expected.machine(names), len(indices)
+def check_count(
+    listed: Iterable[int], machine: Machine | None, expected: Expected
+) -> Iterator[Finding]:
+    indices = set(listed)
+    found = len(indices)
     if absent := sorted(set(range(max(indices))) - indices):
         yield Finding("fail", "Count", f"The list skips {gpus_named(absent)}.", found)
     elif machine:
-        wanted = machine.gpus_per_node
-        wanted = min(wanted, expected.plan.cluster.gpus) if expected.plan else wanted
-        is_stated = expected.plan or expected.installation["gpus_per_node"]
+        wanted = min(machine.gpus_per_node, expected.gpus or machine.gpus_per_node)
+        # Part of a node can be rented, but only a half, a quarter or an eighth.
+        is_stated = expected.gpus or expected.installation["gpus_per_node"] or wanted % found
         if found >= wanted:
             yield Finding("pass", "Count", f"{found} GPUs.", found, wanted, "GPUs")
         else:
@@ -79,6 +134,8 @@ def _capacity(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Fi
         if machine and device.total_mib:
             sizes.append((device.total_mib * MIB / GIB, machine, device.index))
     if not sizes:
+        if any(device.total_mib for device in devices):
+            yield undecided("Memory", Message("Its pass mark depends on the part. Give {--gpu}."))
         return
     shares = [total / marks.memory_gib(machine).value for total, machine, _ in sizes]
     total, machine, _ = sizes[shares.index(min(shares))]
@@ -100,10 +157,13 @@ def _capacity(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Fi
 
 def check_probe(probe: Probe, expected: Expected) -> Iterator[Finding]:
     if probe.device == "cpu":
-        yield Finding("unchecked", "Part", "torch saw no GPU, so the probe measured the CPU.")
+        yield undecided("Part", "torch saw no GPU, so the probe measured the CPU.")
         return
     yield from part_findings([probe.device_name], expected)
     if not (machine := expected.machine([probe.device_name])):
+        yield undecided(
+            "Matmul and memory", Message("Their marks depend on the part. Give {--gpu}.")
+        )
         return
     if probe.memory_bytes:
         advice = "It may be a MIG slice, or another variant of the part."
@@ -122,4 +182,13 @@ def check_faults(log: RunLog) -> Iterator[Finding]:
             place = fault.pci_address or ""
             place += f" of {fault.host}" if fault.host else ""
             status: Status = "fail" if fault.xid in HARDWARE_XIDS else "warn"
-            yield Finding(status, "Kernel log", f"{fault.description} on {place}.")
+            is_known = fault.xid in HARDWARE_XIDS or fault.xid in OTHER_XIDS
+            message = f"{fault.description} on {place}."
+            yield Finding(status, "Kernel log", message, inconclusive=not is_known)
+
+
+def check_kernel_log(log: KernelLog, _: Expected) -> Iterator[Finding]:
+    for alarm in log.alarms:
+        yield Finding("fail", "Kernel log", alarm)
+    if not (log.alarms or log.unread_lines):
+        yield Finding("pass", "Kernel log", "NVIDIA's driver reports no Xid error.")

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from sixnd.measurements.devices import model_of
+from sixnd.measurements.devices import Inventory, model_of
+from sixnd.measurements.formats.kernel_log import KernelLog
 from sixnd.measurements.formats.nccl import CollectiveTest
-from sixnd.measurements.formats.nvidia_smi import Inventory
 from sixnd.measurements.formats.p2p import PeerTest
+from sixnd.measurements.formats.perftest import PortTest
 from sixnd.measurements.formats.probe import Probe
+from sixnd.measurements.formats.topology import Topology
 from sixnd.measurements.reading import Diagnostic
 from sixnd.measurements.speed import ratio
 from sixnd.units import GIB, MIB
@@ -42,6 +44,9 @@ class Diagnosed:
     max_unidirectional_gb_s: float | None = None
     min_bidirectional_gb_s: float | None = None
     max_latency_us: float | None = None
+    min_nvlinks: int | None = None  # between two GPUs
+    max_nvlinks: int | None = None
+    port_gbps: float | None = None
 
     matmul_tflops: float | None = None
     matmul_precision: str | None = None
@@ -58,8 +63,8 @@ def diagnosed(found: Diagnostic) -> Diagnosed:
             ]
             return _of(
                 (device.name for device in devices),
-                gpus=len(devices),
-                total_gib=totals[0] if len(set(totals)) == 1 else totals,
+                gpus=len(devices) or None,
+                total_gib=totals if len(set(totals)) > 1 else next(iter(totals), None),
                 min_free_gib=min(free) / _MIB_PER_GIB if free else None,
                 driver_reserved_mib=max(reserved, default=None),
             )
@@ -86,6 +91,16 @@ def diagnosed(found: Diagnostic) -> Diagnosed:
                 min_bidirectional_gb_s=min(found.bidirectional_gb_s.values(), default=None),
                 max_latency_us=max(found.latency_us.values(), default=None),
             )
+        case Topology(nvlinks=nvlinks):
+            return Diagnosed(
+                gpus=found.gpus,
+                min_nvlinks=min(nvlinks.values(), default=None),
+                max_nvlinks=max(nvlinks.values(), default=None),
+            )
+        case PortTest():
+            return Diagnosed(size_bytes=found.size_bytes, port_gbps=found.gbps)
+        case KernelLog():
+            return Diagnosed()
         case Probe():
             precision, tflops = next(iter(found.matmul_tflops.items()))
             return _of(

@@ -47,12 +47,14 @@ class ExpectedSpeed:
 
 def expected_speed(measured: Measured, run: TrackedRun, notes: list[str]) -> ExpectedSpeed | None:
     problem, rate, gpus = run.problem, measured.tokens_per_s_per_gpu, run.gpus
-    if not (problem and rate and gpus) or run.lacks(*NEEDS) or is_impossible(measured, run):
+    if not (problem and rate and gpus) or run.lacks(*NEEDS, as_run=True):
+        return None
+    if is_impossible(measured, run) or run.log.has_unknown_precision:
         return None
     try:
         workload = problem.workload()
         job, batch, constants = workload.job, workload.batch, problem.constants
-        layout, assumed = logged_layout(job, run.log.spec, constants)
+        layout, assumed = logged_layout(job, run.log.as_run.spec, constants)
         best = search(job, gpus, batch, LayoutConstraints(), constants)
     except InputError as error:
         notes.append(Message("This layout cannot be predicted: {}", error))

@@ -1,12 +1,12 @@
 """A finding, and the cluster that diagnostics are held against."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sixnd import units
 from sixnd.hardware.machine import Machine, machine_for
-from sixnd.measurements.devices import known_gpu, model_of
+from sixnd.measurements.devices import CUT, gpus_starting, known_gpu, model_of
 from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.tracking.marks import Mark
@@ -25,6 +25,7 @@ class Finding:
     pass_mark: float | None = None
     unit: str | None = None
     file: str = ""
+    inconclusive: bool = False  # something measured could not be judged, so the audit cannot pass
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Expected:
     sold: Machine | None
     installation: dict[str, Any]  # arguments of `machine_for`
     plan: Plan | None = None
+    gpus: int | None = None  # in all, if that is given
 
     def machine(self, gpu_names: Sequence[str]) -> Machine | None:
         """The sold one, or else the usual installation of the part that the file names."""
@@ -42,6 +44,10 @@ class Expected:
         if self.sold or not gpu:
             return self.sold
         return machine_for(gpu, **self.installation)
+
+
+def undecided(check: str, message: str, value: float | None = None) -> Finding:
+    return Finding("unchecked", check, message, value, inconclusive=True)
 
 
 def held_against(
@@ -54,7 +60,8 @@ def held_against(
     )
     if passes:
         return Finding("pass", check, message, value, mark.value, unit)
-    return Finding(below, check, f"{message} {advice}", value, mark.value, unit)
+    finding = Finding(below, check, Message("{} {}", message, advice), value, mark.value, unit)
+    return replace(finding, inconclusive=below == "unchecked")
 
 
 def part_findings(gpu_names: Sequence[str], expected: Expected) -> Iterator[Finding]:
@@ -66,6 +73,9 @@ def part_findings(gpu_names: Sequence[str], expected: Expected) -> Iterator[Find
         yield Finding("fail", "Part", message)
     elif len(models) > 1:
         yield Finding("fail", "Part", f"Mixed: {listed(models)}. Do not plan them as one type.")
+    elif models and models[0].endswith(CUT):
+        message = f"The name is cut to {models[0]} nvidia-smi's CSV gives it whole."
+        yield Finding("unchecked", "Part", message)
     elif sold and models:
         yield Finding("pass", "Part", f"{models[0]}, as expected.")
     elif models and not known_gpu(gpu_names[0]):
@@ -79,6 +89,8 @@ def _is_part(driver_name: str, expected: Expected) -> bool:
     """A part from a user's file is the one named if the catalogue does not claim that name."""
     assert expected.sold
     sold, found = expected.sold.gpu, known_gpu(driver_name)
+    if driver_name.endswith(CUT):
+        return sold in gpus_starting(driver_name) or not known_gpu(sold.id)
     if known_gpu(sold.id) == sold:
         return found == sold
     return found is None or found.bf16_tflops == sold.bf16_tflops
@@ -93,7 +105,8 @@ def listed(items: Iterable[object]) -> str:
 
 
 def binary_size(size_bytes: int) -> str:
-    unit, name = (GIB, "GiB") if size_bytes >= GIB else (MIB, "MiB")
+    sizes = ((GIB, "GiB"), (MIB, "MiB"), (2**10, "KiB"))
+    unit, name = next((each for each in sizes if size_bytes >= each[0]), (1, "B"))
     return f"{three_digits(size_bytes / unit)} {name}"
 
 

@@ -6,13 +6,16 @@ from operator import attrgetter
 
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
 from sixnd.measurements.run_log import CLOCK_TOLERANCE, RunLog
+from sixnd.measurements.speed import product, ratio
 from sixnd.messages import Message
 from sixnd.scenario.resolve import SIZES
 from sixnd.tracking.measured import Measured, is_impossible
 from sixnd.tracking.tracked_run import TrackedRun
-from sixnd.units import SECONDS, USD
+from sixnd.units import COUNT, SECONDS, USD, counted
 
 FEW_WINDOWS = 3
+SLOWED_FROM = 1.2  # unsourced: the latest step time over the usual one
+TOKENS_TOLERANCE = 0.1
 
 _PER_GPU = "speed.tokens_per_s_per_gpu"
 # For each figure, the one of the log's that it follows from, and the inputs that it needs besides.
@@ -52,6 +55,53 @@ def _fewest_sizes(log: RunLog, figure: str) -> tuple[str, ...] | None:
     return next((each for each in choices if known(log.knowing(**dict.fromkeys(each, 1)))), None)
 
 
+def _times_at_odds(log: RunLog) -> Iterator[str]:
+    """The program's own timer or rate against the clock between its lines."""
+    own_s, clock_s = log.speed.own_step_time_s, log.rates.get("clock_step_time_s")
+    if not (own_s and clock_s) or abs(own_s / clock_s - 1) <= CLOCK_TOLERANCE:
+        return
+    own, clock = SECONDS.show(own_s), SECONDS.show(clock_s)
+    both = f"{log.program}'s own figures give {own} a step, but the log's clock gives {clock}."
+    if log.speed.step_time_s == clock_s:
+        yield f"{both} The clock is used: the timer misses work such as generation or loading data."
+    elif own_s < clock_s:
+        yield f"{both} The speed is the program's; the rest counts against the goodput."
+    elif "step_time_s" in log.rates:
+        yield f"{both} The program's is used, but one of them is wrong."
+    else:
+        yield Message(
+            "A step comes to {}, but the timestamps show {}. Check {--gpus}, {--global-batch} and "
+            "{--seq-len}.",
+            own,
+            clock,
+        )
+
+
+def _tokens_at_odds(log: RunLog) -> Iterator[str]:
+    """The log's own tokens against the batch times the sequence length."""
+    tokens, facts = log.speed.tokens_per_step, log.facts
+    by_sizes = product(facts.get("global_batch"), facts.get("seq_len"))
+    if tokens and by_sizes and abs(tokens / by_sizes - 1) > TOKENS_TOLERANCE:
+        is_short = facts.get("uneven_samples") and tokens < by_sizes
+        yield Message(
+            "The log gives {} tokens a step, where the batch x the sequence length is {}. The "
+            "log's are used{}.",
+            COUNT.show(tokens),
+            COUNT.show(by_sizes),
+            ": samples are shorter than their cut-off"
+            if is_short
+            else Message("; check {--gpus}, {--global-batch} and {--seq-len}"),
+        )
+    elif log.takes_samples_as_full:
+        yield Message(
+            "Every sample is taken to fill {--seq-len}. Unless they are packed, the true tokens/s "
+            "can be several times lower; include_num_input_tokens_seen has them counted."
+        )
+    unpadded = ratio(log.rates.get("unpadded_tokens_per_step"), tokens)
+    if unpadded and unpadded < 1 - TOKENS_TOLERANCE:
+        yield f"{1 - unpadded:.0%} of the tokens are padding, which the speed includes."
+
+
 def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
     log, gpu = run.log, run.gpu
     if is_impossible(measured, run) and gpu:
@@ -64,26 +114,21 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
                 gpu.name,
             )
         )
-    step_s, clock_s = measured.step_time_s, log.rates.get("clock_step_time_s")
-    is_derived = "step_time_s" not in log.rates
-    if is_derived and step_s and clock_s and step_s > clock_s * (1 + CLOCK_TOLERANCE):
-        yield (
-            Message(
-                "A step comes to {}, but the timestamps show {}. Check {--gpus}, "
-                "{--global-batch} and {--seq-len}.",
-                SECONDS.show(step_s),
-                SECONDS.show(clock_s),
-            )
-        )
+    yield from _times_at_odds(log)
+    yield from _tokens_at_odds(log)
+    if log.has_unknown_precision:
+        yield Message("The run is quantized, but the log does not say how. Give {--precision}.")
+    if (slowdown := ratio(measured.latest_step_time_s, measured.step_time_s) or 1) > SLOWED_FROM:
+        yield f"The latest steps take {slowdown - 1:.0%} longer than the run's usual ones."
     if log.speed_holds_stalls:
-        yield "The Trainer's time includes evaluation and saves, so this speed does too."
+        yield "The Trainer's time includes saves, so this speed does too."
     elif log.steps_logged and not log.rates and not log.notes:
         yield (
             "There is no steady speed: a launch's first line includes its start-up, and no later "
             "line gives a time."
         )
     elif 0 < log.steady_windows < FEW_WINDOWS:
-        yield f"The speed rests on only {log.steady_windows} of the log's lines."
+        yield f"The speed rests on only {counted(log.steady_windows, 'window')} of the log."
     if log.facts.get("final_batch", 0) > log.facts.get("global_batch", float("inf")):
         yield f"The batch is still ramping up to {log.facts['final_batch']:,}; the speed may rise."
     elif log.earlier_steps and log.launches != 1:
@@ -94,6 +139,11 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
         yield (
             f"{early} {'job' if early == 1 else 'jobs'} failed within "
             f"{LAUNCH_ERROR_WITHIN_S // 60} minutes, like a launch error; the MTBF leaves that out."
+        )
+    if measured.requeues:
+        yield (
+            f"Slurm requeued the job {counted(measured.requeues, 'time')}. It does not record why, "
+            "so the failures and the MTBF leave that out."
         )
     if measured.spent_usd and run.options.scenario.price_per_gpu_hour is None and gpu:
         yield (

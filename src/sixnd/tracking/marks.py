@@ -13,6 +13,14 @@ BUSY_MIB = 512  # unsourced: about one idle CUDA context
 MEMORY_SHARE = 0.98  # of the catalogue's; drivers and torch differ by up to 1%
 MARGIN = 0.9  # unsourced: a pass mark is this share of what healthy parts were measured at
 
+POWER_SHARE = 0.8  # unsourced: of the part's TDP
+BUSY_SHARE = 0.02  # unsourced: of the memory, where a tool gives only whole percents
+PORT_FILLED_FROM_BYTES = 2**16  # perftest's default size
+# All unsourced. A healthy link moves a small message in three times its time at the mark, plus a
+# latency; and a quarter of the slowest link is too little for any collective.
+_SMALL_MESSAGE_FACTOR, _LATENCY_S, _LATENCY_PER_RANK_S = 3, 1e-3, 20e-6
+_ANY_COLLECTIVE_SHARE = 0.25
+
 _AZURE = "Azure/azurehpc-health-checks"
 _NODE_ALL_REDUCE_GB_S = {
     "v100-sxm2-32gb": 110,
@@ -49,6 +57,32 @@ def collective_in_domain(machine: Machine, collective: str, ranks: int) -> Mark 
         link = min(link, (ranks - 1) * (gpu.single_peer_gb_s or link))
     share = MARGIN * (_PCIE_SHARE if gpu.topology == "pcie" else _LINK_SHARES[collective])
     return Mark(share * link, f"{share:.0%} of the {link:,.0f} GB/s link")
+
+
+def any_collective(machine: Machine, *, in_one_domain: bool) -> Mark:
+    """Bus GB/s below which something is broken, whatever the test."""
+    gpu = machine.gpu
+    links = [(gpu.single_peer_gb_s or gpu.scaleup_gb_s) * _PCIE_SHARE]
+    link = min(links if in_one_domain else [*links, machine.nic_gbps / 8])
+    return Mark(_ANY_COLLECTIVE_SHARE * link, "a quarter of the slowest link's usual rate")
+
+
+def is_beyond_latency(time_s: float, share_of_mark: float, ranks: int) -> bool:
+    """Whether a message took too long for its small size to be the reason."""
+    allowed_s = _SMALL_MESSAGE_FACTOR * time_s * share_of_mark
+    return time_s > allowed_s + _LATENCY_S + ranks * _LATENCY_PER_RANK_S
+
+
+def nvlinks(gpu: Accelerator) -> int | None:
+    """Of one GPU. A link carries 25 GB/s each way, and 50 from Blackwell on."""
+    if gpu.vendor != "NVIDIA" or gpu.topology == "pcie" or (gpu.year or 0) > 2025:
+        return None
+    return round(gpu.scaleup_gb_s / (50 if gpu.fp4_tflops else 25))
+
+
+def port_gbps(nic_gbps: float) -> Mark:
+    share = MARGIN * _NIC_SHARE
+    return Mark(share * nic_gbps, f"{share:.0%} of {nic_gbps:,.0f} Gbit/s")
 
 
 def whole_node_all_reduce(machine: Machine) -> Mark | None:

@@ -28,6 +28,7 @@ class Measured:
 
     step_time_s: float | None = None
     wall_step_time_s: float | None = None
+    latest_step_time_s: float | None = None
     samples_per_s: float | None = None
     tokens_per_step: float | None = None
     tokens_per_s: float | None = None
@@ -62,6 +63,7 @@ class Measured:
     mtbf_hours: float | None = None
     checkpoint_stall_s: float | None = None
     checkpoint_load_s: float | None = None
+    evaluation_s: float | None = None
 
     elapsed_hours: float | None = None
     gpu_hours: float | None = None
@@ -71,6 +73,7 @@ class Measured:
     node_failures: int | None = None
     other_failures: int | None = None
     time_limit_ends: int | None = None
+    requeues: int | None = None
     queue_wait_hours: float | None = None
     allocated_fraction: float | None = None
     energy_mwh: float | None = None
@@ -102,6 +105,7 @@ def _logged(log: RunLog) -> Measured:
         global_batch_size=facts.get("global_batch"),
         step_time_s=speed.step_time_s,
         wall_step_time_s=log.wall_step_time_s,
+        latest_step_time_s=log.latest_step_time_s,
         samples_per_s=speed.samples_per_s,
         tokens_per_step=speed.tokens_per_step,
         tokens_per_s=speed.tokens_per_s,
@@ -127,6 +131,7 @@ def _logged(log: RunLog) -> Measured:
         mtbf_hours=ratio(ratio(log.running_s, SECONDS_PER_HOUR), log.failures),
         checkpoint_stall_s=log.checkpoint_stall_s,
         checkpoint_load_s=log.checkpoint_load_s,
+        evaluation_s=log.evaluation_s,
         elapsed_hours=ratio(elapsed_s, SECONDS_PER_HOUR),
         gpu_hours=ratio(product(held_s, gpus), SECONDS_PER_HOUR),
     )
@@ -152,7 +157,8 @@ def _layout(log: RunLog) -> str | None:
 
 
 def _with_flops(measured: Measured, run: TrackedRun) -> Measured:
-    size, rate, seq_len = run.size, measured.tokens_per_s_per_gpu, measured.sequence_length
+    size, rate = run.size, measured.tokens_per_s_per_gpu
+    seq_len = run.log.as_run.facts.get("seq_len")
     if not (size and rate):
         return measured
     passes = METHODS[run.log.facts.get("method", "full")].flops_per_weight
@@ -172,7 +178,7 @@ def _with_flops(measured: Measured, run: TrackedRun) -> Measured:
         mfu=effective / peak,
         causal_mfu=ratio(causal, peak),
         full_attention_mfu=ratio(full, peak),
-        mfu_of_precision_peak=ratio(effective, own_peak),
+        mfu_of_precision_peak=None if run.log.has_unknown_precision else ratio(effective, own_peak),
     )
 
 
@@ -187,8 +193,11 @@ def is_impossible(measured: Measured, run: TrackedRun) -> bool:
 
 def _with_account(measured: Measured, account: Accounting, gpus: int | None) -> Measured:
     """Slurm knows better than a log what was allocated, and why jobs ended."""
+    restarts = max(account.restarts, measured.restarts or 0)
     return replace(
         measured,
+        launches=restarts + 1,
+        restarts=restarts,
         failures=account.interruptions,
         mtbf_hours=ratio(account.running_hours, account.interruptions),
         elapsed_hours=account.elapsed_hours or measured.elapsed_hours,
@@ -199,6 +208,7 @@ def _with_account(measured: Measured, account: Accounting, gpus: int | None) -> 
         node_failures=account.ended_in("NODE_FAIL"),
         other_failures=account.other_failures,
         time_limit_ends=account.ended_in("TIMEOUT"),
+        requeues=account.ended_in("REQUEUED"),
         queue_wait_hours=account.queue_wait_hours,
         allocated_fraction=account.allocated_fraction,
         energy_mwh=account.energy_mwh,

@@ -140,8 +140,10 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
     if seen and run.account:  # the log of one launch does not show the waits between jobs
         seen *= min(1, run.account.allocated_fraction or 1)
     span_hours = (log.span_s or 0) / SECONDS_PER_HOUR
+    training = 1 - log.evaluation_share  # a measured goodput has this in it already
     if modelled and log.speed_holds_stalls:
-        return min(1, modelled.goodput + modelled.lost_shares.get("checkpoints", 0)), "modelled"
+        saved = min(1, modelled.goodput + modelled.lost_shares.get("checkpoints", 0))
+        return saved * training, "modelled"
     if seen and modelled:
         if seen <= modelled.goodput or span_hours > _MTBFS_TO_BELIEVE * modelled.mtbf_hours:
             return seen, "measured"
@@ -154,8 +156,10 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
             )
         )
         return seen, "measured"
+    if modelled and modelled.goodput_is_given:
+        return modelled.goodput, "given"
     if modelled:
-        return modelled.goodput, "given" if modelled.goodput_is_given else "modelled"
+        return modelled.goodput * (1 if seen else training), "modelled"
     if options.scenario.goodput:
         return options.scenario.goodput, "given"
     notes.append(
@@ -163,7 +167,7 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
             "The forecast allows nothing for failures. Give {--goodput}, or {--gpus} and {--model}."
         )
     )
-    return 1.0, "unknown"
+    return training, "measured" if training < 1 else "unknown"
 
 
 def _modelled(run: TrackedRun) -> Reliability | None:

@@ -46,9 +46,9 @@ class TrackedRun:
         listed = self.gpu.rent.usd if self.gpu and self.gpu.rent else None
         return listed if given is None else given
 
-    def lacks(self, *names: str) -> tuple[str, ...]:
+    def lacks(self, *names: str, as_run: bool = False) -> tuple[str, ...]:
         """The flags that would supply those of these inputs that are unknown."""
-        known = dict(self.log.facts) | {
+        known = dict((self.log.as_run if as_run else self.log).facts) | {
             "gpu": self.gpu,
             "model": self.size,
             "price_per_gpu_hour": self.price_per_gpu_hour,
@@ -93,7 +93,7 @@ def _problem(
 ) -> Problem:
     left_out = {*SETTINGS, *_MODEL, *_NOT_OF_THE_RUN}
     inputs = {name: v for name, v in options.scenario.given().items() if name not in left_out}
-    inputs |= log.settings
+    inputs |= log.as_run.settings
     if "year" in inputs:
         inputs["year"] = max(2015, min(inputs["year"], 2040))
     if gpu is None:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sixnd.errors import InputError, did_you_mean, quoted
 from sixnd.measurements.faults import Cause
 from sixnd.measurements.formats.sacct import Accounting
+from sixnd.measurements.formats.step_table import HOW_TO
 from sixnd.measurements.launch import End
-from sixnd.measurements.reading import read_measurements
+from sixnd.measurements.reading import Measurement, read_measurements
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress
 from sixnd.measurements.text import moment_of
@@ -45,6 +46,19 @@ class Ending:
     time: datetime | None = None
 
 
+State = Literal["waiting", "running", "slowed", "stalled", "stopped", "complete"]
+
+
+@dataclass(frozen=True)
+class Live:
+    """How a run that is followed stands now."""
+
+    state: State
+    quiet_s: float  # since the last step was seen
+    slowdown: float | None = None  # the run's best usual speed over its latest
+    finish_if_slowed: datetime | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrackReport(Record):
     files: tuple[str, ...]
@@ -54,6 +68,8 @@ class TrackReport(Record):
     forecast: Forecast | None = None
     against_plan: Standing | None = None
     predicted: ExpectedSpeed | None = None
+    unread_lines: int = 0
+    live: Live | None = None
     notes: tuple[str, ...] = ()
     by_run: Mapping[str, Measured] = field(default_factory=dict, metadata=NOT_IN_JSON)
 
@@ -78,7 +94,7 @@ def track(
     """Read the files of one run: `track("train.log", plan="plan.toml", gpu="h100")`.
 
     `inputs` supply or replace what the files say; `plan` supplies what is still unknown, and is
-    what the run is held against. `run` picks one run of a W&B export.
+    what the run is held against. `run` picks one run of a W&B export or a TensorBoard folder.
     """
     return track_files(files, plan, phase, run, inputs)
 
@@ -91,22 +107,50 @@ def track_files(
     inputs: Mapping[str, Any],
     progress: Progress | None = None,
 ) -> TrackReport:
+    paths, options = files_and_options(files, plan, phase, inputs)
+    return report_of(read_measurements(*paths, progress=progress), options, run)
+
+
+def files_and_options(
+    files: Sequence[File], plan: PlanSource, phase: str | None, inputs: Mapping[str, Any]
+) -> tuple[list[File], TrackOptions]:
     paths, plan = plan_among(files, plan)
     if not paths:
         raise InputError("name a log to read, or - for standard input.")
-    options = track_options(plan, phase, inputs)
-    found = read_measurements(*paths, progress=progress)
+    return paths, track_options(plan, phase, inputs)
+
+
+def report_of(
+    found: Sequence[Measurement],
+    options: TrackOptions,
+    run: str | None = None,
+    *,
+    predict: bool = True,
+) -> TrackReport:
     logs = [each for each in found if isinstance(each, RunLog)]
     account = next((each for each in found if isinstance(each, Accounting)), None)
-    others = [each.files[0] for each in found if not isinstance(each, RunLog | Accounting)]
+    others = [each for each in found if not isinstance(each, RunLog | Accounting)]
     if not (logs or account):
-        raise InputError(f"{others[0]} holds a cluster diagnostic. Give it to `sixnd audit`.")
-    notes = [f"{file} holds a diagnostic, for `sixnd audit`." for file in dict.fromkeys(others)]
+        raise InputError(
+            f"{others[0].files[0]} holds a cluster diagnostic, and no step that sixnd knows. "
+            f"Give it to `sixnd audit`.\n{HOW_TO}"
+        )
+    files = dict.fromkeys(each.files[0] for each in others)
+    notes = [f"{file} holds a diagnostic, for `sixnd audit`." for file in files]
     if run is not None:
         logs = [_named(logs, run)]
     if len(logs) > 1:
         return _side_by_side(logs, options, notes)
-    return _report(logs[0] if logs else None, account, options, notes)
+    return _report(logs[0] if logs else None, account, options, notes, predict=predict)
+
+
+def one_run(found: Sequence[Measurement], run: str | None) -> RunLog | None:
+    logs = [each for each in found if isinstance(each, RunLog)]
+    if logs and run is not None:
+        return _named(logs, run)
+    if len(logs) > 1:
+        raise InputError(Message("the files hold {} runs. Choose one with {--run}.", len(logs)))
+    return logs[0] if logs else None
 
 
 def _named(logs: Sequence[RunLog], run: str) -> RunLog:
@@ -122,7 +166,7 @@ def _named(logs: Sequence[RunLog], run: str) -> RunLog:
 
 def _side_by_side(logs: Sequence[RunLog], options: TrackOptions, notes: list[str]) -> TrackReport:
     return TrackReport(
-        files=logs[0].files,
+        files=tuple(dict.fromkeys(file for log in logs for file in log.files)),
         measured=Measured(program=logs[0].program, runs=len(logs)),
         by_run={log.label or "": measure(tracked_run(log, None, options)) for log in logs},
         notes=(*logs[0].notes, *notes, Message("Choose one run with {--run}, to track it.")),
@@ -130,7 +174,12 @@ def _side_by_side(logs: Sequence[RunLog], options: TrackOptions, notes: list[str
 
 
 def _report(
-    log: RunLog | None, account: Accounting | None, options: TrackOptions, notes: list[str]
+    log: RunLog | None,
+    account: Accounting | None,
+    options: TrackOptions,
+    notes: list[str],
+    *,
+    predict: bool,
 ) -> TrackReport:
     run = tracked_run(log, account, options)
     measured, log = measure(run), run.log
@@ -144,10 +193,10 @@ def _report(
     ]
     ahead = forecast(measured, run, notes)
     against_plan = standing(measured, ahead, run, notes)
-    predicted = expected_speed(measured, run, notes)
+    predicted = expected_speed(measured, run, notes) if predict else None
     lacking = missing(measured, run)
     if measured.step_time_s or measured.tokens_per_s_per_gpu:
-        if flags := run.lacks(*NEEDS):
+        if flags := run.lacks(*NEEDS, as_run=True):
             lacking["predicted"] = flags
         if not ahead and measured.last_step:
             sizes = lacking.get("tokens_seen", ()) + lacking.get("tokens_per_s", ())
@@ -162,6 +211,7 @@ def _report(
         forecast=ahead,
         against_plan=against_plan,
         predicted=predicted,
+        unread_lines=log.unread_lines + (account.unread_lines if account else 0),
         notes=tuple(dict.fromkeys(notes)),
     )
 

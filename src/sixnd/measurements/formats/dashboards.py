@@ -1,4 +1,4 @@
-"""CSV exports of Weights & Biases and TensorBoard."""
+"""CSV exports of Weights & Biases and TensorBoard, and what their metrics mean."""
 
 import re
 from collections.abc import Mapping
@@ -21,12 +21,16 @@ METRICS = {
     "time_metrics/end_to_end(s)": ("step_time_s", 1),
     "train_step_timing in s": ("step_time_s", 1),
     "train_step_timing": ("step_time_s", 1),
+    "perf/step_time_seconds": ("step_time_s", 1),
+    "perf/per_device_tokens_per_sec": ("tokens_per_s_per_gpu", 1),
+    "throughput/device/TPS": ("tokens_per_s_per_gpu", 1),
     "throughput(tps)": ("tokens_per_s_per_gpu", 1),
     "throughput": ("tflops_per_gpu", 1),
     "tflops": ("tflops_per_gpu", 1),
     "mfu(%)": ("mfu", 0.01),
     "mem-max-allocated-bytes": ("peak_allocated_gib", 1 / GIB),
     "memory/max_reserved(GiB)": ("peak_reserved_gib", 1),
+    "gpu_memory/GPU reserved mem (GiB)": ("peak_reserved_gib", 1),
     "train/num_input_tokens_seen": ("tokens", 1),
 }
 _STEPS = ("train/global_step", "trainer/global_step", "global_step", "iteration", "step", "_step")
@@ -43,7 +47,7 @@ _CLOCK_AXIS = re.compile(r"(relative|wall).?time|_(runtime|timestamp)$", re.IGNO
 _RELATIVE_AXIS = re.compile("relative|runtime", re.IGNORECASE)
 
 
-class _Export(Trace):
+class Export(Trace):
     is_log = False
 
     def __init__(self, program: str, *, dated: bool = True, numbered: bool = True) -> None:
@@ -70,30 +74,46 @@ class _Export(Trace):
             self.peak(name, value)
 
 
+class Scalar(Export):
+    """One TensorBoard tag. Whatever it measures, its steps and wall times give a speed."""
+
+    def __init__(self, tag: str, metric: str) -> None:
+        words = _words(tag)
+        self._by_samples = " vs samples " in words or tag.startswith(
+            ("Train/Samples/", "Train_Samples_")
+        )
+        super().__init__("TensorBoard", numbered=not (self._by_samples or " vs tokens " in words))
+        self.metric = metric
+        self.family += f" {metric}"
+        self._before: tuple[int, float] | None = None
+
+    def add(self, step: int, clock_s: float, value: float | None) -> None:
+        self.point(step, clock_s, {self.metric: value})
+        if self._by_samples and (window := self.launch.last):
+            window.samples = window.step
+            if self._before and window is not self.launch.first:
+                rate = ratio(step - self._before[0], clock_s - self._before[1])
+                self.launch.steady.add({"samples_per_s": rate})
+        self._before = step, clock_s
+
+
 def tensorboard(source: Source) -> list[Trace] | None:
     """One tag of one run. Only the file's name says which tag."""
     if not (header := header_in(source.head, _TENSORBOARD_HEADER)):
         return None
-    tag = _words(Path(source.name).name.rpartition("-tag-")[2])
-    named = (metric for metric in sorted(METRICS, key=len) if _words(metric) in tag)
+    tag = Path(source.name).name.rpartition("-tag-")[2]
+    words = _words(tag)
+    named = (metric for metric in sorted(METRICS, key=len) if _words(metric) in words)
     metric = [None, *named][-1] or ""
-    by_samples = " vs samples " in tag
-    trace = _Export("TensorBoard", numbered=not (by_samples or " vs tokens " in tag))
-    trace.family += f" {metric}"
-    if "per gpu" not in tag and metric == "throughput" and "sec" in tag:
+    if "per gpu" not in words and metric == "throughput" and "sec" in words:
         metric = ""  # samples or tokens a second, of a program that is not known
-    before = None
+    trace = Scalar(tag, "" if " actual avg " in words else metric)
     for row in rows(source, header, [Column("Wall time"), Column("Step"), Column("Value")]):
-        step, clock_s = _step(row, "Step"), number(row, "Wall time")
+        step, clock_s = step_in(row, "Step"), number(row, "Wall time")
         if step is None or clock_s is None:
-            continue
-        trace.point(step, clock_s, {metric: number(row, "Value") if metric else None})
-        if by_samples and (window := trace.launch.last):
-            window.samples = window.step
-            if before and window is not trace.launch.first:
-                rate = ratio(step - before[0], clock_s - before[1])
-                trace.launch.add_rates({"samples_per_s": rate})
-        before = step, clock_s
+            trace.unread.add(",".join(row.cells))
+        else:
+            trace.add(step, clock_s, number(row, "Value") if metric else None)
     return [trace]
 
 
@@ -101,7 +121,7 @@ def wandb_history(source: Source) -> list[Trace] | None:
     if not (header := header_in(source.head, _HISTORY_HEADER)):
         return None
     dated = "_timestamp" in header.lower()
-    trace, columns = _Export("W&B", dated=dated), dict[str, str]()
+    trace, columns = Export("W&B", dated=dated), dict[str, str]()
     clock = "_timestamp" if dated else "_runtime"
     for row in rows(source, header, [Column(clock)]):
         if not columns:
@@ -113,7 +133,7 @@ def wandb_history(source: Source) -> list[Trace] | None:
             timed += [columns["train/loss"]] if "train/loss" in columns else []
             if steps == "_step":
                 trace.notes.append(_ONLY_CALLS_ARE_COUNTED)
-        step = _step(row, steps or "")
+        step = step_in(row, steps or "")
         if step is not None and (not timed or any(map(row.text, timed))):
             values = {name: number(row, column) for name, column in metrics.items()}
             trace.point(step, number(row, clock), values)
@@ -127,18 +147,18 @@ def wandb_panel(source: Source) -> list[Trace] | None:
     cells = (cell.strip('" ') for cell in re.findall(r' ?"[^"]*"|[^,;\t]+', header))
     axis = next((cell for cell in cells if cell and " - " not in cell), "Step")
     is_clock, dated = bool(_CLOCK_AXIS.match(axis)), not _RELATIVE_AXIS.search(axis)
-    runs: list[tuple[_Export, str | None, dict[str, str]]] = []
+    runs: list[tuple[Export, str | None, dict[str, str]]] = []
     for row in rows(source, header, [Column(axis)]):
         if not runs:
             for label, curves in _curves(source, row).items():
                 own_axis = "_step" if axis == "Step" else axis.lower()
                 steps, numbered = _step_column(curves | {own_axis: axis})
-                trace = _Export("W&B", dated=dated, numbered=numbered)
+                trace = Export("W&B", dated=dated, numbered=numbered)
                 trace.label, trace.family = label, f"W&B {sorted(curves)}"
                 logged = {name: curves[name] for name in curves if name not in _STEPS}
                 runs.append((trace, steps, logged or curves))
         for trace, steps, curves in runs:
-            step = _step(row, steps) if steps else trace.windows + 1
+            step = step_in(row, steps) if steps else trace.windows + 1
             if step is not None and any(map(row.text, curves.values())):
                 values = {name: number(row, curves[name]) for name in curves if name in METRICS}
                 trace.point(step, number(row, axis) if is_clock else None, values)
@@ -165,7 +185,7 @@ def _curves(source: Source, row: Row) -> dict[str, dict[str, str]]:
     return curves
 
 
-def _step(row: Row, name: str) -> int | None:
+def step_in(row: Row, name: str) -> int | None:
     return 0 if row.text(name) in ("0", "0.0") else whole(number(row, name))
 
 

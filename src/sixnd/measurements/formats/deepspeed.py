@@ -29,6 +29,7 @@ class _DeepSpeedLines(Trace):
     program = "DeepSpeed"
     family = "deepspeed"
     inside = "megatron"
+    partial_timer = True  # it runs only inside the engine
 
     def rules(self) -> Rules:
         names = (*_SIZES, "zero_optimization_stage", "fp16_enabled")
@@ -40,16 +41,20 @@ class _DeepSpeedLines(Trace):
             return
         _, name, value = match.groups()
         if name in _SIZES:
-            self.starting(clock_in(line))
+            self.starting(clock_in(line)).counts["engines"] += name == "train_batch_size"
             self.learn(framework="deepspeed", **{_SIZES[name]: whole(value)})
         elif name == "zero_optimization_stage" and value in ("0", "1", "2", "3"):
-            self.learn(zero=int(value))
+            self._zero_stage(int(value))
         elif name == "fp16_enabled" and value == "True":
             self.starting(clock_in(line))
             self.learn(precision="fp16")
 
+    def _zero_stage(self, stage: int) -> None:
+        self.learn(zero=stage)
+
     def _timer(self, line: str) -> None:
         if not (head := last_match(_TIMER, line)):
+            self.unread.add(line)
             return
         fields = {name: positive(text) for name, text in _FIELD.findall(line, head.end() - 1)}
         rates = {"samples_per_s": fields.get("CurrSamplesPerSec")}
@@ -77,7 +82,7 @@ class _DeepSpeedLines(Trace):
             by_clock = product(rates.get("samples_per_s"), rates.get("clock_step_time_s"))
             least = _LOW_RATE_SHARE * facts.get("global_batch", 0)
             if facts.get("old_timer") and by_clock and by_clock < least:
-                launch.steady.pop("samples_per_s", None)
+                launch.steady.samples.pop("samples_per_s", None)
                 launch.averages.pop("samples_per_s", None)
                 self.notes.append(
                     "The printed SamplesPerSec is too low for the batch and the timestamps, as "
@@ -92,6 +97,7 @@ class DeepSpeed(_DeepSpeedLines):
         super().__init__()
         self._counted: Window | None = None  # the latest `step=` line
         self._is_pipeline = False  # whose own line is better than the timer's
+        self._is_trained = False  # the engine whose configuration comes next
 
     def rules(self) -> Rules:
         return {
@@ -102,11 +108,24 @@ class DeepSpeed(_DeepSpeedLines):
         }
 
     def _progress(self, line: str) -> None:
-        if match := _PROGRESS.search(line):
+        if not (match := _PROGRESS.search(line)):
+            self.unread.add(line)
+        elif not int(match[1]):  # an engine's scheduler has started, before its configuration
+            self._is_trained = True
+        else:
             window = Window(int(match[1]), clock_s=clock_in(line, match.start()))
+            last, has_engines = self.launch.last, self.launch.counts["engines"] > 1
+            if has_engines and last and window.step <= last.step:  # each trained one counts
+                return
             if self.record(window):
                 self._counted = window
             self.learn(skipped_steps=int(match[2]))
+
+    def _zero_stage(self, stage: int) -> None:
+        """Of several engines, the first that is trained describes the run."""
+        if not self.launch.facts.get("has_trained_engine"):
+            self.learn(zero=stage, has_trained_engine=self._is_trained)
+        self._is_trained = False
 
     def _pipeline(self, line: str) -> None:
         if match := _PIPELINE.search(line):
@@ -115,6 +134,8 @@ class DeepSpeed(_DeepSpeedLines):
             rates = {"step_time_s": seconds, "samples_per_s": samples_per_s, "batch": batch}
             self._is_pipeline = True
             self._add(Window(int(match[1]), rates), counts_micro_steps=False)
+        else:
+            self.unread.add(line)
 
     def _timed(self, window: Window, *, counts_micro_steps: bool) -> None:
         if not self._is_pipeline:
@@ -128,7 +149,7 @@ class DeepSpeed(_DeepSpeedLines):
         if not (is_counted or counts_micro_steps):
             self.record(window)
         elif launch.last is not launch.first:
-            launch.add_rates(window.rates)
+            launch.steady.add(window.rates)
 
 
 class MicroSteps(_DeepSpeedLines):

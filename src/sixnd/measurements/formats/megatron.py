@@ -1,29 +1,20 @@
-"""Megatron-LM, and the programs that print its lines: Megatron-DeepSpeed and Megatron-Bridge."""
+"""Megatron-LM, and the programs that print its lines: its DeepSpeed forks, Bridge and Primus."""
 
 import re
 
-from sixnd.measurements.formats.megatron_arguments import facts_of
+from sixnd.measurements.declared import Declared
+from sixnd.measurements.formats.declarations import MEGATRON
+from sixnd.measurements.formats.megatron_arguments import facts_of, from_neox
 from sixnd.measurements.launch import Window
-from sixnd.measurements.text import (
-    NUMBER,
-    TIMESTAMP,
-    WHOLE,
-    Rules,
-    clock_in,
-    clock_s,
-    last_match,
-    positive,
-    whole,
-)
+from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, positive, whole
 from sixnd.measurements.trace import Trace
+from sixnd.messages import Message
 from sixnd.units import GB, GIB, MIB
 
 MAX_ARGUMENTS = 2000
 
-_ITERATION = re.compile(rf"iteration {{1,12}}({WHOLE})/ {{0,12}}({WHOLE}) (?=\|)")
-_STAMP = re.compile(rf"\[({TIMESTAMP})\] +$")
-_FIELD = re.compile(rf"\| ([^|:]{{1,60}}): {{1,20}}({NUMBER}) (?=\||$)")
 _ARGUMENT = re.compile(r"  (\w{1,48}) \.{1,48} (.{1,2000})")
+_NEOX_SUFFIX = re.compile(r"\.{0,64}(?:default|updated)$")
 _MEMORY = re.compile(rf"max[ -](allocated|reserved)(-gigabytes)?: ({NUMBER})(?= \||\s*$)")
 _RETRIES = re.compile(rf"mem-alloc-retires: ({WHOLE})\b")
 _SAVING = re.compile(rf"saving checkpoint at iteration +({WHOLE}) ")
@@ -51,11 +42,11 @@ class _MegatronLines(Trace):
             self.peak("allocation_retries", int(match[1]))
 
 
-class Megatron(_MegatronLines):
-    program = "Megatron-LM"
+class Megatron(_MegatronLines, Declared):
+    has_facts = Trace.has_facts
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(MEGATRON)
         self._arguments: dict[str, str] = {}
         self._announced_gpus: int | None = None  # it serves where the dump is missing
         self._saved_at: int | None = None
@@ -65,10 +56,11 @@ class Megatron(_MegatronLines):
     def rules(self) -> Rules:
         return {
             **super().rules(),
-            "elapsed time per iteration": self._iteration,
+            "inst/harmonic mean: ": lambda _: self._written_by("Primus"),
+            "approx flops per GPU: ": lambda _: self._written_by("GPT-NeoX"),
             "using world size: ": self._world_size,
             "- arguments -": self._dump_begins,
-            " ....": self._argument,
+            " ..": self._argument,
             "end of arguments": self._dump_ends,
             "padded vocab (size": self._vocabulary,
             "model parallel rank (": self._shard,
@@ -77,63 +69,49 @@ class Megatron(_MegatronLines):
             "Step Time : ": self._step_time,
         }
 
-    def _iteration(self, line: str) -> None:
-        if not (head := last_match(_ITERATION, line)):
-            return
-        fields = dict(_FIELD.findall(line, head.end()))
-        milliseconds = positive(fields.get("elapsed time per iteration (ms)"))
-        seconds = positive(fields.get("elapsed time per iteration (s)"))
-        step_time_s = milliseconds / 1000 if milliseconds else seconds
-        if not step_time_s:
-            return
-        stamp = _STAMP.search(line, max(0, head.start() - 40), head.start())
-        tflops = fields.get("throughput per GPU (TFLOP/s/GPU)") or fields.get("TFLOPs")
-        window = Window(
-            step=int(head[1]),
-            rates={"step_time_s": step_time_s, "tflops_per_gpu": positive(tflops)},
-            clock_s=clock_s(stamp[1]) if stamp else None,
-            total_steps=int(head[2]),
-            batch=whole(fields.get("global batch size")),
-            samples=whole(fields.get("consumed samples")),
-        )
-        before = self.launch.last
-        if before and self.launch.counts["steps_logged"] == 1:
-            window.start_up = self._holds_first_step(before, window, stamp[1] if stamp else "")
-        implied = self._deepspeed_fields(fields, window) if "consumed tokens" in fields else {}
-        self._pair_step_time(window, step_time_s)
-        if not self.record(window):
-            return
-        self._awaits_step_time &= self.launch.last is not self.launch.first
-        if self._announced_gpus:
-            implied["gpus"], self._announced_gpus = self._announced_gpus, None
-        self.launch.facts = implied | self.launch.facts if implied else self.launch.facts
-        if skipped := fields.get("number of skipped iterations"):
-            self.launch.counts["skipped_steps"] += whole(skipped) or 0
-        if before and self._saved_at is not None and before.step <= self._saved_at < window.step:
-            by_clock = window.rates.get("clock_step_time_s") or 0
-            self.stall(
-                "clock_stall_s", max(0, by_clock - step_time_s) * (window.step - before.step)
-            )
+    def _written_by(self, program: str) -> None:
+        self.program = program
 
-    def _holds_first_step(self, first: Window, second: Window, stamp: str) -> bool:
-        """From 0.16, a launch's first step gets a line that does not reset the timer."""
-        steps, is_recent = second.step - first.step, "." in stamp
+    def is_settled(self) -> bool:
+        last = self.launch.last
+        is_saving = last and self._saved_at is not None and self._saved_at >= last.step
+        return super().is_settled() and not (is_saving or self._unpaired)
+
+    def record(self, window: Window) -> bool:
+        before, step_time_s = self.launch.last, window.rates.get("step_time_s") or 0
+        if before and self.launch.counts["steps_logged"] == 1:
+            window.unsteady = self._holds_first_step(before, window)
+        self._pair_step_time(window, step_time_s)
+        if not super().record(window):
+            return False
+        self._awaits_step_time &= self.launch.last is not self.launch.first
+        facts = self.launch.facts
+        if self._announced_gpus:
+            facts.setdefault("gpus", self._announced_gpus)
+            self._announced_gpus = None
+        if window.tokens:
+            self.program = "Megatron-DeepSpeed"
+            if window.samples and not (window.tokens % window.samples or "length" in window.rates):
+                facts.setdefault("seq_len", window.tokens // window.samples)
+        saved_at = self._saved_at
+        if before and saved_at is not None and before.step <= saved_at < window.step:
+            self._saved_between(before, window, step_time_s)
+        return True
+
+    def _saved_between(self, before: Window, window: Window, step_time_s: float) -> None:
+        if before.clock_s and window.clock_s and window is not self.launch.first:
+            steps_s = (window.step - before.step) * step_time_s
+            self.stall("clock_stall_s", max(0, window.clock_s - before.clock_s - steps_s))
+
+    def _holds_first_step(self, first: Window, second: Window) -> bool:
+        """From 0.16, which prints microseconds, a launch's first step gets a line of its own.
+
+        That line does not reset the timer.
+        """
+        steps, is_recent = second.step - first.step, (second.clock_s or 0) % 1 > 0
         if first.step == (self.launch.resumed_from or 0) + 1:
             return is_recent or steps > 1
         return is_recent and steps > 1 and first.step % steps != 0
-
-    def _deepspeed_fields(self, fields: dict[str, str], window: Window) -> dict[str, int]:
-        self.program = "Megatron-DeepSpeed"
-        window.tokens = whole(fields["consumed tokens"])
-        per_gpu = positive(fields.get("tokens per gpu per second (tgs)"))
-        window.rates["tokens_per_s_per_gpu"] = per_gpu
-        seq_len = whole(fields.get("actual seqlen") or fields.get("curriculum seqlen"))
-        if not seq_len and window.tokens and window.samples and not window.tokens % window.samples:
-            seq_len = window.tokens // window.samples
-        samples_per_s = positive(fields.get("samples per second"))
-        gpus = per_gpu and seq_len and samples_per_s and round(samples_per_s * seq_len / per_gpu)
-        implied = {"seq_len": seq_len, "gpus": gpus}
-        return {name: int(value) for name, value in implied.items() if value}
 
     def _pair_step_time(self, window: Window, step_time_s: float) -> None:
         """Bridge's rate comes from another rank, just before or just after the iteration line."""
@@ -141,15 +119,15 @@ class Megatron(_MegatronLines):
         if paired and self._unpaired:
             window.rates["tflops_per_gpu"] = self._unpaired[1]
         self._unpaired = None
-        self._awaits_step_time = not paired and not window.start_up
+        self._awaits_step_time = not paired and not window.unsteady
 
     def _step_time(self, line: str) -> None:
         if match := _STEP_TIME.search(line):
             self.program = "Megatron-Bridge"
             seconds, tflops, last = float(match[1]), float(match[2]), self.launch.last
-            logged_s = (last.rates["step_time_s"] or 0) if last else 0
+            logged_s = (last.rates.get("step_time_s") or 0) if last else 0
             if self._awaits_step_time and abs(logged_s - seconds) <= 0.006:
-                self.launch.steady["tflops_per_gpu"].add(tflops)
+                self.launch.steady.add({"tflops_per_gpu": tflops})
             else:
                 self._unpaired = seconds, tflops
             self._awaits_step_time = False
@@ -166,8 +144,11 @@ class Megatron(_MegatronLines):
             self._arguments[match[1]] = match[2].strip()
 
     def _dump_ends(self, _: str) -> None:
-        if self._arguments:
-            self.starting(anew=True).facts = facts_of(self._arguments)
+        if arguments := self._arguments:
+            if all(map(_NEOX_SUFFIX.search, list(arguments.values())[:3])):
+                self.program = "GPT-NeoX"
+                arguments = from_neox({n: _NEOX_SUFFIX.sub("", v) for n, v in arguments.items()})
+            self.starting(anew=True).facts = facts_of(arguments)
             self._announced_gpus = None
         self._arguments, self._saved_at = {}, None
 
@@ -177,11 +158,25 @@ class Megatron(_MegatronLines):
             self.learn(shape=shape.with_vocab(int(match[1])))
 
     def _shard(self, line: str) -> None:
-        """Without model parallelism the shard is the model, and gives a missing vocabulary."""
+        """Without model parallelism the shard is the model, and checks or completes the shape."""
         facts = self.launch.facts
-        whole_model = all(facts.get(name, 1) == 1 for name in ("tp", "pp", "ep"))
-        if "shape" in facts and whole_model and (match := _SHARD.search(line)):
-            self.learn(shape=facts["shape"].with_params(int(match[1])))
+        if not (facts.get("has_one_shard") and (match := _SHARD.search(line))):
+            return
+        params, shape = whole(match[1]), facts.pop("shape", None)
+        if shape and params and (shape := shape.with_params(params)).could_have(params):
+            self.learn(shape=shape)
+        else:
+            self.learn(params=params, has_unknown_layers=True)
+
+    def close(self) -> None:
+        super().close()
+        if self.launch.facts.get("has_unknown_layers"):
+            self.notes.append(
+                Message(
+                    "The arguments describe layers that sixnd cannot count. For the MFU, give "
+                    "{--model}, or {--params} and {--active-params}."
+                )
+            )
 
     def _milestone(self, line: str) -> None:
         if "[before the start of training step]" in line:

@@ -1,10 +1,11 @@
 """The output of nccl-tests."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sixnd.errors import InputError
-from sixnd.measurements.source import Source
+from sixnd.measurements.source import Source, Unread
 from sixnd.measurements.text import Rules, positive
 
 MAX_TESTS = 2000
@@ -18,13 +19,23 @@ _RANK = re.compile(
 _NAME = re.compile(r"Collective test starting: (\w{1,40}?)(?:_perf)?(?:_mpi)?\s*$")
 _ROW = re.compile(
     r"(?<!\S)(\d{1,15}) +\d{1,15} +(?:u?int\d{0,2}|b?float\d{0,2}|half|double|char|f8\w{4})"
-    r"(?: +([a-z]{2,9}))? (.*)"
+    r"(?: +([a-z]{2,9}))?(?: |$)(.*)"
 )
-_HALF = re.compile(r"(?:cpu)?time (.*?)(?: (?:cpu)?time |$)")
-_BANDWIDTH = re.compile(r"\d{1,6}\.\d\d")
-_CHECK = re.compile(r"N/A|\d{1,12}|\de[+-]\d\d")
+_PIECE = re.compile(r"(?: *+(?:-?\d[\d.e+-]*+|N/A))++ *")
+_HALF = re.compile(r"(cpu)?time (.*?)(?: (?:cpu)?time |$)")
+# From October 2025 a number is cut to six characters. One with fewer has lost its end.
+_BANDWIDTH = re.compile(r"\d{1,6}\.\d\d|\d{4}\.\d|\d{5,6}")
+_CHECK = re.compile(r"N/A|\d{1,12}|\d(?:\.\d{1,9})?e[+-]\d\d")
+_MAX_BYTES = re.compile(r"maxBytes (\d{1,15}) step: (\d{1,15})\((factor|bytes)\)")
 _NCCL_MESSAGE = re.compile(r"[A-Za-z][\w.-]{0,100}:\d{1,9}:\d{1,9} \[\d{1,3}\] NCCL [A-Z]{4}.*")
-_STARTED_ROW = re.compile(r"\d +(?:u?int|b?float|half|double|char|f8)")
+_TAG = re.compile(r"\[[^\]]{0,80}\](?:<std(?:out|err)>)?:?")
+FAILURE_MARKS = ("Test NCCL failure", "Test CUDA failure", "Test HIP failure", "Test timeout")
+_REPORTS = "|".join((*FAILURE_MARKS, "Test failure"))
+_FAILURE = re.compile(rf"(?:[\w.-]{{1,100}}(?: pid \d{{1,9}})?: )?(?:{_REPORTS}).{{0,200}}")
+_KILLED = re.compile(
+    r"Segmentation fault|srun: error: .{1,200}|mpirun (?:noticed|detected) .{1,200}"
+    r"|CANCELLED AT .{1,60}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +53,21 @@ class CollectiveTest:
     """Bandwidths are 10^9 bytes a second in one direction, and those of one group."""
 
     files: tuple[str, ...]
-    collective: str | None
+    collectives: tuple[str, ...]  # those that it could be; empty for an uncommon one
     ranks: int | None
     groups: int
     hosts: tuple[str, ...]
     gpu_names: tuple[str, ...]
-    points: tuple[Point, ...]  # smallest first
+    points: tuple[Point, ...]  # smallest first; empty if it stopped before its first
     is_void: bool  # it computed wrong values
+    failure: str | None = None  # the first line that reports one
+    is_cut_short: bool = False
+    unread_lines: int = 0
     notes: tuple[str, ...] = ()
+
+    @property
+    def collective(self) -> str | None:
+        return self.collectives[0] if len(self.collectives) == 1 else None
 
     @property
     def nodes(self) -> int | None:
@@ -57,7 +75,7 @@ class CollectiveTest:
 
     @property
     def largest(self) -> Point | None:
-        return None if self.is_void else self.points[-1]
+        return None if self.is_void or not self.points else self.points[-1]
 
     @property
     def latency_us(self) -> float | None:
@@ -107,91 +125,129 @@ class _Draft:
     checked: tuple[bool, bool] = (False, False)  # out of place, and in place
     is_void: bool = False
     columns: tuple[str, ...] = ()  # of each half of a row
-    has_root: bool = False
+    headings: Sequence[str] = ()
+    prefix: str = ""  # a launcher's, which can appear inside a row too
+    next_size: tuple[int, int, int] | None = None  # the largest asked for; a factor and a step
+    failure: str | None = None
+    has_ended: bool = False
+    unread: Unread = field(default_factory=Unread)
 
 
 class NcclTests:
     def __init__(self) -> None:
         self._drafts: list[_Draft] = []
-        self._is_open = False
-        self._started_row = ""
+        self._row = ""  # it is printed in pieces, which other lines can land between
+
+    @property
+    def _open(self) -> _Draft | None:
+        return self._drafts[-1] if self._drafts and not self._drafts[-1].has_ended else None
 
     def rules(self, block: str) -> list[Rules]:
-        is_near = self._is_open or "busbw" in block or "nThread" in block
-        return [{"": self._line}] if is_near else []
+        if self._open or "busbw" in block or "nThread" in block:
+            return [{"": self._line}]
+        return [dict.fromkeys(FAILURE_MARKS, self._line)]
 
     def _line(self, line: str) -> None:
-        if "# nThread" in line or "Collective test starting" in line or "algbw" in line:
-            draft = self._starting()
-            if "busbw" in line and (half := _HALF.search(" ".join(line[:1000].split()))):
-                checks = re.sub("#wrong|error|res", "check", half[1])
-                draft.columns, draft.has_root = ("time", *checks.split()), " root " in line
-            if match := _NAME.search(line):
-                draft.name = match[1]
+        line = line[:1000]
+        if "Test " in line and (failure := _FAILURE.search(line)):
+            self._failed(failure[0])
+        elif "# nThread" in line or "Collective test starting" in line or "algbw" in line:
+            self._heading(line)
         elif "Rank " in line and (match := _RANK.search(line[:600])):
             draft = self._starting()
             if len(draft.ranks) < MAX_RANKS:
                 draft.ranks[int(match[1])] = match[3], match[4]
                 draft.groups.add(match[2] or "0")
-        elif not self._is_open:
+        elif not self._open:
             return
         elif "Out of bounds values" in line:
-            self._drafts[-1].is_void |= "FAILED" in line
+            self._open.is_void |= "FAILED" in line
         elif "Avg bus bandwidth" in line:
-            self._is_open = False
+            self._end_row()
+            self._open.has_ended = True
+        elif killed := _KILLED.search(line):
+            self._failed(killed[0])
         else:
-            self._row(line[:1000])
+            self._piece(line, self._open)
+
+    def _failed(self, report: str) -> None:
+        self._end_row()
+        draft = self._drafts[-1] if self._drafts else self._starting()
+        draft.failure = draft.failure or " ".join(report.split())
+
+    def _heading(self, line: str) -> None:
+        if "algbw" in line and not ("busbw" in line and _HALF.search(" ".join(line.split()))):
+            return
+        draft = self._starting()
+        if half := _HALF.search(" ".join(line.split())):
+            checks = re.sub("#wrong|error|res", "check", half[2])
+            draft.columns = ("cputime" if half[1] else "time", *checks.split())
+            draft.headings, draft.prefix = line.split(), line.partition("#")[0].strip()
+        if match := _NAME.search(line):
+            draft.name = match[1]
+        if match := _MAX_BYTES.search(line):
+            step = (int(match[2]), 0) if match[3] == "factor" else (1, int(match[2]))
+            draft.next_size = (int(match[1]), *step)
 
     def _starting(self) -> _Draft:
-        if not self._is_open or self._drafts[-1].points:
-            self._drafts = [draft for draft in self._drafts if draft.points] + [_Draft()]
+        self._end_row()
+        draft = self._open
+        if not draft or draft.points or (draft.failure and draft.columns):
+            self._drafts.append(_Draft())
             if len(self._drafts) > MAX_TESTS:
                 raise InputError(f"a file has more than the limit of {MAX_TESTS:,} NCCL tests.")
-        self._is_open = True
         return self._drafts[-1]
 
-    def _row(self, line: str) -> None:
-        """A row is printed in pieces, and NCCL's own messages can land between them."""
-        if "NCCL " in line:
-            line = _NCCL_MESSAGE.sub("", line)
-            if _STARTED_ROW.search(self._started_row + line):
-                self._started_row = f"{self._started_row} {line}"[-1000:]
-            return
-        match = _ROW.search(line) or _ROW.search(f"{self._started_row} {line}")
-        self._started_row, draft = "", self._drafts[-1]
-        if not match or len(draft.points) >= MAX_SIZES:
+    def _piece(self, line: str, draft: _Draft) -> None:
+        line = _NCCL_MESSAGE.sub("", line) if "NCCL " in line else line
+        line = _TAG.sub(" ", line.replace(draft.prefix, " ") if draft.prefix else line)
+        if _ROW.search(line):
+            self._end_row()
+            self._row = line
+        elif self._row and _PIECE.fullmatch(line):
+            self._row = f"{self._row} {line}"[:2000]
+
+    def _end_row(self) -> None:
+        match, self._row = _ROW.search(self._row), ""
+        if not match or len((draft := self._drafts[-1]).points) >= MAX_SIZES:
             return
         size, operation, cells = int(match[1]), match[2], match[3].split()
-        root = cells.pop(0) if draft.has_root and cells else "-1"
+        root = cells.pop(0) if "root" in draft.headings and cells else "-1"
         width = len(draft.columns)
         out_of_place, in_place = (
             dict(zip(draft.columns, half, strict=False)) for half in (cells, cells[width:])
         )
         if not (point := _point(size, out_of_place)):
+            if size:
+                draft.unread.add(match[0])
             return
         halves = (out_of_place, in_place if _point(size, in_place) else out_of_place)
         checks = [half["check"] for half in halves]
         draft.points[size] = point
         draft.reduces, draft.is_rooted = operation not in (None, "none"), root != "-1"
-        draft.is_void |= any(check.isdecimal() and check != "0" for check in checks)
+        if "error" not in draft.headings and "res" not in draft.headings:
+            draft.is_void |= any(check not in ("0", "N/A") for check in checks)
         if halves[1] is in_place:
             draft.checked = (checks[0] != "N/A", checks[1] != "N/A")
 
     def finish(self, source: Source) -> list[CollectiveTest]:
-        tests = [_test(draft, source.name) for draft in self._drafts if draft.points]
-        if self._is_open and self._drafts[-1].points:
-            source.notes.append(f"The test in {source.name} is cut short of its end.")
-        return tests
+        self._end_row()
+        if failure := _FAILURE.search(source.tail[:1000]):
+            self._failed(failure[0])
+        shown = (d for d in self._drafts if d.points or d.failure or d.ranks or d.next_size)
+        return [_test(draft, source.name) for draft in shown]
 
 
 def _point(size_bytes: int, half: dict[str, str]) -> Point | None:
     """Half a row, if it is whole and agrees with itself. Before 2019 its time was in ms."""
-    rates, time = [half.get(name, "") for name in ("algbw", "busbw")], positive(half.get("time"))
-    is_whole = all(map(_BANDWIDTH.fullmatch, rates)) and _CHECK.fullmatch(half.get("check", ""))
-    if not (time and is_whole):
+    rates = [half.get(name, "") for name in ("algbw", "busbw")]
+    if not (all(map(_BANDWIDTH.fullmatch, rates)) and _CHECK.fullmatch(half.get("check", ""))):
         return None
     algbw, busbw = map(float, rates)
-    for time_us in (time, 1000 * time):
+    time = positive(half.get("time") or half.get("cputime"))
+    if "cputime" in half and algbw:  # that is the time to launch it
+        time = size_bytes / algbw / 1000
+    for time_us in (time, 1000 * time) if time else ():
         implied = size_bytes / time_us / 1000
         if abs(implied - algbw) <= 0.02 + 0.05 * implied and busbw <= 2 * algbw + 0.02:
             return Point(size_bytes, time_us, algbw, busbw)
@@ -205,29 +261,45 @@ def _test(draft: _Draft, file: str) -> CollectiveTest:
     groups = max(1, len(draft.groups))
     return CollectiveTest(
         files=(file,),
-        collective=draft.name or _collective(draft, points[-1], len(ranks) // groups),
+        collectives=_collectives(draft, points[-1] if points else None, len(ranks) // groups),
         ranks=len(ranks) or None,
         groups=groups,
         hosts=tuple(dict.fromkeys(host for host, _ in ranks.values())),
         gpu_names=tuple(dict.fromkeys(name for _, name in draft.ranks.values())),
         points=points,
         is_void=draft.is_void,
+        failure=draft.failure,
+        is_cut_short=_is_cut_short(draft),
+        unread_lines=draft.unread.count,
+        notes=tuple(draft.unread.notes(file, "rows of nccl-tests")),
     )
 
 
-def _collective(draft: _Draft, point: Point, ranks: int) -> str | None:
+def _is_cut_short(draft: _Draft) -> bool:
+    """Whether sizes that were asked for are missing. A pasted test may lack only its last lines."""
+    if draft.has_ended or not (draft.points and draft.next_size):
+        return not draft.points
+    most, factor, step = draft.next_size
+    return max(draft.points) * factor + step <= most and (factor > 1 or step > 0)
+
+
+def _collectives(draft: _Draft, point: Point | None, ranks: int) -> tuple[str, ...]:
     """Before June 2025 it is not named, but busbw over algbw differs (doc/PERFORMANCE.md)."""
+    if draft.name or not point:
+        return (draft.name,) if draft.name else ()
     if draft.is_rooted:
-        if draft.reduces:
-            return "reduce"
-        return "broadcast" if point.busbw_gb_s == point.algbw_gb_s else None
-    if ranks < 2 or point.algbw_gb_s < 0.5:
-        return None
-    share = point.busbw_gb_s / point.algbw_gb_s * ranks / (ranks - 1)
-    if draft.reduces and abs(share - 2) < 0.05:
-        return "all_reduce"
-    if abs(share - 1) > 0.025:
-        return None
+        is_whole = point.busbw_gb_s == point.algbw_gb_s
+        return ("reduce",) if draft.reduces else ("broadcast",) if is_whole else ()
     if draft.reduces:
-        return "reduce_scatter"
-    return {(True, False): "alltoall", (True, True): "all_gather"}.get(draft.checked)
+        names: tuple[str, ...] = ("all_reduce", "reduce_scatter")
+    elif "root" not in draft.headings and "op" not in draft.headings:  # the layout before 2022
+        is_alltoall = "redop" in draft.headings or draft.checked == (True, False)
+        names = ("alltoall",) if is_alltoall else ("all_gather",)
+    else:
+        by_checks = {(True, False): ("alltoall",), (True, True): ("all_gather",)}
+        names = by_checks.get(draft.checked, ("all_gather", "alltoall"))
+    if ranks < 2:
+        return ()
+    ring_gb_s = point.size_bytes / point.time_us / 1000 * (ranks - 1) / ranks
+    rates = {name: ring_gb_s * (2 if name == "all_reduce" else 1) for name in names}
+    return tuple(n for n in names if abs(rates[n] - point.busbw_gb_s) <= 0.006 + 0.025 * rates[n])

@@ -28,6 +28,7 @@ class Nemo2(Trace):
 
     def _iteration(self, line: str) -> None:
         if not (head := last_match(_ITERATION, line)):
+            self.unread.add(line)
             return
         fields = dict(_FIELD.findall(line, head.end()))
         counts = {name: text for name, text in fields.items() if text.isdecimal()}  # not rounded
@@ -56,6 +57,7 @@ class Nemo1(Trace):
     program = "NeMo 1"
     family = "nemo"
     dated = False
+    partial_timer = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,7 +77,7 @@ class Nemo1(Trace):
         self._drawn = None
 
     def _bar(self, line: str) -> None:
-        if not (bar := last_match(_BAR, line)):
+        if not (bar := "Epoch " in line and last_match(_BAR, line)):
             return
         epoch, count, total, elapsed, rest = bar.groups()
         if timing := _TIMING.search(rest):

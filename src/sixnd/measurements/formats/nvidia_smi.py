@@ -3,12 +3,12 @@
 import csv
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import islice
 
 from sixnd.errors import InputError
+from sixnd.measurements.devices import Inventory, ListedGpu
 from sixnd.measurements.rows import header_in
-from sixnd.measurements.source import Source
+from sixnd.measurements.source import Source, Unread
 
 QUERY = "index,name,memory.total,memory.free,memory.used"
 COMMAND = f"nvidia-smi --query-gpu={QUERY} --format=csv"
@@ -21,50 +21,29 @@ _WITHOUT_HEADER = re.compile(
     rf"|^(\d{{1,6}}( MiB)?, ){{1,4}}{_NAME.pattern}$"
 )
 _MEBIBYTES = re.compile(r"(\d{1,3}(?:[,. \u00a0]?\d{3})?)(?:[.,]0{1,2})?(?: ?MiB)?")
+_ERRORS = ("[GPU requires reset]", "[GPU is lost]", "[Unknown Error]", "ERR!")
 _MEMORY = ("memory.total", "memory.free", "memory.used")
-
-
-@dataclass(frozen=True)
-class ListedGpu:
-    index: int
-    name: str | None
-    total_mib: int | None
-    free_mib: int | None
-    used_mib: int | None
-
-    @property
-    def reserved_mib(self) -> int | None:
-        """The driver's own share."""
-        if self.total_mib is None or self.free_mib is None or self.used_mib is None:
-            return None
-        return self.total_mib - self.free_mib - self.used_mib
-
-
-@dataclass(frozen=True)
-class Inventory:
-    files: tuple[str, ...]
-    devices: tuple[ListedGpu, ...]
-    notes: tuple[str, ...] = ()
 
 
 def nvidia_smi(source: Source) -> list[Inventory] | None:
     header = header_in(source.head, _HEADER)
     first = header or header_in(source.head, _WITHOUT_HEADER)
     if not first or (header and (len(header) > 2000 or re.search(r"[:=]", header))):
-        if re.match(r"(.{0,80}\n){0,4}\| NVIDIA-SMI \d", source.head):
-            raise InputError(f"{source.name} is nvidia-smi's table, not its CSV. Run: {COMMAND}")
         return None
     separator = max(",;\t|", key=first.count)
     lines = list(islice(source.lines(), MAX_ROWS))
     whole_tail = source.tail.endswith(("MiB", "]", '"'))
     lines.append(source.tail if whole_tail else source.tail.rpartition(separator)[0] + separator)
     names = [_column(cell) for cell in _cells(header, separator)] if header else None
+    unread = Unread()
     readings: defaultdict[int, list[ListedGpu]] = defaultdict(list)
     for line in lines[lines.index(header) + 1 if header in lines else 0 :]:
         cells = _cells(line, separator)
         row = dict(zip(names, cells, strict=False)) if names else _by_content(cells, source)
         if device := _device(row, len(readings)) if len(cells) >= len(names or ()) else None:
             readings[device.index].append(device)
+        elif "MiB" in line and line != header and any(map(str.isdigit, line)):
+            unread.add(line)
     if not readings:
         raise InputError(f"{source.name} is nvidia-smi's CSV, but lists no GPU.")
     if any(len(each) > 1 for each in readings.values()):
@@ -73,7 +52,8 @@ def nvidia_smi(source: Source) -> list[Inventory] | None:
             "Give one file for each node."
         )
     fullest = (max(each, key=_fullness) for each in readings.values())
-    return [Inventory((source.name,), tuple(fullest))]
+    notes = tuple(unread.notes(source.name, "rows of nvidia-smi"))
+    return [Inventory((source.name,), tuple(fullest), unread_lines=unread.count, notes=notes)]
 
 
 def _fullness(device: ListedGpu) -> tuple[int, int]:
@@ -124,6 +104,13 @@ def _device(row: dict[str, str], position: int) -> ListedGpu | None:
         return None
     if total and (free or 0) + (used or 0) > total + 1:  # a damaged row
         total = free = used = None
+    errors = row.get("ecc.errors.uncorrected.volatile.total", "")
     return ListedGpu(
-        int(index) if is_numbered else position, name or None, total or None, free, used
+        int(index) if is_numbered else position,
+        name or None,
+        total or None,
+        free,
+        used,
+        memory_errors=int(errors) if errors.isdecimal() and len(errors) < 19 else None,
+        has_error=any(cell in _ERRORS for cell in row.values()),
     )

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
+from math import inf
 
 from sixnd.errors import InputError
 from sixnd.measurements.rows import header_in
-from sixnd.measurements.source import Source
+from sixnd.measurements.source import Source, Unread
 from sixnd.measurements.speed import ratio
 from sixnd.measurements.text import TIMESTAMP, clock_s, duration_s, moment_of, positive, whole
 from sixnd.messages import Message
@@ -35,6 +37,7 @@ class Attempt:
     """One start of one job."""
 
     job: str
+    name: str
     state: str
     elapsed_s: float
     waited_s: float | None
@@ -57,6 +60,7 @@ class Accounting:
     files: tuple[str, ...]
     attempts: tuple[Attempt, ...]
     notes: tuple[str, ...] = ()
+    unread_lines: int = 0
 
     def ended_in(self, *states: str) -> int:
         return sum(attempt.state in states for attempt in self.attempts)
@@ -69,6 +73,18 @@ class Accounting:
     def interruptions(self) -> int:
         """Failures of jobs that had got going."""
         return sum(job.failed and not job.is_launch_error for job in self.attempts)
+
+    @cached_property
+    def restarts(self) -> int:
+        """Attempts that follow an earlier one of their job, or of their name as in a chain."""
+        ended_s: dict[str, float] = {}
+        jobs, restarts = set(), 0
+        for job in sorted(self.attempts, key=lambda job: job.started_s or 0):
+            follows = job.started_s and job.started_s >= ended_s.get(job.name, inf)
+            restarts += bool(follows or job.job in jobs)
+            jobs.add(job.job)
+            ended_s[job.name] = max(ended_s.get(job.name, 0), (job.started_s or 0) + job.elapsed_s)
+        return restarts
 
     @property
     def gpus(self) -> int | None:
@@ -130,6 +146,7 @@ def joined(parts: Sequence[Accounting]) -> Accounting:
         tuple(file for part in parts for file in part.files),
         tuple({(job.job, job.started_s or job): job for job in attempts}.values()),
         tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        sum(part.unread_lines for part in parts),
     )
 
 
@@ -148,8 +165,8 @@ def sacct(source: Source) -> list[Accounting] | None:
     if not {"elapsed", "elapsedraw", "end"} & set(names):
         raise InputError(f"{source.name} is sacct's output without times. Run: {COMMAND}")
     attempts: dict[tuple[str, str], Attempt] = {}
-    job_names = set()
-    for row in _rows(source, names, separator):
+    job_names, unread = set(), Unread()
+    for row in _rows(source, names, separator, unread):
         if attempt := _attempt(row):
             job_names.add(row.get("jobname"))
             attempts[attempt.job, row.get("start") or row.get("elapsed", "")] = attempt
@@ -166,10 +183,13 @@ def sacct(source: Source) -> list[Accounting] | None:
     unknown = sum(not attempt.gpus for attempt in attempts.values())
     if 0 < unknown < len(attempts):
         source.notes.append(f"{unknown} of the jobs record no GPUs, and add no GPU-hours.")
-    return [Accounting((source.name,), tuple(attempts.values()))]
+    notes = tuple(unread.notes(source.name, "jobs"))
+    return [Accounting((source.name,), tuple(attempts.values()), notes, unread.count)]
 
 
-def _rows(source: Source, names: list[str], separator: str) -> Iterator[dict[str, str]]:
+def _rows(
+    source: Source, names: list[str], separator: str, unread: Unread
+) -> Iterator[dict[str, str]]:
     """Nothing is quoted, so cells beyond the header's belong to the job's name or its TRES."""
     elastic = "alloctres" if separator == "," else "jobname"
     stretch = names.index(elastic) if elastic in names else len(names) - 1
@@ -181,6 +201,8 @@ def _rows(source: Source, names: list[str], separator: str) -> Iterator[dict[str
             end = stretch + extra + 1
             cells[stretch:end] = [separator.join(cells[stretch:end])]
             yield {name: cell.strip('" ') for name, cell in zip(names, cells, strict=True)}
+        elif line[:1].isdigit() and len(cells) > 1:
+            unread.add(line)
 
 
 def _lines(source: Source) -> Iterator[str]:
@@ -205,6 +227,7 @@ def _attempt(row: dict[str, str]) -> Attempt | None:
     nodes = _NODES.search(resources)
     return Attempt(
         job=job,
+        name=row.get("jobname", ""),
         state=state,
         elapsed_s=elapsed_s,
         waited_s=_waited_s(row, started_s),

@@ -3,25 +3,28 @@
 import math
 import re
 
-from sixnd.measurements.launch import Window
-from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, last_match, positive, whole
+from sixnd.measurements.declared import Declared
+from sixnd.measurements.formats.declarations import TORCHTITAN
+from sixnd.measurements.text import NUMBER, WHOLE, Rules, clock_in, positive, whole
 from sixnd.measurements.trace import Trace
 
 RANKS_START_WITHIN_S = 600  # unsourced: a later mesh line is another launch's
 
 _GROUPED = r"\d{1,3}(?:,\d{3}){0,5}(?:\.\d{1,9})?|\d{1,15}(?:\.\d{1,9})?"
-_STEP = re.compile(rf"step: {{1,9}}({WHOLE}) {{1,9}}loss: ")
-_FIELD = re.compile(rf" (memory|[tw]ps|tflops|mfu): {{1,9}}({_GROUPED})(?=GiB|%| +[a-z])")
 _OLD_MESH = re.compile(r"-D device mesh with [\[(]([^\])]{0,200})[\])], [\[(]([\d, ]{0,100})[\])]")
 _MESH = re.compile(r"device mesh with parallelism: ((?:\w{1,30}=\d{1,7}(?:, )?){4,20})\s*$")
 _DEVICE = re.compile(r"capacity: (.{1,80}?) (?:\(\d{1,3}\) )?with [\d.]{1,9}GiB memory")
 _MODEL = re.compile(rf"Model .{{1,80}}? size: ({_GROUPED}) total parameters")
 _STARTS_AT = re.compile(rf"Training starts at step ({WHOLE})")
 _CHECKPOINT = re.compile(
-    rf"Finished (saving|loading) the checkpoint.{{0,60}}?in ({NUMBER}) seconds"
+    rf"Finished (saving|staging|loading) the checkpoint.{{0,60}}?in ({NUMBER}) seconds"
 )
 _RETRIES = re.compile(rf"({WHOLE}) \w{{1,9}} memory allocation retries")
-_RECOMPUTE = re.compile(r"Applied (selective|full) activation checkpointing")
+_RECOMPUTE = re.compile(
+    r"Applied (?:(?P<full>full|FullAC|FullActivationRematConfig)|selective|SelectiveAC"
+    r"|(?:Default)?ActivationRematConfig) (?:activation checkpointing|to \d)"
+)
+_PRECISIONS = {"NVFP4": "nvfp4", "MXFP8": "mxfp8", "FLOAT8": "fp8", "FP8": "fp8"}  # fastest first
 _BATCH = {
     "micro_batch": re.compile(rf"local batch size ({WHOLE}),"),
     "global_batch": re.compile(rf"global batch size ({WHOLE}),"),
@@ -32,45 +35,37 @@ _BATCH = {
 }
 
 
-class TorchTitan(Trace):
-    program = "TorchTitan"
-    family = "torchtitan"
+class TorchTitan(Declared):
+    has_facts = Trace.has_facts
+
+    def __init__(self) -> None:
+        super().__init__(TORCHTITAN)
 
     def rules(self) -> Rules:
         return {
             **super().rules(),
-            "  mfu: ": self._step,
+            "mfu: N/A": self._quantized,
             "device mesh with ": self._mesh,
             " capacity: ": self._device,
             " total parameters": self._model,
             " total steps ": self._batch,
-            "Training starts at step ": self._start,
+            "Training starts at step ": self._first_step,
             " the checkpoint": self._checkpoint,
             " allocation retries": self._retries,
             "INFO - Applied ": self._applied,
             "INFO - Compiling ": lambda _: self.learn(compile=True),
             "8 training active": self._low_precision,
-            "INFO - Training completed": self._completed,
+            "INFO - Converted ": self._low_precision,
+            "INFO - Swapped to ": self._low_precision,
+            "LoRA training active": self._adapters,
         }
 
-    def _step(self, line: str) -> None:
-        head = last_match(_STEP, line)
-        if not head or line.endswith("validate ", 0, head.start()):
-            return
-        fields = {
-            name: positive(text.replace(",", "")) for name, text in _FIELD.findall(line, head.end())
-        }
-        per_gpu, percent = fields.get("tps") or fields.get("wps"), fields.get("mfu")
-        if per_gpu:
-            rates = {
-                "tokens_per_s_per_gpu": per_gpu,
-                "tflops_per_gpu": fields.get("tflops"),
-                "mfu": percent and percent / 100,
-            }
-            self.record(Window(int(head[1]), rates, clock_in(line, head.start())))
-            self.peak("peak_reserved_gib", fields.get("memory"))
-            if not percent and "mfu: N/A" in line:
-                self.launch.facts.setdefault("precision", "fp8")
+    def _quantized(self, line: str) -> None:
+        """Before 0.4, which names its loggers, the MFU was left out only under FP8 or MXFP8."""
+        if " - torchtitan." in line:
+            self.learn(is_quantized=True)
+        else:
+            self.launch.facts.setdefault("precision", "fp8")
 
     def _mesh(self, line: str) -> None:
         if match := _OLD_MESH.search(line):
@@ -121,13 +116,13 @@ class TorchTitan(Trace):
             sizes.pop("micro_batch", None)
         self.learn(**sizes)
 
-    def _start(self, line: str) -> None:
+    def _first_step(self, line: str) -> None:
         if match := _STARTS_AT.search(line):
             self.starting(clock_in(line)).resumed_from = max(0, int(match[1]) - 1)
 
     def _checkpoint(self, line: str) -> None:
         if match := _CHECKPOINT.search(line):
-            name = "checkpoint_stall_s" if match[1] == "saving" else "checkpoint_load_s"
+            name = "checkpoint_load_s" if match[1] == "loading" else "checkpoint_stall_s"
             self.stall(name, positive(match[2]))
 
     def _retries(self, line: str) -> None:
@@ -136,10 +131,14 @@ class TorchTitan(Trace):
 
     def _applied(self, line: str) -> None:
         if match := _RECOMPUTE.search(line):
-            self.learn(recompute=match[1])
+            self.learn(recompute="full" if match["full"] else "selective")
 
     def _low_precision(self, line: str) -> None:
-        self.learn(precision="mxfp8" if "MXFP8" in line else "fp8")
+        """Of layers in several precisions, the fastest gives the peak."""
+        if named := [name for word, name in _PRECISIONS.items() if word in line.upper()]:
+            named.append(self.starting(clock_in(line)).facts.get("precision", named[0]))
+            self.learn(precision=min(named, key=list(_PRECISIONS.values()).index))
 
-    def _completed(self, _: str) -> None:
-        self.launch.exited = True
+    def _adapters(self, line: str) -> None:
+        self.starting(clock_in(line))
+        self.learn(method="lora")

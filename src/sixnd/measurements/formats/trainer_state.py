@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from sixnd.measurements.formats.declarations import TRAINER, TRAINER_FACTS
 from sixnd.measurements.launch import Window
 from sixnd.measurements.source import Source
 from sixnd.measurements.speed import product, ratio
@@ -18,12 +19,13 @@ RESUMED_BELOW = 0.85
 DOUBTFUL_BELOW = 0.97  # unsourced, both
 
 _HISTORY = re.compile(r'"log_history"\s{0,9}:\s{0,99}\[')
+_EVALUATION = re.compile(r"eval_(?:.*_)?runtime")  # with the name of each data set
 _SEPARATOR = re.compile(r"[\s,]*")
 _SETTING = re.compile(rf'"(\w{{1,40}})"\s{{0,9}}:\s{{0,9}}({NUMBER})\s{{0,99}}[,}}]')
 
 
 class _State(Trace):
-    program = family = "Hugging Face Trainer"
+    program = family = TRAINER.program
     is_log = False
     dated = False
 
@@ -34,24 +36,31 @@ def trainer_state(source: Source) -> list[Trace] | None:
     trace, outside = _State(), list[str]()
     summary: dict[str, float] = {}
     loss_sum, loss_steps = 0.0, 0
+    evaluation_s = since_line_s = 0.0
     for entry in _history(source, outside):
         step = whole(entry.get("step"))
         if "train_loss" in entry or "train_steps_per_second" in entry:
-            summary = entry
+            summary = entry | {"evaluation_s": evaluation_s}  # later ones are outside its time
+        elif seconds := sum(entry[name] for name in entry if _EVALUATION.fullmatch(name)):
+            evaluation_s, since_line_s = evaluation_s + seconds, since_line_s + seconds
+            trace.stall("evaluation_s", seconds)
         elif step and "loss" in entry:
-            tokens = whole(entry.get("num_input_tokens_seen"))
-            trace.record(Window(step, clock_s=entry.get("train_runtime") or None, tokens=tokens))
+            clock_s, tokens = entry.get("train_runtime"), whole(entry.get("num_input_tokens_seen"))
+            trace.record(
+                Window(step, clock_s=clock_s or None, tokens=tokens, stalled_s=since_line_s)
+            )
+            since_line_s = 0.0
             loss_sum, loss_steps = loss_sum + entry["loss"] * (step - loss_steps), step
     state = {name: positive(text) for name, text in _SETTING.findall("".join(outside))}
     step, last = whole(state.get("global_step")), trace.launch.last
     if step and not (last and last.step >= step):
         trace.record(Window(step, tokens=whole(state.get("num_input_tokens_seen"))))
-    trace.learn(total_steps=whole(state.get("max_steps")))
+    trace.learn(total_steps=whole(state.get("max_steps")), **TRAINER_FACTS)
     trace.learn(micro_batch=whole(state.get("train_batch_size")))
     if last := trace.launch.last:
         last.tokens = whole(state.get("num_input_tokens_seen")) or last.tokens
         trace.average("tokens_per_step", ratio(last.tokens, last.step))
-    paces = [launch.steady.get("clock_step_time_s") for launch in trace.launches]
+    paces = ["clock_step_time_s" in launch.rates for launch in trace.launches]
     loss_share = ratio(summary.get("train_loss"), ratio(loss_sum, loss_steps)) or 1
     resumed = len(paces) > 1 or loss_share < RESUMED_BELOW
     if loss_share < DOUBTFUL_BELOW and not (resumed or any(paces)):
@@ -60,7 +69,7 @@ def trainer_state(source: Source) -> list[Trace] | None:
             "its steps took about that much longer than the summary says."
         )
     _read_summary(trace, summary, state, resumed=resumed, is_timed=any(paces))
-    if any(paces):
+    if any(paces) and (resumed or not (last and last.clock_s)):
         trace.learn(clock_holds_stalls=True)
     return [trace]
 
@@ -97,7 +106,9 @@ def _read_summary(
     trace.average("tflops_total", ratio(flops, runtime_s * TERA))
     if not is_timed:
         trace.learn(clock_holds_stalls=True, runtime_s=runtime_s)
-        trace.average("step_time_s", runtime_s / steps)
+        trace.average("wall_step_time_s", runtime_s / steps)
+        trace.average("step_time_s", positive((runtime_s - summary["evaluation_s"]) / steps))
+        trace.launch.steady.samples.pop("tokens_per_step", None)  # the mean goes with a mean time
         trace.average("samples_per_s", ratio(product(samples, steps / planned), runtime_s))
 
 

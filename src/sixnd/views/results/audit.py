@@ -1,13 +1,13 @@
 """An audit: what is wrong first, then each file's figures; or the acceptance checklist."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import PurePath
 
 from sixnd.tracking.auditor import AuditReport, Result
 from sixnd.tracking.findings import Finding, Status, binary_size
-from sixnd.units import counted, lower_first, three_digits
+from sixnd.units import counted, listed, lower_first, three_digits
 from sixnd.views.render.document import (
     Bullets,
     Code,
@@ -29,7 +29,9 @@ def describe(report: AuditReport) -> Document:
         return [*_checklist(report), *notes_section(report.notes)]
     is_long = len(report.results) > _MAX_FILES_IN_FULL
     names_files = len({finding.file for finding in report.findings}) > 1
-    document = [Section("", [Headline(_headline(report))])]
+    gaps = f"Not measured: {listed(report.not_measured)}."
+    below = [Paragraph(gaps, quiet=True)] if report.not_measured else []
+    document = [Section("", [Headline(_headline(report)), *below])]
     for status, findings in groupby(report.findings, key=lambda finding: finding.status):
         if not (is_long and status == "pass"):
             lines = [_line(finding, names_files) for finding in findings]
@@ -41,6 +43,7 @@ def describe(report: AuditReport) -> Document:
         document += [
             Section(f"{_name(result.file)} ({result.kind})", [Facts(list(_figures(result)))])
             for result in report.results
+            if any(_figures(result))
         ]
     return [*document, *notes_section(report.notes)]
 
@@ -48,15 +51,24 @@ def describe(report: AuditReport) -> Document:
 def _headline(report: AuditReport) -> str:
     counts = Counter(finding.status for finding in report.findings)
     checked = len(report.findings) - counts["unchecked"]
-    if not checked:
-        return "Nothing could be held against a pass mark."
+    if report.passed is None:
+        undecided = _checks(each for each in report.findings if each.inconclusive)
+        if not undecided:
+            return "Nothing could be held against a pass mark."
+        return f"No verdict. Nothing fails, but this could not be judged: {undecided}."
+    unchecked = _checks(each for each in report.findings if each.status == "unchecked")
+    rest = f" Not checked: {unchecked}." if unchecked else ""
     if not (counts["fail"] or counts["warn"]):
-        return "The one check passes." if checked == 1 else f"All {checked} checks pass."
+        return ("The one check passes." if checked == 1 else f"All {checked} checks pass.") + rest
     status: Status = "fail" if counts["fail"] else "warn"
-    worst = dict.fromkeys(each.check.lower() for each in report.findings if each.status == status)
+    worst = _checks(each for each in report.findings if each.status == status)
     one, many = ("fails", "fail") if counts["fail"] else ("is doubtful", "are doubtful")
     verb = one if counts[status] == 1 else many
-    return f"{counts[status]} of {counted(checked, 'check')} {verb}: {'; '.join(worst)}."
+    return f"{counts[status]} of {counted(checked, 'check')} {verb}: {worst}.{rest}"
+
+
+def _checks(findings: Iterable[Finding]) -> str:
+    return "; ".join(dict.fromkeys(lower_first(each.check) for each in findings))
 
 
 def _name(file: str) -> str:
@@ -89,11 +101,14 @@ def _figures(result: Result) -> Iterator[Fact]:
         ("Fastest pair", m.max_unidirectional_gb_s, "GB/s", "one way"),
         ("Slowest, both ways", m.min_bidirectional_gb_s, "GB/s", "the sum of both directions"),
         ("Longest latency", m.max_latency_us, "us", ""),
+        ("Fewest NVLinks", m.min_nvlinks, "", "between two GPUs"),
+        ("Most NVLinks", m.max_nvlinks, "", "between two GPUs"),
+        ("Port", m.port_gbps, "Gbit/s", f"one way {largest}"),
         ("Matmul", m.matmul_tflops, "TFLOP/s", m.matmul_precision or ""),
         ("Memory bandwidth", m.memory_gb_s, "GB/s", "read and written"),
     ):
         if value is not None:
-            yield Fact(label, f"{three_digits(value)} {unit}", remark)
+            yield Fact(label, f"{three_digits(value)} {unit}".strip(), remark)
 
 
 def _checklist(report: AuditReport) -> Iterator[Section]:

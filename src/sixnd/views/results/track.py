@@ -50,14 +50,47 @@ def describe(report: TrackReport) -> Document:
     return [*document, *notes_section(report.notes), *_hints(report)]
 
 
-def _headline(report: TrackReport) -> str:
-    measured, ahead = report.measured, report.forecast
-    pace = (
+def live_line(report: TrackReport) -> str:
+    """How a run that is followed stands now."""
+    assert report.live
+    m, ahead, live = report.measured, report.forecast, report.live
+    quiet, step = SECONDS.show(live.quiet_s), shown(m.last_step, WHOLE.show, "step {}")
+    slower = shown(live.slowdown, lambda ratio: f"{1 - 1 / ratio:.0%}")
+    last = report.endings[-1] if report.endings else None
+    cause = f" by {_cause(last)}" if last and last.cause and last.launch == m.launches else ""
+    state = {
+        "waiting": "Waiting for the first step" + " after a restart" * bool(m.restarts),
+        "running": "Running",
+        "slowed": f"Slowed: the latest steps are {slower} below the run's best speed",
+        "stalled": f"Stalled: no new step for {quiet}",
+        "stopped": f"Stopped{cause}; waiting for a restart",
+        "complete": "Complete",
+    }[live.state]
+    finish = live.finish_if_slowed or (ahead.finish if ahead and ahead.step_time_days else None)
+    return listed(
+        state,
+        step and step + shown(m.total_steps, WHOLE.show, " of {}"),
+        _pace(m),
+        f"finish {finish:%Y-%m-%d %H:%M}" + " at this pace" * bool(live.finish_if_slowed)
+        if finish
+        else "",
+        shown(m.spent_usd, USD.show, "{} spent") or shown(m.gpu_hours, COUNT.show, "{} GPU-hours"),
+        counted(m.restarts, "restart") if m.restarts else "",
+        between=" | ",
+    )
+
+
+def _pace(measured: Measured) -> str:
+    return (
         shown(measured.tokens_per_s_per_gpu, COUNT.show, "{} tokens/s per GPU")
         or shown(measured.step_time_s, SECONDS.show, "{} a step")
         or shown(measured.samples_per_s, COUNT.show, "{} samples/s")
     )
-    if not pace:
+
+
+def _headline(report: TrackReport) -> str:
+    measured, ahead = report.measured, report.forecast
+    if not (pace := _pace(measured)):
         return _without_pace(report)
     pace += shown(measured.mfu, SHARE.show, " ({} MFU)")
     if ahead and not ahead.step_time_days:
@@ -181,5 +214,5 @@ def _runs(report: TrackReport) -> Section:
     runs = report.by_run
     known = {title: cell for title, cell in columns.items() if any(map(cell, runs.values()))}
     rows = [[run[:60], *(cell(runs[run]) for cell in known.values())] for run in runs]
-    headline = Headline(f"The export holds {len(runs)} runs.")
+    headline = Headline(f"The files hold {len(runs)} runs.")
     return Section("", [headline, Table(["Run", *known], rows)])

@@ -90,12 +90,14 @@ def _time_and_money(m: Measured, ahead: Forecast | None) -> Iterator[Fact]:
         shown(m.checkpoint_stall_s, SECONDS.show, "{} stall"),
         shown(m.checkpoint_load_s, SECONDS.show, "{} to load"),
     )
+    yield _fact("Evaluation", shown(m.evaluation_s, SECONDS.show, "{} each"))
     yield _fact(
         "Jobs",
         shown(m.jobs_run, WHOLE.show),
         _counted(m.node_failures, "node failure"),
         _counted(m.other_failures, "other failure"),
         shown(m.time_limit_ends, WHOLE.show, "{} at the time limit"),
+        shown(m.requeues or None, WHOLE.show, "{} requeued"),
     )
     yield _fact(
         "Restarts",

@@ -1,0 +1,49 @@
+"""A kernel log that has no Xid line, or has other alarms. `faults` reads the Xid lines."""
+
+import re
+from dataclasses import dataclass
+
+from sixnd.measurements.faults import XID
+from sixnd.measurements.source import Source, Unread
+from sixnd.measurements.text import Rules
+
+MAX_ALARMS = 20
+
+_ALARM = re.compile(r"fallen off the bus|RmInitAdapter failed|SXid .{1,60}, Fatal")
+
+
+@dataclass(frozen=True)
+class KernelLog:
+    files: tuple[str, ...]
+    alarms: tuple[str, ...]
+    unread_lines: int = 0
+    notes: tuple[str, ...] = ()
+
+
+class KernelLogs:
+    def __init__(self) -> None:
+        self._alarms: dict[str, None] = {}
+        self._has_driver = self._has_xid = False
+        self._unread = Unread()
+
+    def rules(self, block: str) -> list[Rules]:
+        return [{"NVRM: ": self._line, "SXid (": self._line}]
+
+    def _line(self, line: str) -> None:
+        self._has_driver = True
+        if XID.search(line):
+            self._has_xid = True
+        elif "NVRM: Xid" in line:
+            self._unread.add(line)
+        elif (alarm := _ALARM.search(line)) and len(self._alarms) < MAX_ALARMS:
+            start = line.find("NVRM: ") if "NVRM: " in line else alarm.start()
+            self._alarms[line[start : start + 200].strip()] = None
+
+    def finish(self, source: Source) -> list[KernelLog]:
+        if "NVRM: " in source.tail:
+            self._line(source.tail)
+        unread = self._unread
+        if not (self._alarms or unread.count or (self._has_driver and not self._has_xid)):
+            return []
+        notes = tuple(unread.notes(source.name, "Xid errors"))
+        return [KernelLog((source.name,), tuple(self._alarms), unread.count, notes)]

@@ -1,0 +1,189 @@
+"""The Hugging Face Trainer's console. Its bar has the steps and the time, and no label."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from sixnd.measurements.declared import Values, derive, start_rules
+from sixnd.measurements.formats.declarations import TRAINER
+from sixnd.measurements.launch import Window
+from sixnd.measurements.speed import product, ratio
+from sixnd.measurements.text import NUMBER, TIMESTAMP, WHOLE, Rules, clock_in, duration_s, whole
+from sixnd.measurements.trace import Trace
+
+MAX_BARS = 50
+
+_BAR = re.compile(
+    rf"%\|[^|]{{0,300}}\| {{0,9}}({WHOLE})/({WHOLE}) \[([\d:]{{5,12}})<[^,\]]{{1,20}},"
+    r" {0,9}[\d.?]{1,12}(?:s/it|it/s)[^\]]{0,1000}\]"
+)
+# A launcher's tag ends in a bracket, or is one word with a number in it.
+_UNLABELLED = re.compile(
+    rf"(?:\s|\[[^\]]{{0,80}}\](?:<std\w+>)?:?|{TIMESTAMP}\S*|[\w.-]*\d[\w.-]*:|Train:)*+\d{{1,3}}"
+)
+_FIELD = re.compile(rf"'(\w{{1,40}})': '?({NUMBER})'?[,}}]")
+
+
+@dataclass
+class _Evidence:
+    """That a bar counts the training steps. Evaluation and other loops draw bars just like it."""
+
+    is_announced: bool = False
+    is_nested: bool = False  # another went on after it
+    last_loss: int = 0  # the number of the last loss that was printed under it
+
+
+class _Bar(Trace):
+    """The bars with one total."""
+
+    def __init__(self, *, dated: bool) -> None:
+        self.dated = dated
+        super().__init__()
+        self.evidence = _Evidence()
+        self.origin_s = 0.0  # where the bar's own clock starts
+        self.elapsed_s = 0.0
+
+    def draw(self, step: int, total: int, elapsed_s: float, *, interrupted: bool) -> bool:
+        if self.dated and elapsed_s < self.elapsed_s - 1:  # a launch that was not announced
+            self.origin_s = self.starting(self.origin_s + self.elapsed_s + 1).started_s or 0
+        self.elapsed_s = elapsed_s
+        clock_s = self.origin_s + elapsed_s
+        last = self.launch.last
+        if self.dated and last and last.step == step:  # drawn again, after an evaluation
+            return False
+        return self.record(Window(step, clock_s=clock_s, total_steps=total, unsteady=interrupted))
+
+    @property
+    def rank(self) -> tuple[Any, ...]:
+        seen = self.evidence
+        return seen.is_announced, not seen.is_nested, seen.last_loss, self.elapsed_s
+
+
+class TrainerConsole(Trace):
+    program, family, dated = TRAINER.program, TRAINER.family, False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bars: dict[int, _Bar] = {}
+        self._advanced: _Bar | None = None  # the last that made a step
+        self._announced: _Bar | None = None  # until its first step
+        self._settings: Values = {}  # printed before the number of steps
+        self._losses = 0
+        self._summary: dict[str, float] = {}
+
+    def rules(self) -> Rules:
+        return {
+            **super().rules(),
+            **start_rules(TRAINER, self._start),
+            TRAINER.mark: self._bars_in,
+            "{'": self._dict,
+        }
+
+    def read_fault(self, line: str) -> None:
+        for bar in self._bars.values():
+            bar.read_fault(line)
+        super().read_fault(line)
+
+    def read_tail(self, line: str) -> None:
+        self._bars_in(line)  # the bar being drawn never has a line end
+        super().read_tail(line)
+
+    def _bar(self, total: int, *, dated: bool = False) -> _Bar:
+        if total not in self._bars and len(self._bars) >= MAX_BARS:
+            del self._bars[min(self._bars, key=lambda each: self._bars[each].rank)]
+        return self._bars.get(total) or self._bars.setdefault(total, _Bar(dated=dated))
+
+    def _start(self, values: Values, line: str) -> None:
+        self._settings |= values
+        if total := values.get("total_steps"):
+            clock_s = clock_in(line)
+            for other in self._bars.values():
+                other.evidence.is_announced = False
+            bar = self._announced = self._bar(total, dated=bool(clock_s))
+            bar.evidence.is_announced = True
+            if bar.dated:
+                bar.origin_s = (clock_s or bar.origin_s + bar.elapsed_s + 1) // 1
+            bar.elapsed_s = 0
+            bar.starting(bar.origin_s if bar.dated else None)
+        if announced := self._announced:
+            launch = announced.launch
+            launch.resumed_from = self._settings.pop("resumed_from", launch.resumed_from)
+            announced.learn(**{name: value or None for name, value in self._settings.items()})
+            self._settings = {}
+
+    def _bars_in(self, line: str) -> None:
+        """A pasted log may have lost the returns between them."""
+        at = 0
+        for match in _BAR.finditer(line):
+            label, at = line[at : match.start()], match.end()
+            step, total, elapsed_s = int(match[1]), int(match[2]), duration_s(match[3])
+            is_unlabelled = len(label) < 300 and _UNLABELLED.fullmatch(label)
+            if is_unlabelled and 0 < step <= total and elapsed_s is not None:
+                self._drawn(self._bar(total), step, total, elapsed_s)
+
+    def _drawn(self, bar: _Bar, step: int, total: int, elapsed_s: float) -> None:
+        other = self._advanced if self._advanced is not bar else None
+        launch, has_run = bar.launch, bar.launch.last is not None
+        if not bar.draw(step, total, elapsed_s, interrupted=other is not None):
+            return
+        if other and has_run and bar.launch is launch:
+            other.evidence.is_nested = True
+        self._advanced = bar
+        if bar is self._announced:
+            self._announced = None
+
+    def _dict(self, line: str) -> None:
+        """These go to standard output, and can reach the file long after their step."""
+        if not any(name in line for name in ("'epoch': ", "'train_runtime': ")):
+            return
+        values = {name: float(text) for name, text in _FIELD.findall(line)}
+        if "train_steps_per_second" in values:
+            self._summary = values
+        elif "loss" in values:
+            self._losses += 1
+            if bar := self._advanced:
+                bar.evidence.last_loss = self._losses
+        self._add(self._likeliest() or self, values)
+
+    def _likeliest(self) -> _Bar | None:
+        return max(self._bars.values(), key=lambda bar: bar.rank, default=None)
+
+    def _add(self, bar: Trace, values: dict[str, float]) -> None:
+        bar.stall("evaluation_s", values.get("eval_runtime"))
+        bar.launch.exited |= values is self._summary
+        tokens, last = values.get("num_input_tokens_seen"), bar.launch.last
+        if tokens and last:
+            bar.average("tokens_per_step", tokens / last.step)
+
+    def close(self) -> None:
+        if bar := self._likeliest():
+            self.launches, self.dated = bar.launches, bar.dated
+            self.is_guess = not (bar.evidence.is_announced or self._losses or self._summary)
+        self.learn(**{name: value for name, value in self._settings.items() if value})
+        if self._summary:
+            self._read_summary()
+        for launch in self.launches:
+            derive(TRAINER, launch)
+        if self.is_guess:
+            self.notes.append(
+                "The log has only bars without a label. The longest is taken to count the steps."
+            )
+
+    def _read_summary(self) -> None:
+        """Its rates are those of the whole schedule over the last launch's time."""
+        launch, summary = self.launch, self._summary
+        runtime_s = summary.get("train_runtime")
+        steps = launch.last.total_steps if launch.last else launch.facts.get("total_steps")
+        samples = product(summary.get("train_samples_per_second"), runtime_s)
+        if batch := whole(ratio(samples, steps)):
+            launch.facts.setdefault("global_batch", batch)
+        if self.windows or launch.resumed_from or not runtime_s:
+            return
+        self.numbered = bool(steps)  # the bar was turned off, or went to another file
+        evaluations = launch.stalls.get("evaluation_s")
+        wall_s = ratio(runtime_s, steps) or ratio(1, summary["train_steps_per_second"])
+        self.record(Window(steps or 1))
+        self.learn(clock_holds_stalls=True, runtime_s=runtime_s)
+        self.average("wall_step_time_s", wall_s)
+        share = min(1, evaluations.total / runtime_s) if evaluations else 0
+        self.average("step_time_s", product(wall_s, 1 - share))

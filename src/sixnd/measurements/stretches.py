@@ -1,0 +1,115 @@
+"""Reads a stretch of lines that differ only in their numbers, a column at a time.
+
+Most of a long log is such stretches. The pattern is made from a line that was read the usual way,
+so no format has a second description, and any other line ends the stretch.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sixnd.measurements.launch import Launch
+from sixnd.measurements.templates import Figure, Template
+from sixnd.measurements.text import Stretch
+
+BATCH_LINES = 512
+SHORTEST = 16  # fewer lines are quicker one by one
+LEAST_WAIT, LONGEST_WAIT = 4, 4096  # lines between two tries
+MAX_LINE_LENGTH = 2000
+
+_ANY_NUMBER = r" *+-?\d[\d.,eE+-]*+"
+
+Found = tuple[Template, re.Match[str]]
+Column = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The figures of some lines by name. Row 0 is the line before them, which was already added."""
+
+    values: dict[str, Column]
+
+    def row(self, index: int) -> dict[str, float]:
+        return {name: float(column[index]) for name, column in self.values.items()}
+
+    def steady_rows(self, launch: Launch, clocks: Column | None) -> int:
+        """How many rows go on with the same schedule and batch, forwards, and with every figure."""
+        is_steady = np.diff(self.values["step"]) >= (launch.interval or np.inf)
+        if clocks is not None:
+            is_steady &= np.diff(clocks) >= 0
+        for name, column in self.values.items():
+            if name in ("total_steps", "batch"):
+                is_steady &= column[1:] == (launch.steady_batch if name == "batch" else column[0])
+            elif name != "skipped_steps":
+                is_steady &= (column[1:] > 1e-9) & (column[1:] < 1e18) & (column[0] > 0)
+        return len(is_steady) if is_steady.all() else int(is_steady.argmin())
+
+    def gains(self, rows: int, clocks: Column | None) -> Iterator[tuple[int, float | None, float]]:
+        """The steps, seconds and tokens from each of the first rows to the next."""
+        steps = np.diff(self.values["step"][:rows]).astype(int).tolist()
+        seconds = repeat(None) if clocks is None else np.diff(clocks[:rows]).tolist()
+        tokens = np.diff(self.values.get("tokens", np.zeros(rows))[:rows]).tolist()
+        return zip(steps, seconds, tokens, strict=False)
+
+
+class Stretches:
+    """Tries less and less often in a log that has none."""
+
+    def __init__(self) -> None:
+        self._wait = self._lines_left = LEAST_WAIT
+
+    def offer(
+        self, line: str, found: Sequence[Found], add: Callable[[Columns], int]
+    ) -> Stretch | None:
+        """A reader of the lines after this one. `add` returns the number of rows that it took."""
+        self._lines_left -= 1
+        if self._lines_left > 0 or len(line) > MAX_LINE_LENGTH:
+            return None
+        return partial(self._read, *_pattern_like(line, found), add)
+
+    def _read(
+        self,
+        pattern: re.Pattern[str],
+        figures: Sequence[Figure],
+        add: Callable[[Columns], int],
+        lines: Sequence[str],
+        start: int,
+    ) -> int:
+        at, taken = start, BATCH_LINES
+        while taken == BATCH_LINES:
+            matches = takewhile(bool, map(pattern.fullmatch, lines[at - 1 : at + BATCH_LINES]))
+            rows = [match.groups() for match in matches if match]
+            if len(rows) <= SHORTEST:
+                break
+            texts = zip(figures, zip(*rows, strict=True), strict=True)
+            values = {f.name: np.array(list(map(f.read, column)), float) for f, column in texts}
+            with np.errstate(all="ignore"):
+                taken = add(Columns(values))
+            at += taken
+        self._wait = LEAST_WAIT if at - start >= SHORTEST else min(2 * self._wait, LONGEST_WAIT)
+        self._lines_left = self._wait
+        return at
+
+
+def _pattern_like(line: str, found: Sequence[Found]) -> tuple[re.Pattern[str], list[Figure]]:
+    """A pattern for this line with other numbers, and the figure that each of its groups takes."""
+    spans = {
+        figure.name: (match.span(group), figure)
+        for each, match in reversed(found)
+        for group, figure in enumerate(each.figures, 1)
+    }
+    pattern, figures, at = "", [], 0
+    for (start, end), figure in sorted(spans.values(), key=lambda pair: pair[0]):
+        pattern += f"{_with_any_numbers(line[at:start].rstrip(' '))} *+({figure.pattern})"
+        figures.append(figure)
+        at = end
+    return re.compile(pattern + _with_any_numbers(line[at:])), figures
+
+
+def _with_any_numbers(text: str) -> str:
+    return _ANY_NUMBER.join(map(re.escape, re.split(_ANY_NUMBER, text)))
