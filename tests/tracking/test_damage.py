@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from log_samples import DIAGNOSTICS, NAMES, SAMPLES, saved, text_of
+from log_samples import CASES, DIAGNOSTICS, NAMES, REPORTS, SAMPLES, saved, text_of
 
 from sixnd.errors import InputError
 from sixnd.tracking.auditor import audit
@@ -20,6 +20,8 @@ UNEVEN = {
     "megatron_2021_rampup_fp16.log": ("step_time_s",),
     "tensorboard_loss_sampled.csv": SPEEDS,
 }
+# Without one of its lines, an evaluation or the batch that shows a false rate is not seen.
+ONE_LINE_DECIDES = ("state-evaluation", "deepspeed-clock")
 
 
 def cut_end(data, rng):
@@ -92,6 +94,30 @@ def test_damage(tmp_path, name):
                 assert name in str(error)
                 continue
             assert_sound(name, found, whole)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_damage_to_other_formats(tmp_path, name):
+    """Where the failure itself is cut away, a test may pass; it must never get faster."""
+    command, file = CASES[name]["run"].split()[:2]
+    read = {"track": track, "audit": audit}[command]
+    whole, data = read(REPORTS / file).measured, (REPORTS / file).read_bytes()
+    for damage in DAMAGES:
+        for round_ in range(2):
+            rng = random.Random(f"{name} {damage.__name__} {round_}")
+            try:
+                report = read(saved(tmp_path, damage(data, rng), "damaged"))
+            except InputError as error:
+                assert "damaged" in str(error)
+                continue
+            assert str(report)
+            assert report.to_json()
+            for figure in SPEEDS if command == "track" else ("port_gbps", "busbw_gb_s"):
+                found, sound = getattr(report.measured, figure), getattr(whole, figure)
+                if found and sound and command == "audit":
+                    assert found <= 1.01 * sound
+                elif found and sound and name not in ONE_LINE_DECIDES:
+                    assert found == pytest.approx(sound, rel=0.12), (damage.__name__, round_)
 
 
 def test_two_logs_in_one_file_give_the_speed_of_one(tmp_path):

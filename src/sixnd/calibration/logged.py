@@ -22,6 +22,7 @@ from sixnd.step.predict import describe
 from sixnd.units import COUNT, TERA
 
 PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
+SAME_BUT_FOR_VOCABULARY_WITHIN = 0.2  # unsourced: of the parameters
 WRITE_A_ROW = "write the run as a row of a table (see docs/calibration.md)"
 _SEARCHED = ("tp", "pp", "cp", "ep", "zero", "micro_batch", "recompute")
 
@@ -147,6 +148,10 @@ def _model(
         if same_size and (not shape or shape.outline == (model.hidden, len(model.blocks))):
             borrowed.append("model")
             return model
+        whole: Architecture | None = shape and shape.with_vocab(model.vocab).model
+        if whole and abs(whole.params / model.params - 1) <= SAME_BUT_FOR_VOCABULARY_WITHIN:
+            assumed.append(f"the logged layers and the plan's vocabulary of {model.vocab:,}")
+            return whole
     if params and log.settings.get("ep", 1) == 1:
         assumed.append(f"a conventional dense model of {COUNT.show(params)} parameters")
         return conventional_shape(params)

@@ -35,13 +35,14 @@ from sixnd.scenario.resolve import JobSpec
 from sixnd.step.inputs.constants import Constants, shipped_constants
 from sixnd.step.inputs.layouts import Floats
 from sixnd.tables import MissingHeaderError
-from sixnd.units import SECONDS, SECONDS_PER_DAY, WHOLE
+from sixnd.units import SECONDS, SECONDS_PER_DAY, WHOLE, listed
 
 MAX_RUNS = 2000
 # Goodput is made of rare events: a log must hold a few of them, or a long time without.
 GOODPUT_DAYS, GOODPUT_RESTARTS, QUIET_GOODPUT_DAYS = 1, 3, 7
 # Measured over predicted. Outside these, what the plan supplied is not what the run had.
-PLAUSIBLE, PLAUSIBLE_BUT_FOR_THE_GPU = (0.4, 2.0), (0.1, 2.5)
+# The wider range is for a log that lacks only the GPU, and for fine-tunes, which vary more.
+PLAUSIBLE, WIDELY_PLAUSIBLE = (0.4, 2.0), (0.1, 2.5)
 SAME_GPU = (0.6, 1.5)  # generations of GPU are about twice as fast as each other
 
 
@@ -208,7 +209,8 @@ def _log_note(log: RunLog, logged: LoggedRun, ratio: float) -> str:
     )
     if logged.borrowed:
         borrowed = ", ".join(map(flag, logged.borrowed))
-        low, high = PLAUSIBLE_BUT_FOR_THE_GPU if logged.borrowed == ("gpu",) else PLAUSIBLE
+        is_wide = logged.borrowed == ("gpu",) or log.facts.get("uneven_samples")
+        low, high = WIDELY_PLAUSIBLE if is_wide else PLAUSIBLE
         if not low <= ratio <= high:
             raise InputError(
                 f"{note} The log does not give {borrowed}, and the plan's cannot be the run's. "
@@ -219,7 +221,7 @@ def _log_note(log: RunLog, logged: LoggedRun, ratio: float) -> str:
         if "gpu" in logged.borrowed and not SAME_GPU[0] <= ratio <= SAME_GPU[1]:
             note += " A run on another kind of GPU would look like this: check that it was not."
     if logged.assumed:
-        note += f" It is taken to have run {' in '.join(logged.assumed)}."
+        note += f" It is taken to have run with {listed(logged.assumed)}."
     if log.speed_holds_stalls:
         note += " Its speed includes saving, so the plan errs on the slow side."
     return note

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from sixnd.measurements.launch import Launch, Window
@@ -58,7 +58,7 @@ def start_rules(form: LineFormat, read: Callable[[Values, str], None]) -> dict[s
 
     def reader(groups: list[Sequence[Template]], line: str) -> None:
         for group in groups:
-            if group[0].search(line):
+            if group[0].pattern.search(line):
                 values = _values(_found(group, line))
                 read({name: _as_fact(value) for name, value in values.items()}, line)
 
@@ -102,7 +102,8 @@ class Declared(Trace):
     @property
     def has_facts(self) -> bool:
         """One start-up line may be another program's."""
-        return any(len(launch.facts.keys() - self.form.facts) > 1 for launch in self.launches)
+        usual = {*self.form.facts, "is_finished"}
+        return any(len(launch.facts.keys() - usual) > 1 for launch in self.launches)
 
     def close(self) -> None:
         self._close_step()
@@ -120,7 +121,7 @@ class Declared(Trace):
 
     def _end(self, _: str) -> None:
         self._close_step()
-        self.launch.exited = True
+        self.launch.finish()
 
     def _step(self, line: str) -> Stretch | None:
         form = self.form
@@ -141,7 +142,8 @@ class Declared(Trace):
 
     def _below(self, line: str) -> None:
         if self._open_step is not None:
-            self._open_step |= _values(_found(map(template, self.form.below), f"{line.rstrip()}\n"))
+            found = _found(_templates(self.form.below), f"{line.rstrip()}\n")
+            self._open_step = _values(found) | self._open_step  # a second is of a lost step
 
     def _close_step(self) -> None:
         values, self._open_step = self._open_step, None
@@ -201,14 +203,15 @@ class Declared(Trace):
         """Whether a further line like the last would do nothing but add to the steady rates."""
         return not (self.launch.fault or self.launch.exited)
 
-    def _add_stretch(self, columns: Columns) -> int:
-        """Add at once the leading rows that go on steadily, and return their number.
+    def _add_stretch(self, lines: Columns) -> int:
+        """Add at once the leading lines that go on steadily, and return their number.
 
-        The first row is the line that was read last. The last is added as any line is.
+        The first is the line that was read last. The last is added as any line is.
         """
         launch = self.launch
         if not self.is_settled() or launch.counts["steps_logged"] <= 3:
             return 0
+        columns, kept = lines.without_echoes(self._clock(lines.values))
         clocks = self._clock(columns.values)
         count = columns.steady_rows(launch, clocks)
         if count > 1:
@@ -216,19 +219,22 @@ class Declared(Trace):
             rates = {name: columns.values[name][1:count] for name in before_last if _is_rate(name)}
             for name, column in rates.items():
                 launch.steady.samples[name].extend(column.tolist())
-            for gains in columns.gains(count, clocks):
-                launch.steady.advance(*gains)
+            launch.steady.advance(columns.gains(count, clocks))
             launch.last = self._window(before_last)
             launch.counts["steps_logged"] += count - 1
             if "skipped_steps" in before_last:
                 skipped = columns.values["skipped_steps"][1:count].sum()
                 launch.counts["skipped_steps"] += round(skipped)
-            self._add_peaks({n: float(c[:count].max()) for n, c in columns.values.items()})
         if count:
+            peaks = (name for name in lines.values if name.startswith("peak_"))
+            self._add_peaks(
+                {name: float(lines.values[name][: kept[count]].max()) for name in peaks}
+            )
             self.add_step(columns.row(count))
-        return count
+        return int(kept[count])
 
 
+@cache
 def _is_rate(name: str) -> bool:
     return name not in _NO_RATES and not name.startswith("peak_")
 
@@ -242,24 +248,36 @@ def _as_fact(value: Any) -> Any:
     return round(value) if isinstance(value, float) else value
 
 
+@cache
+def _templates(texts: tuple[str, ...]) -> tuple[Template, ...]:
+    return tuple(map(template, texts))
+
+
 def _found(templates: Iterable[Template], line: str, start: int = 0) -> list[Found]:
-    matches = ((each, each.search(line, start)) for each in templates)
-    return [(each, match) for each, match in matches if match]
+    return [
+        (each, match)
+        for each in templates
+        if each.mark in line and (match := each.pattern.search(line, start))
+    ]
 
 
 def _values(found: Sequence[Found]) -> Values:
     """Of two parts that give one name, the first."""
-    pairs = (pair for each, match in reversed(found) for pair in each.values(match).items())
-    return {name: value for name, value in pairs if value is not None}
+    return {
+        figure.name: value
+        for each, match in reversed(found)
+        for group, figure in enumerate(each.figures, 1)
+        if (value := figure.read(match[group])) is not None
+    }
 
 
 def _step_parts(form: LineFormat, line: str) -> list[Found]:
     """The step's own part, its fields and its time. Empty if the line has no step."""
-    for head in map(template, form.step):
+    for head in _templates(form.step):
         if matches := list(head.pattern.finditer(line)):
             # An earlier match is the start of a line that was cut, with this one written after it.
             start = matches[-1].start() if matches[1:] else 0
-            found = [(head, matches[-1]), *_found(map(template, form.fields), line, start)]
+            found = [(head, matches[-1]), *_found(_templates(form.fields), line, start)]
             stamp = template("{time:time}")
             time = form.dated and last_match(stamp.pattern, line[: matches[-1].start()])
             return [*found, (stamp, time)] if time else found

@@ -1,7 +1,7 @@
 """The steady rates of a launch: those that its lines print, and those between its lines."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sixnd.measurements.sample import Sample
 
@@ -24,17 +24,24 @@ class Pace:
             if rate and rate > 0:
                 self.samples[name].add(rate)
 
-    def advance(self, steps: int, seconds: float | None, tokens: float) -> None:
-        """Add what lies between two lines. `tokens` is 0 where they are not counted."""
-        if seconds is None:
-            self.add({TOKENS: tokens / steps})
-            return
-        self._has_fine_clock = self._has_fine_clock or seconds % 1 > 0
-        steps_so_far, so_far_s, tokens_so_far = self._pool
-        self._pool = (steps_so_far + steps, so_far_s + seconds, tokens_so_far + tokens)
-        if self._pool[1] >= (FINE_SPAN_S if self._has_fine_clock else WHOLE_SECONDS_SPAN_S):
-            self.add(self._pooled())
-            self._pool = (0, 0.0, 0.0)
+    def advance(self, gains: Iterable[tuple[int, float | None, float]]) -> None:
+        """Add the steps, seconds and tokens from line to line. Tokens are 0 where not counted."""
+        paces, counts = [], []
+        (all_steps, all_s, all_tokens), is_fine = self._pool, self._has_fine_clock
+        for steps, seconds, tokens in gains:
+            if seconds is None:
+                counts.append(tokens / steps)
+                continue
+            is_fine = is_fine or seconds % 1 > 0
+            all_steps, all_s, all_tokens = all_steps + steps, all_s + seconds, all_tokens + tokens
+            if all_s >= (FINE_SPAN_S if is_fine else WHOLE_SECONDS_SPAN_S):
+                paces.append(all_s / all_steps)
+                counts.append(all_tokens / all_steps)
+                all_steps, all_s, all_tokens = 0, 0.0, 0.0
+        self._pool, self._has_fine_clock = (all_steps, all_s, all_tokens), is_fine
+        for name, rates in ((CLOCK, paces), (TOKENS, [count for count in counts if count > 0])):
+            if rates:
+                self.samples[name].extend(rates)
 
     def _pooled(self) -> dict[str, float]:
         steps, seconds, tokens = self._pool

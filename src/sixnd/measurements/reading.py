@@ -1,7 +1,7 @@
 """Any measurement from any file, recognised by its content. A new format is listed here."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -222,8 +222,9 @@ class _Programs:
 
     def __init__(self) -> None:
         self._traces = [program() for program in PROGRAMS]
+        self.marks = {mark for trace in self._traces for mark in trace.rules()}
 
-    def rules(self, block: str) -> list[Rules]:
+    def rules(self, found: Set[str]) -> list[Rules]:
         return [trace.rules() for trace in self._traces]
 
     def finish(self, source: Source) -> list[Trace]:

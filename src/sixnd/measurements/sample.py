@@ -30,7 +30,12 @@ class Sample:
         self.total = 0.0
 
     def add(self, value: float) -> None:
-        self.extend((value,))
+        self.count += 1
+        self.total += value
+        self._latest.append(value)
+        self._levels[0].append(value)
+        if len(self._levels[0]) > EXACT_UP_TO:
+            self._thin()
 
     def extend(self, values: Sequence[float]) -> None:
         self.count += len(values)

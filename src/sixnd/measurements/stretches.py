@@ -16,13 +16,16 @@ from numpy.typing import NDArray
 from sixnd.measurements.launch import Launch
 from sixnd.measurements.templates import Figure, Template
 from sixnd.measurements.text import Stretch
+from sixnd.measurements.trace import RANKS_APART_S
 
-BATCH_LINES = 512
+BATCH_LINES = 1024
 SHORTEST = 16  # fewer lines are quicker one by one
 LEAST_WAIT, LONGEST_WAIT = 4, 4096  # lines between two tries
 MAX_LINE_LENGTH = 2000
 
-_ANY_NUMBER = r" *+-?\d[\d.,eE+-]*+"
+# A single class of characters is the quickest thing to match.
+_ANY_NUMBER, _PLAIN_NUMBER = r"[ 0-9.,eE+-]++", r"[0-9.]{1,30}+"
+_NUMBER_IN_TEXT = re.compile(r"(?<![ 0-9.,eE+-])[ .,eE+-]*+[0-9][ 0-9.,eE+-]*+")
 
 Found = tuple[Template, re.Match[str]]
 Column = NDArray[np.float64]
@@ -36,6 +39,18 @@ class Columns:
 
     def row(self, index: int) -> dict[str, float]:
         return {name: float(column[index]) for name, column in self.values.items()}
+
+    def without_echoes(self, clocks: Column | None) -> tuple["Columns", NDArray[np.intp]]:
+        """Without the rows that repeat a step for another rank, and the numbers of those kept."""
+        steps, rows = self.values["step"], np.arange(len(self.values["step"]))
+        firsts = np.maximum.accumulate(np.where(np.diff(steps, prepend=-1) != 0, rows, 0))
+        is_echo = firsts != rows
+        if clocks is not None:
+            is_echo &= abs(clocks - clocks[firsts]) < RANKS_APART_S
+        if (totals := self.values.get("total_steps")) is not None:
+            is_echo &= totals == totals[firsts]
+        kept = rows[~is_echo]
+        return Columns({name: column[kept] for name, column in self.values.items()}), kept
 
     def steady_rows(self, launch: Launch, clocks: Column | None) -> int:
         """How many rows go on with the same schedule and batch, forwards, and with every figure."""
@@ -81,13 +96,16 @@ class Stretches:
         start: int,
     ) -> int:
         at, taken = start, BATCH_LINES
-        while taken == BATCH_LINES:
+        while taken > BATCH_LINES // 2:
             matches = takewhile(bool, map(pattern.fullmatch, lines[at - 1 : at + BATCH_LINES]))
-            rows = [match.groups() for match in matches if match]
+            rows = list(map(re.Match.groups, filter(None, matches)))
             if len(rows) <= SHORTEST:
                 break
             texts = zip(figures, zip(*rows, strict=True), strict=True)
-            values = {f.name: np.array(list(map(f.read, column)), float) for f, column in texts}
+            try:
+                values = {figure.name: figure.read_all(column) for figure, column in texts}
+            except ValueError:  # a damaged number
+                break
             with np.errstate(all="ignore"):
                 taken = add(Columns(values))
             at += taken
@@ -105,11 +123,13 @@ def _pattern_like(line: str, found: Sequence[Found]) -> tuple[re.Pattern[str], l
     }
     pattern, figures, at = "", [], 0
     for (start, end), figure in sorted(spans.values(), key=lambda pair: pair[0]):
-        pattern += f"{_with_any_numbers(line[at:start].rstrip(' '))} *+({figure.pattern})"
+        is_plain = re.fullmatch(_PLAIN_NUMBER, line[start:end])
+        before = _with_any_numbers(line[at:start].rstrip(" "))
+        pattern += f"{before} *+({_PLAIN_NUMBER if is_plain else figure.pattern})"
         figures.append(figure)
         at = end
     return re.compile(pattern + _with_any_numbers(line[at:])), figures
 
 
 def _with_any_numbers(text: str) -> str:
-    return _ANY_NUMBER.join(map(re.escape, re.split(_ANY_NUMBER, text)))
+    return _ANY_NUMBER.join(map(re.escape, _NUMBER_IN_TEXT.split(text)))

@@ -1,13 +1,14 @@
 """What the readers of tools' tables share: a table for each node, among any other lines."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from sixnd.measurements.source import Source, Unread, uncoloured
 from sixnd.measurements.text import Rules, without_time
 
 MAX_TABLES = 2000
+MAX_LINES = 1000  # of one table
 MAX_LINES_APART = 2000  # a table with no line for this long has ended
 
 Found = TypeVar("Found")
@@ -24,8 +25,7 @@ class Draft:
 class Tables(Generic[Found]):
     """Collects each table's lines. Those of several nodes may interleave, each with its prefix."""
 
-    marks: ClassVar[Sequence[str]]  # a block without any has no table's start
-    max_lines: ClassVar[int] = 1000
+    marks: Sequence[str]  # a block without any has no table's start
 
     def __init__(self) -> None:
         self._drafts: list[Draft] = []
@@ -46,8 +46,8 @@ class Tables(Generic[Found]):
     def is_open(self, line: str) -> bool:
         return any(map(line.lstrip().startswith, self._open))
 
-    def rules(self, block: str) -> list[Rules]:
-        is_near = self._open or any(mark in block for mark in self.marks)
+    def rules(self, found: Set[str]) -> list[Rules]:
+        is_near = self._open or not found.isdisjoint(self.marks)
         return [{"": self._line}] if is_near else []
 
     def _line(self, line: str) -> None:
@@ -75,7 +75,7 @@ class Tables(Generic[Found]):
             return
         draft, self._lines_apart = self._open[prefix], 0
         draft.lines.append(line[len(prefix) :].strip())
-        if self.is_end(draft.lines[-1]) or len(draft.lines) > self.max_lines:
+        if self.is_end(draft.lines[-1]) or len(draft.lines) > MAX_LINES:
             del self._open[prefix]
 
     def finish(self, source: Source) -> list[Found]:

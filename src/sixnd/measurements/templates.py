@@ -5,11 +5,15 @@ figure may be any number or none, and a double quote stands for either kind of q
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from string import Formatter
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sixnd.measurements.text import TIMESTAMP, clock_s, duration_s
 from sixnd.units import GIB, MIB
@@ -42,11 +46,25 @@ class Figure:
     pattern: str
     read: Callable[[str], Any]
 
+    def read_all(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """NaN where one cannot be read. Plain numbers and dates are converted together."""
+        if texts.count(texts[0]) == len(texts):
+            return np.full(len(texts), self.read(texts[0]), float)
+        with suppress(ValueError):
+            if isinstance(self.read, partial):
+                numbers = np.fromiter(map(float, texts), float, len(texts))
+                numbers *= self.read("1")
+                return numbers
+            if self.read is clock_s and self.read(min(texts)) and self.read(max(texts)):
+                with_points = "\n".join(texts).replace(",", ".").split("\n")
+                return np.array(with_points, "datetime64[us]").astype(np.int64) / 1e6
+        return np.array(list(map(self.read, texts)), float)
+
 
 _FORMS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "time": (TIMESTAMP, clock_s),
     "us_time": (_US_TIME, _us_time),
-    "duration": (r"\d[\d:dhms]{1,12}+(?:(?: days?,)? \d[\d:hms]{1,12}+){0,3}+", duration_s),
+    "duration": (r"\d[\d:dhms]{0,12}+(?:(?: days?,)? \d[\d:hms]{1,12}+){0,3}+", duration_s),
     "per_s": (_NUMBER, lambda text: 1 / rate if (rate := _number(1, text)) else 0.0),
     "text": (r"[^|]{1,80}?", str),
     **{unit: (_NUMBER, partial(_number, scale)) for unit, scale in _SCALES.items()},
@@ -58,13 +76,6 @@ class Template:
     mark: str  # the longest text that every such line has
     pattern: re.Pattern[str]
     figures: tuple[Figure, ...]
-
-    def values(self, match: re.Match[str]) -> dict[str, Any]:
-        texts = zip(self.figures, match.groups(), strict=True)
-        return {figure.name: figure.read(text) for figure, text in texts}
-
-    def search(self, line: str, start: int = 0) -> re.Match[str] | None:
-        return self.pattern.search(line, start) if self.mark in line else None
 
 
 @cache

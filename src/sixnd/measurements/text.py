@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cache
 from typing import Protocol, TypeVar
 
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import AhoCorasick, Implementation
 
 from sixnd.measurements.source import MAX_LINE_LENGTH, Source
 
@@ -34,36 +34,45 @@ Found = TypeVar("Found", covariant=True)
 class Scanner(Protocol[Found]):
     """Reads a format whose lines may lie among any others."""
 
-    def rules(self, block: str) -> Sequence[Rules]: ...
+    @property
+    def marks(self) -> Collection[str]:
+        """Every text that it looks for."""
+
+    def rules(self, found: Set[str]) -> Sequence[Rules]:
+        """For a block of lines in which these of the marks were found."""
 
     def finish(self, source: Source) -> Sequence[Found]: ...
 
 
-def scan(source: Source, scanners: Iterable[Scanner[object]]) -> None:
+def scan(source: Source, scanners: Sequence[Scanner[object]]) -> None:
     """Hand each line to the rules that it matches, looking only for marks its block contains."""
+    finder = _finder(frozenset(mark for scanner in scanners for mark in scanner.marks))
     for block in source.blocks():
+        matches = finder.find_matches_as_strings(block, overlapping=True)
+        found = {"", *matches}
         readers = defaultdict(list)
-        for rules in (rules for scanner in scanners for rules in scanner.rules(block)):
-            for mark, read in rules.items():
-                readers[mark].append(read)
-        found = _finder(tuple(readers)).find_matches_as_strings(block, overlapping=True)
-        marks = {"", *found}
-        if present := [(mark, reads) for mark, reads in readers.items() if mark in marks]:
-            _route(block.split("\n"), present)
+        for rules in (rules for scanner in scanners for rules in scanner.rules(found)):
+            for mark in filter(found.__contains__, rules):
+                readers[mark].append(rules[mark])
+        if readers:
+            lines = block.split("\n")
+            if "" not in readers and len(matches) < 0.9 * len(lines):  # others break a stretch
+                lines = list(filter(finder.find_matches_as_strings, lines))
+            _route(lines, readers, finder)
 
 
-@lru_cache(maxsize=16)
-def _finder(marks: tuple[str, ...]) -> AhoCorasick:
-    return AhoCorasick(filter(None, marks))
+@cache
+def _finder(marks: frozenset[str]) -> AhoCorasick:
+    return AhoCorasick(marks, implementation=Implementation.DFA)
 
 
-def _route(lines: list[str], present: Sequence[tuple[str, Sequence[Reader]]]) -> None:
-    at = 0
+def _route(lines: list[str], readers: Mapping[str, list[Reader]], finder: AhoCorasick) -> None:
+    at, find, reads_all = 0, finder.find_matches_as_strings, "" in readers
     while at < len(lines):
         line, stretch = lines[at], None
-        for mark, reads in present:
-            if mark in line and len(line) <= MAX_LINE_LENGTH:
-                for read in reads:
+        if ((found := find(line, overlapping=True)) or reads_all) and len(line) <= MAX_LINE_LENGTH:
+            for mark in dict.fromkeys(["", *found]):
+                for read in readers.get(mark, ()):
                     stretch = read(line) or stretch
         at = stretch(lines, at + 1) if stretch else at + 1
 

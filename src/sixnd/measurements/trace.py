@@ -11,6 +11,7 @@ from sixnd.measurements.text import Rules
 
 MAX_LAUNCHES_APART = 100  # older ones are joined, so that memory stays bounded
 MAX_FAULTS = 100
+RANKS_APART_S = 60  # at most, when they print the same step
 LINES_AFTER_A_FAULT = 2  # buffered output can follow the fault that ended a launch
 SEVERAL_RUNS = "The log holds more than one run; only the last is reported."
 
@@ -122,9 +123,9 @@ class Trace:
         if window.clock_s is None or last.clock_s is None:
             return window.step == last.step
         if not self.dated:
-            return window.step == last.step and window.clock_s > last.clock_s - 60
+            return window.step == last.step and window.clock_s > last.clock_s - RANKS_APART_S
         if window.step == last.step:
-            return window.clock_s - last.clock_s < 60
+            return window.clock_s - last.clock_s < RANKS_APART_S
         return window.step >= first.step and (first.clock_s or 0) <= window.clock_s <= last.clock_s
 
     def _breaks(self, last: Window, window: Window) -> bool:

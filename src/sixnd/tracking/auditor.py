@@ -188,9 +188,9 @@ def _not_measured(found: Sequence[Measurement], expected: Expected) -> tuple[str
     tests = [each for each in found if isinstance(each, CollectiveTest)]
     gpus, per_node = expected.gpus, expected.sold.gpus_per_node if expected.sold else 1
     is_covered = {
-        "the GPUs' memory and state": Inventory in kinds,
-        "their speed": Probe in kinds,
-        "the rate of their links": PeerTest in kinds or bool(tests) or gpus == 1,
+        "GPU memory": Inventory in kinds,
+        "GPU speed": Probe in kinds,
+        "link rates": PeerTest in kinds or bool(tests) or gpus == 1,
         "the network": PortTest in kinds
         or any((test.nodes or 1) > 1 for test in tests)
         or bool(gpus and gpus <= per_node),

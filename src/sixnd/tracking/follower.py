@@ -126,7 +126,7 @@ def _state(log: RunLog | None, quiet_s: float, slowdown: float | None) -> State:
     if log.total_steps and (log.last_step or 0) >= log.total_steps:
         return "complete"
     if log.has_stopped:
-        return "stopped"
+        return "complete" if log.facts.get("is_finished") else "stopped"
     gap_s = product(log.interval, log.speed.step_time_s)
     known_stalls_s = (log.checkpoint_stall_s or 0) + (log.evaluation_s or 0)
     limit_s = max(LEAST_STALL_S, STALLED_AFTER_GAPS * gap_s + known_stalls_s) if gap_s else 0

@@ -121,7 +121,9 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
     if (slowdown := ratio(measured.latest_step_time_s, measured.step_time_s) or 1) > SLOWED_FROM:
         yield f"The latest steps take {slowdown - 1:.0%} longer than the run's usual ones."
     if log.speed_holds_stalls:
-        yield "The Trainer's time includes saves, so this speed does too."
+        yield "The Trainer's time includes saves, so this speed does too." + (
+            " Its evaluations are taken out of all but the samples/s." * bool(log.evaluation_s)
+        )
     elif log.steps_logged and not log.rates and not log.notes:
         yield (
             "There is no steady speed: a launch's first line includes its start-up, and no later "

@@ -97,9 +97,7 @@ def _nvlinks_as_sold(topology: Topology, machine: Machine, wanted: int) -> Findi
         has = {gpu: sum(topology.nvlinks_of(gpu)) for gpu in gpus}
     fewest, part = min(has.values()), machine.gpu.name
     if short := [gpu for gpu in gpus if has[gpu] < wanted]:
-        message = (
-            f"Only {fewest} of the {wanted} links of the {part} are up, on {gpus_named(short)}."
-        )
+        message = f"{gpus_named(short)}: {fewest} of the {wanted} links of the {part} are up."
         is_part_of_a_mesh = machine.gpu.topology == "mesh" and topology.gpus < machine.domain_size
         status: Status = "warn" if is_part_of_a_mesh and fewest else "fail"
         return Finding(status, "NVLink", message, fewest, wanted, "links")

@@ -53,6 +53,8 @@ class TrackedRun:
             "model": self.size,
             "price_per_gpu_hour": self.price_per_gpu_hour,
         }
+        if as_run and self.log.speed.tokens_per_step:  # the sequence length will give it
+            known["global_batch"] = True
         return tuple(flag(name) for name in names if known.get(name) is None)
 
 

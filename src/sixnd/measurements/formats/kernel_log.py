@@ -1,6 +1,7 @@
 """A kernel log that has no Xid line, or has other alarms. `faults` reads the Xid lines."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 
 from sixnd.measurements.faults import XID
@@ -21,13 +22,15 @@ class KernelLog:
 
 
 class KernelLogs:
+    marks = ("NVRM: ", "SXid (")
+
     def __init__(self) -> None:
         self._alarms: dict[str, None] = {}
         self._has_driver = self._has_xid = False
         self._unread = Unread()
 
-    def rules(self, block: str) -> list[Rules]:
-        return [{"NVRM: ": self._line, "SXid (": self._line}]
+    def rules(self, found: Set[str]) -> list[Rules]:
+        return [dict.fromkeys(self.marks, self._line)]
 
     def _line(self, line: str) -> None:
         self._has_driver = True

@@ -181,8 +181,10 @@ class Megatron(_MegatronLines, Declared):
     def _milestone(self, line: str) -> None:
         if "[before the start of training step]" in line:
             self.starting(clock_in(line))
-        elif "[exiting program" in line or "[after training is done]" in line:
+        elif "[exiting program" in line:
             self.launch.exited = True
+        elif "[after training is done]" in line:
+            self.launch.finish()
 
     def _checkpoint(self, line: str) -> None:
         if match := _SAVING.search(line):

@@ -45,7 +45,7 @@ class MlLog(Trace):
             self.starting(clock_s)
             self._began_s = self._ended_s = None
         elif key == "run_stop":
-            self.launch.exited = True
+            self.launch.finish()
         elif key == "tracked_stats" and isinstance(value, dict):
             self._statistics(value, clock_s)
         elif key in ("block_start", "eval_stop"):

@@ -1,7 +1,7 @@
 """The output of nccl-tests."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from sixnd.errors import InputError
@@ -134,6 +134,8 @@ class _Draft:
 
 
 class NcclTests:
+    marks = ("busbw", "nThread", *FAILURE_MARKS)
+
     def __init__(self) -> None:
         self._drafts: list[_Draft] = []
         self._row = ""  # it is printed in pieces, which other lines can land between
@@ -142,10 +144,8 @@ class NcclTests:
     def _open(self) -> _Draft | None:
         return self._drafts[-1] if self._drafts and not self._drafts[-1].has_ended else None
 
-    def rules(self, block: str) -> list[Rules]:
-        if self._open or "busbw" in block or "nThread" in block:
-            return [{"": self._line}]
-        return [dict.fromkeys(FAILURE_MARKS, self._line)]
+    def rules(self, found: Set[str]) -> list[Rules]:
+        return [{"": self._line}] if self._open or not found.isdisjoint(self.marks) else []
 
     def _line(self, line: str) -> None:
         line = line[:1000]

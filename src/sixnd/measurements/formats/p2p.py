@@ -1,7 +1,7 @@
 """The output of p2pBandwidthLatencyTest, from NVIDIA's CUDA samples."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 from sixnd.errors import InputError
@@ -48,14 +48,16 @@ class _Draft:
 
 
 class PeerTests:
+    marks = ("P2P=", "pciBusID")
+
     def __init__(self) -> None:
         self._drafts = [_Draft()]
         self._matrix: str | None = None
         self._rows: list[list[float]] = []
         self._width = 0
 
-    def rules(self, block: str) -> list[Rules]:
-        is_near = self._matrix or "P2P=" in block or "pciBusID" in block
+    def rules(self, found: Set[str]) -> list[Rules]:
+        is_near = self._matrix or not found.isdisjoint(self.marks)
         return [{"": self._line}] if is_near else []
 
     def _line(self, line: str) -> None:

@@ -150,7 +150,8 @@ class TrainerConsole(Trace):
 
     def _add(self, bar: Trace, values: dict[str, float]) -> None:
         bar.stall("evaluation_s", values.get("eval_runtime"))
-        bar.launch.exited |= values is self._summary
+        if values is self._summary:
+            bar.launch.finish()
         tokens, last = values.get("num_input_tokens_seen"), bar.launch.last
         if tokens and last:
             bar.average("tokens_per_step", tokens / last.step)

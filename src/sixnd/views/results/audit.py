@@ -21,6 +21,7 @@ from sixnd.views.render.document import (
 )
 
 _MAX_FILES_IN_FULL = 6
+_ALL_PASS = {1: "The one check passes.", 2: "Both checks pass."}
 _TITLES = {"fail": "Failed", "warn": "Doubtful", "unchecked": "Not checked", "pass": "Passed"}
 
 
@@ -59,7 +60,7 @@ def _headline(report: AuditReport) -> str:
     unchecked = _checks(each for each in report.findings if each.status == "unchecked")
     rest = f" Not checked: {unchecked}." if unchecked else ""
     if not (counts["fail"] or counts["warn"]):
-        return ("The one check passes." if checked == 1 else f"All {checked} checks pass.") + rest
+        return _ALL_PASS.get(checked, f"All {checked} checks pass.") + rest
     status: Status = "fail" if counts["fail"] else "warn"
     worst = _checks(each for each in report.findings if each.status == status)
     one, many = ("fails", "fail") if counts["fail"] else ("is doubtful", "are doubtful")
