@@ -406,7 +406,7 @@ def test_an_unknown_log_is_shown_a_csv_that_works(track):
     with pytest.raises(InputError) as error:
         track("epoch 1, batch 20: 3.2 sec\n")
     table = "\n".join(line for line in str(error.value).splitlines() if " " not in line)
-    assert track(table + "\n").measured.step_time_s == pytest.approx((801.3 - 412.5) / 100)
+    assert track(table).measured.step_time_s == pytest.approx((801.3 - 412.5) / 100)
 
 
 @pytest.mark.parametrize(
@@ -424,3 +424,19 @@ def test_steps_and_times_as_a_csv(track, header, cell):
     rows = "".join(f"{step},{cell(step)},{1000 * step}\n" for step in range(10, 60, 10))
     measured = track(f"{header},tokens\n{rows}").measured
     assert (measured.step_time_s, measured.tokens_per_s, measured.last_step) == (2.5, 400, 50)
+
+
+@pytest.mark.parametrize(
+    "times", [("03/04/2026 09:30", "03/04/2026 09:40"), (46095.3958, 46095.4004)]
+)
+def test_dates_that_are_open_to_doubt(track, times):
+    with pytest.raises(InputError, match=r"line 2, column 'time'.*Write it like 2026"):
+        track("step,time\n100,{}\n200,{}\n".format(*times))
+
+
+def test_json_lines_rewritten_with_sorted_keys_and_no_last_line_end(track):
+    entries = map(json.loads, report_text("factory/trainer_log.jsonl").splitlines())
+    reordered = (dict(sorted(entry.items(), reverse=True)) for entry in entries)
+    report = track("\n".join(map(json.dumps, reordered)))
+    assert (report.measured.last_step, report.measured.tokens_seen) == (320, 13_218_168)
+    assert "has no end" not in notes(report)

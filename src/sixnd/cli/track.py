@@ -1,11 +1,13 @@
 import json
-import sys
 import time
 from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
 
 from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
 from sixnd.cli.output import emit
@@ -15,6 +17,7 @@ from sixnd.scenario.shape import MODEL_AND_SIZES
 from sixnd.tracking.follower import follow_files
 from sixnd.tracking.tracker import TrackReport, track_files
 from sixnd.views.render.document import one_line
+from sixnd.views.render.terminal import print_document
 from sixnd.views.results.track import describe, live_line
 
 _INPUTS = (
@@ -61,22 +64,34 @@ def command(
         else:
             report = track_files(*arguments, progress)
     if follow:
-        _print_updates(chain([report], reports), as_json)
+        (_print_json_lines if as_json else _print_updates)(chain([report], reports))
     else:
         emit(report, describe, as_json)
 
 
-def _print_updates(reports: Iterable[TrackReport], as_json: bool) -> None:
-    """A line for each. As text, the whole report comes too with the first speed, and at the end."""
-    has_speed = False
+def _print_json_lines(reports: Iterable[TrackReport]) -> None:
     for report in reports:
-        if as_json:
-            print(json.dumps(report.to_dict(), allow_nan=False))
-        else:
-            speed = report.measured.step_time_s or report.measured.tokens_per_s_per_gpu
-            if (speed and not has_speed) or (report.live and report.live.state == "complete"):
-                emit(report, describe, as_json)
-                print()
-                has_speed = True
-            print(time.strftime("%H:%M:%S"), one_line(live_line(report)))
-        sys.stdout.flush()
+        print(json.dumps(report.to_dict(), allow_nan=False), flush=True)
+
+
+def _print_updates(reports: Iterable[TrackReport]) -> None:
+    """A line for each, and the whole report with the first speed and at the end.
+
+    On a terminal, a line takes the place of the one before until the state changes.
+    """
+    console, has_speed, state, rows = Console(), False, None, 0
+    for report in reports:
+        assert report.live
+        speed = report.measured.step_time_s or report.measured.tokens_per_s_per_gpu
+        if (speed and not has_speed) or report.live.state == "complete":
+            print_document(describe(report))
+            print()
+            has_speed = True
+        elif console.is_terminal and report.live.state == state:
+            console.control(*[Control.move(y=-1), Control((ControlType.ERASE_IN_LINE, 2))] * rows)
+        state, line = (
+            report.live.state,
+            f"{time.strftime('%H:%M:%S')} {one_line(live_line(report))}",
+        )
+        print(line, flush=True)
+        rows = -(-len(line) // console.width)

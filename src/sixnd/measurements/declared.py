@@ -9,7 +9,16 @@ from typing import Any
 from sixnd.measurements.launch import Launch, Window
 from sixnd.measurements.stretches import Columns, Found, Stretches
 from sixnd.measurements.templates import Template, template
-from sixnd.measurements.text import Reader, Rules, Stretch, clock_in, last_match, positive, whole
+from sixnd.measurements.text import (
+    Reader,
+    Rules,
+    Stretch,
+    clock_in,
+    is_whole_record,
+    last_match,
+    positive,
+    whole,
+)
 from sixnd.measurements.trace import Trace
 
 # The names that a step's line can give, besides rates and `peak_*`.
@@ -73,8 +82,8 @@ def derive(form: LineFormat, launch: Launch) -> None:
             known["tokens_gained_per_step"] = gained / (last.step - first.step)
     for name, rule in form.derived.items():
         with suppress(KeyError, ZeroDivisionError):
-            if fact := rule(known | launch.settings):
-                launch.facts.setdefault(name, fact)
+            if name not in launch.settings and (fact := rule(known | launch.settings)):
+                launch.facts[name] = fact
     launch.facts = {**form.facts, **launch.facts}
 
 
@@ -104,6 +113,11 @@ class Declared(Trace):
         """One start-up line may be another program's."""
         usual = {*self.form.facts, "is_finished"}
         return any(len(launch.facts.keys() - usual) > 1 for launch in self.launches)
+
+    def read_tail(self, line: str) -> None:
+        if self.form.mark in line and is_whole_record(line):
+            self._step(line)
+        super().read_tail(line)
 
     def close(self) -> None:
         self._close_step()

@@ -31,7 +31,7 @@ from sixnd.measurements.formats.trainer_console import TrainerConsole
 from sixnd.measurements.formats.trainer_state import trainer_state
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress, Source, files_of, is_folder, opened, uncoloured
-from sixnd.measurements.text import Rules, Scanner, scan
+from sixnd.measurements.text import Rules, Scanner, is_whole_record, scan
 from sixnd.measurements.trace import Trace
 
 Diagnostic: TypeAlias = (
@@ -232,6 +232,8 @@ class _Programs:
             trace.read_tail(uncoloured(source.tail))
             trace.close()
         described = [trace for trace in self._traces if trace.has_facts and not trace.is_guess]
+        # Programs built on the Trainer print its start-up lines, which alone show only that.
+        described.sort(key=lambda trace: isinstance(trace, Declared) and trace.family == TRAINER.family)
         stepped = [trace for trace in self._traces if trace.windows and not trace.is_guess]
         if not (stepped or any(trace.family != "deepspeed" for trace in described)):
             stepped = [trace for trace in self._traces if trace.windows]
@@ -250,6 +252,6 @@ class _Programs:
             if trace is not main
         ]
         marks = main.rules().keys() - {*faults.MARKS, TRAINER.mark}
-        if any(mark in source.tail for mark in marks):
+        if any(mark in source.tail for mark in marks) and not is_whole_record(source.tail):
             source.notes.append(f"The last line of {source.name} has no end, and is left out.")
         return [main, *[trace for trace in described if trace.family == main.inside][:1]]

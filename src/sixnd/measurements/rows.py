@@ -20,8 +20,10 @@ def header_in(head: str, pattern: re.Pattern[str]) -> str | None:
     return next((line for line in lines if pattern.search(line)), None)
 
 
-def rows(source: Source, header: str, columns: Sequence[Column]) -> Iterator[Row]:
-    """The rows under `header`. Of a last line without its end, only whole cells count."""
+def rows(
+    source: Source, header: str, columns: Sequence[Column], *, is_whole: bool = False
+) -> Iterator[Row]:
+    """The rows under `header`. Unless the file `is_whole`, its last cell may have been cut."""
     lines = enumerate(source.lines(), 1)
     done = next((number for number, line in lines if line == header), 0)
     batch: list[str] = []
@@ -33,7 +35,7 @@ def rows(source: Source, header: str, columns: Sequence[Column]) -> Iterator[Row
             yield from _parsed(source.name, header, batch, columns, done)
             batch, size, done = [], 0, done + len(batch)
     if done:
-        batch.append(_whole_cells(source.tail, header))
+        batch.append(source.tail if is_whole else _whole_cells(source.tail, header))
     yield from _parsed(source.name, header, batch, columns, done)
 
 

@@ -63,7 +63,7 @@ class Source:
         self.name = name
         self.notes: list[str] = []
         self.tail = ""  # a last line with no terminator, known once `blocks` has ended
-        self._is_growing, self._in_long_line = growing, False
+        self.is_growing, self._in_long_line = growing, False
         first = next(data, b"")
         self.is_packed = first.startswith(_GZIP)
         if self.is_packed:
@@ -93,7 +93,7 @@ class Source:
 
     def _decoded(self, data: Iterator[bytes]) -> Iterator[str]:
         yield from map(self._text, data)
-        if not self._is_growing:
+        if not self.is_growing:
             yield self._decoder.decode(b"", final=True)
 
     def start(self, length: int) -> "Source":

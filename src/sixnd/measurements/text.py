@@ -77,6 +77,11 @@ def _route(lines: list[str], readers: Mapping[str, list[Reader]], finder: AhoCor
         at = stretch(lines, at + 1) if stretch else at + 1
 
 
+def is_whole_record(line: str) -> bool:
+    """Whether a last line without its end is all there, as a JSON object shows."""
+    return line.rstrip().endswith("}") and line.count("{") == line.count("}")
+
+
 def without_time(line: str) -> str:
     return _TIMESTAMP.sub("", line)
 

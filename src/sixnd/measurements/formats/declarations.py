@@ -99,13 +99,13 @@ TRAINER = LineFormat(
 LLAMA_FACTORY = LineFormat(
     program="LLaMA-Factory",
     mark='"current_steps":',
-    step=('"current_steps": {step},',),
+    step=('"current_steps": "{step}',),
     fields=(
-        '"total_steps": {total_steps},',
+        '"total_steps": "{total_steps}',
         '"elapsed_time": "{elapsed_s:duration}"',
-        '"total_tokens": {tokens}',
-        '"vram_allocated": {peak_allocated_gib}',
-        '"vram_reserved": {peak_reserved_gib}',
+        '"total_tokens": "{tokens}',
+        '"vram_allocated": "{peak_allocated_gib}',
+        '"vram_reserved": "{peak_reserved_gib}',
     ),
     needs='"epoch":',  # which a prediction run lacks
     trains=('"loss":',),
@@ -121,13 +121,13 @@ MS_SWIFT = LineFormat(
     step=(
         'global_step/max_steps": "{step}/{total_steps}"',
         'iteration": "{step}/{total_steps}"',
-        'global_step": {step}',
+        'global_step": "{step}',
     ),
     fields=(
         'elapsed_time": "{elapsed_s:duration}"',
         'train_speed(iter/s)": "{mean_steps_per_s}',
         'memory(GiB)": "{peak_reserved_gib}',
-        'num_input_tokens_seen": {tokens}',
+        'num_input_tokens_seen": "{tokens}',
         'eval_runtime": "{evaluation_s}',
     ),
     starts=_TRAINER_STARTS,

@@ -5,7 +5,7 @@ from typing import Any
 
 from sixnd.measurements.launch import Window
 from sixnd.measurements.speed import ratio
-from sixnd.measurements.text import Rules, positive, whole
+from sixnd.measurements.text import Rules, is_whole_record, positive, whole
 from sixnd.measurements.trace import Trace
 
 MARK = ":::MLLOG "
@@ -25,6 +25,11 @@ class MlLog(Trace):
 
     def rules(self) -> Rules:
         return {**super().rules(), MARK: self._line}
+
+    def read_tail(self, line: str) -> None:
+        if MARK in line and is_whole_record(line):
+            self._line(line)
+        super().read_tail(line)
 
     def _line(self, line: str) -> None:
         try:

@@ -3,6 +3,7 @@
 import re
 from itertools import chain, islice, pairwise
 
+from sixnd.errors import quoted
 from sixnd.measurements.formats.dashboards import Export, step_in
 from sixnd.measurements.launch import Window
 from sixnd.measurements.rows import header_in, number, rows
@@ -37,12 +38,14 @@ _COLUMNS = (
     Column("tokens", required=False),
 )
 _UNIX_TIMES_FROM_S = 1e9
+_SERIAL_DATES = (40_000, 55_000)  # 2009 to 2050
+_WRITE_IT = "Write it like 2026-03-01 09:30:00, or give seconds in a column named elapsed_s."
 
 
 def step_table(source: Source) -> list[Trace] | None:
     if not (header := header_in(source.head, _HEADER)):
         return None
-    table = rows(source, header, _COLUMNS)
+    table = rows(source, header, _COLUMNS, is_whole=not source.is_growing)  # it may be typed
     first = list(islice(table, ROWS_THAT_SHOW_THE_KIND))
     if not first:
         return None
@@ -52,6 +55,8 @@ def step_table(source: Source) -> list[Trace] | None:
     is_clock = dated or "elapsed" in title.lower()
     trace = Export("CSV", dated=dated)
     if not (is_clock or "step" in title.lower()):
+        if times and min(times) > _SERIAL_DATES[0] and max(times) < _SERIAL_DATES[1]:
+            raise first[0].error(_TIMES[0], f"these may be a spreadsheet's days. {_WRITE_IT}")
         is_clock = (
             all(earlier <= later for earlier, later in pairwise(times)) and len(set(times)) > 1
         )
@@ -73,6 +78,8 @@ def step_table(source: Source) -> list[Trace] | None:
 def _seconds(row: Row) -> float | None:
     text = row.text(_TIMES[0])
     if ":" in text:
-        return clock_s(text) or duration_s(text)
+        if (parsed := clock_s(text) or duration_s(text)) is None:
+            raise row.error(_TIMES[0], f"cannot read {quoted(text)}. {_WRITE_IT}")
+        return parsed
     seconds = 0.0 if text in ("0", "0.0") else number(row, _TIMES[0])
     return seconds / 1000 if seconds and seconds > 1000 * _UNIX_TIMES_FROM_S else seconds
