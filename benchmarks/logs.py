@@ -119,10 +119,10 @@ def main() -> int:
     for title, writer in () if sys.argv[1:] else OTHER_KINDS.items():
         measure(title, writer, OTHER_KINDS_MB)
     growth = rates[0] / rates[-1]
-    print(f"rate of the last: {rates[-1]:.1f} MB/s (target {MIN_MB_PER_S})")
+    print(f"lowest rate: {min(rates):.1f} MB/s (target {MIN_MB_PER_S})")
     print(f"time per byte, last over first: {growth:.2f} (target {MAX_TIME_PER_BYTE_GROWTH})")
     print(f"peak memory: {max(peaks):.0f} MB (target {MAX_MEMORY_MB})")
-    is_slow = rates[-1] < MIN_MB_PER_S or growth > MAX_TIME_PER_BYTE_GROWTH
+    is_slow = min(rates) < MIN_MB_PER_S or growth > MAX_TIME_PER_BYTE_GROWTH
     return int(is_slow or max(peaks) > MAX_MEMORY_MB)
 
 

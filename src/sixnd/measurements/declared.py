@@ -232,8 +232,8 @@ class Declared(Trace):
             before_last = columns.row(count - 1)
             rates = {name: columns.values[name][1:count] for name in before_last if _is_rate(name)}
             for name, column in rates.items():
-                launch.steady.samples[name].extend(column.tolist())
-            launch.steady.advance(columns.gains(count, clocks))
+                launch.steady.samples[name].extend(column)
+            launch.steady.advance_all(*columns.gains(count, clocks))
             launch.last = self._window(before_last)
             launch.counts["steps_logged"] += count - 1
             if "skipped_steps" in before_last:

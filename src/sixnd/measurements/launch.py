@@ -132,7 +132,7 @@ class Launch:
         if window.clock_s is not None and before.clock_s is not None:
             seconds = max(0, window.clock_s - before.clock_s - window.stalled_s)
         tokens = window.tokens - before.tokens if window.tokens and before.tokens else 0
-        self.steady.advance([(steps, seconds, tokens)])
+        self.steady.advance(steps, seconds, tokens)
         self.steady.add(window.rates)
 
     def _set_aside(self, steps: int, step_time_s: float | None) -> None:

@@ -1,7 +1,10 @@
 """The steady rates of a launch: those that its lines print, and those between its lines."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sixnd.measurements.sample import Sample
 
@@ -12,11 +15,14 @@ SAME_SPEED_WITHIN = 0.1
 WHOLE_SECONDS_SPAN_S, FINE_SPAN_S = 20, 0.05
 LEAST_SPAN_S = 3  # of a log too short for one such pool
 
+Floats = NDArray[np.float64]
+
 
 class Pace:
     def __init__(self) -> None:
         self.samples: defaultdict[str, Sample] = defaultdict(Sample)
-        self._pool = (0, 0.0, 0.0)  # steps, seconds and tokens that are in no sample yet
+        # Steps, seconds and tokens that are in no sample yet.
+        self._pool: tuple[float, ...] = (0, 0.0, 0.0)
         self._has_fine_clock = False
 
     def add(self, rates: Mapping[str, float | None]) -> None:
@@ -24,24 +30,38 @@ class Pace:
             if rate and rate > 0:
                 self.samples[name].add(rate)
 
-    def advance(self, gains: Iterable[tuple[int, float | None, float]]) -> None:
-        """Add the steps, seconds and tokens from line to line. Tokens are 0 where not counted."""
-        paces, counts = [], []
-        (all_steps, all_s, all_tokens), is_fine = self._pool, self._has_fine_clock
-        for steps, seconds, tokens in gains:
-            if seconds is None:
-                counts.append(tokens / steps)
-                continue
-            is_fine = is_fine or seconds % 1 > 0
-            all_steps, all_s, all_tokens = all_steps + steps, all_s + seconds, all_tokens + tokens
-            if all_s >= (FINE_SPAN_S if is_fine else WHOLE_SECONDS_SPAN_S):
-                paces.append(all_s / all_steps)
-                counts.append(all_tokens / all_steps)
-                all_steps, all_s, all_tokens = 0, 0.0, 0.0
-        self._pool, self._has_fine_clock = (all_steps, all_s, all_tokens), is_fine
-        for name, rates in ((CLOCK, paces), (TOKENS, [count for count in counts if count > 0])):
-            if rates:
-                self.samples[name].extend(rates)
+    def advance(self, steps: float, seconds: float | None, tokens: float) -> None:
+        """Add what lies between two lines. `tokens` is 0 where they are not counted."""
+        if seconds is None:
+            self.add({TOKENS: tokens / steps})
+            return
+        self._has_fine_clock = self._has_fine_clock or seconds % 1 > 0
+        self._pool = (self._pool[0] + steps, self._pool[1] + seconds, self._pool[2] + tokens)
+        if self._pool[1] >= self._span_s:
+            self.add(self._pooled())
+            self._pool = (0, 0.0, 0.0)
+
+    def advance_all(self, steps: Floats, seconds: Floats | None, tokens: Floats) -> None:
+        """The same for many lines at once."""
+        if seconds is not None:
+            self._has_fine_clock = self._has_fine_clock or bool((seconds % 1).any())
+            totals = np.cumsum([steps, seconds, tokens], axis=1) + np.c_[list(self._pool)]
+            # Where a pool that starts after each line would end, and so where they all do.
+            following = np.searchsorted(totals[1], np.r_[0, totals[1]] + self._span_s).tolist()
+            ends, end = [], following[0]
+            while end < len(seconds):
+                ends.append(end)
+                end = following[end + 1]
+            pools = np.diff(totals[:, [*ends, -1]], prepend=0)
+            self._pool = tuple(pools[:, -1].tolist())
+            steps, seconds, tokens = pools[:, :-1]
+        for name, amounts in ((CLOCK, seconds), (TOKENS, tokens)):
+            if amounts is not None and (amounts > 0).any():
+                self.samples[name].extend((amounts / steps)[amounts > 0])
+
+    @property
+    def _span_s(self) -> float:
+        return FINE_SPAN_S if self._has_fine_clock else WHOLE_SECONDS_SPAN_S
 
     def _pooled(self) -> dict[str, float]:
         steps, seconds, tokens = self._pool

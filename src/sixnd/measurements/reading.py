@@ -233,7 +233,9 @@ class _Programs:
             trace.close()
         described = [trace for trace in self._traces if trace.has_facts and not trace.is_guess]
         # Programs built on the Trainer print its start-up lines, which alone show only that.
-        described.sort(key=lambda trace: isinstance(trace, Declared) and trace.family == TRAINER.family)
+        described.sort(
+            key=lambda trace: isinstance(trace, Declared) and trace.family == TRAINER.family
+        )
         stepped = [trace for trace in self._traces if trace.windows and not trace.is_guess]
         if not (stepped or any(trace.family != "deepspeed" for trace in described)):
             stepped = [trace for trace in self._traces if trace.windows]

@@ -3,7 +3,6 @@
 import statistics
 from array import array
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,11 +36,11 @@ class Sample:
         if len(self._levels[0]) > EXACT_UP_TO:
             self._thin()
 
-    def extend(self, values: Sequence[float]) -> None:
+    def extend(self, values: NDArray[np.float64]) -> None:
         self.count += len(values)
-        self.total += sum(values)
-        self._latest.extend(values)
-        self._levels[0].extend(values)
+        self.total += float(values.sum())
+        self._latest.extend(values[-LATEST:].tolist())
+        self._levels[0].frombytes(values.tobytes())
         if len(self._levels[0]) > EXACT_UP_TO:
             self._thin()
 
@@ -95,7 +94,7 @@ class Sample:
             if len(level) > EXACT_UP_TO:
                 if height + 1 == len(self._levels):
                     self._levels.append(array("d"))
-                values = np.sort(level).tolist()
-                odd_one_out = [values.pop(len(values) // 2)] if len(values) % 2 else []
-                self._levels[height + 1].extend(values[height % 2 :: 2])
-                self._levels[height] = array("d", odd_one_out)
+                values, middle, odd = np.sort(level), len(level) // 2, len(level) % 2
+                paired = np.delete(values, middle) if odd else values
+                self._levels[height + 1].frombytes(paired[height % 2 :: 2].tobytes())
+                self._levels[height] = array("d", values[middle : middle + odd])

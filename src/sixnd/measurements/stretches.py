@@ -5,10 +5,10 @@ so no format has a second description, and any other line ends the stretch.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat, takewhile
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,12 +64,11 @@ class Columns:
                 is_steady &= (column[1:] > 1e-9) & (column[1:] < 1e18) & (column[0] > 0)
         return len(is_steady) if is_steady.all() else int(is_steady.argmin())
 
-    def gains(self, rows: int, clocks: Column | None) -> Iterator[tuple[int, float | None, float]]:
+    def gains(self, rows: int, clocks: Column | None) -> tuple[Column, Column | None, Column]:
         """The steps, seconds and tokens from each of the first rows to the next."""
-        steps = np.diff(self.values["step"][:rows]).astype(int).tolist()
-        seconds = repeat(None) if clocks is None else np.diff(clocks[:rows]).tolist()
-        tokens = np.diff(self.values.get("tokens", np.zeros(rows))[:rows]).tolist()
-        return zip(steps, seconds, tokens, strict=False)
+        tokens = self.values.get("tokens", np.zeros(rows))
+        seconds = None if clocks is None else np.diff(clocks[:rows])
+        return np.diff(self.values["step"][:rows]), seconds, np.diff(tokens[:rows])
 
 
 class Stretches:
