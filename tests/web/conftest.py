@@ -27,7 +27,7 @@ def client():
 def address():
     """A real server, in this process so that a test can change what it does."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(application(), log_level="warning"))
+        server = uvicorn.Server(uvicorn.Config(application("127.0.0.1"), log_level="warning"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/"

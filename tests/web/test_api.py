@@ -5,16 +5,13 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
 from sixnd.architecture.presets import find_preset
 from sixnd.scenario.inputs import INPUTS
-from sixnd.web import api
 
 RUN = {"model": "llama-3.1-8b", "tokens": "100B", "gpus": 16}
 FLAGS = "--model llama-3.1-8b --tokens 100B --gpus 16"
@@ -176,26 +173,6 @@ def test_each_reply_is_as_openapi_describes_it(client):
             assert not fits(reply | {"format_version": "1"}, schema, schemas), path
 
 
-def test_a_slow_request_holds_up_no_other(address, monkeypatch):
-    started, released = threading.Event(), threading.Event()
-    sweep_of = api.sweep_of
-
-    def held(*arguments):
-        started.set()
-        assert released.wait(30)
-        return sweep_of(*arguments)
-
-    monkeypatch.setattr(api, "sweep_of", held)
-    with httpx.Client(base_url=address, timeout=30, trust_env=False) as http:
-        with ThreadPoolExecutor() as pool:
-            slow = pool.submit(http.post, "api/sweep", json=RUN | {"vary": "gpus=8,16"})
-            assert started.wait(30)
-            assert http.post("api/plan", json=RUN).status_code == 200
-            assert not slow.done()
-            released.set()
-        assert slow.result().status_code == 200
-
-
 def test_serve_listens_on_this_machine_and_stops_quietly():
     command = [sys.executable, "-m", "sixnd", "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -203,6 +180,7 @@ def test_serve_listens_on_this_machine_and_stops_quietly():
             address = re.search(r"http://127\.0\.0\.1:\d+/", process.stderr.readline())[0]
             with httpx.Client(base_url=address, timeout=30, trust_env=False) as http:
                 assert "<form" in http.get("").text
+                assert http.get("", headers={"Host": "planner.example"}).status_code == 403
                 # Nothing is cached yet, so the package's own data must load inside a request.
                 assert "published runs" in http.post("api/download/md", json=RUN).text
             process.send_signal(signal.SIGINT)

@@ -8,7 +8,8 @@ import pytest
 from sixnd.architecture.presets import find_preset
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS
-from sixnd.web.guard import MAX_BODY_BYTES, MAX_LAYOUTS, MAX_PHASES, MAX_SWEEP_POINTS
+from sixnd.web.admission import MAX_BODY_BYTES
+from sixnd.web.guard import MAX_LAYOUTS, MAX_PHASES, MAX_SWEEP_POINTS
 
 RUN = {"model": "llama-3.1-8b", "tokens": "100B", "gpus": 16}
 REFERENCES = [name for name, input_ in INPUTS.items() if isinstance(input_, Reference)]

@@ -14,6 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from sixnd.allowance import spend
 from sixnd.errors import InputError, quoted
 from sixnd.files import text_encoding
 
@@ -129,6 +130,7 @@ class Source:
                     ready += member.decompress(packed, CHUNK_BYTES)
                     packed = member.unused_data if member.eof else member.unconsumed_tail
                     if len(ready) >= CHUNK_BYTES:
+                        spend(text_bytes=len(ready))
                         yield ready
                         ready = b""
             ready += member.flush()
@@ -187,6 +189,7 @@ def chunks(
     done = 0
     try:
         for chunk in iter(partial(stream.read, CHUNK_BYTES), b""):
+            spend(text_bytes=len(chunk))
             done += len(chunk)
             if progress:
                 progress(name, done, size)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from sixnd.allowance import spend
 from sixnd.architecture.blocks import Experts
 from sixnd.errors import InputError
 from sixnd.frameworks.rules import layers_of, pipeline_slots, rules_for
@@ -137,6 +138,7 @@ def _enumerate(table: Table, choices: Table, rules: list[Rule], batch: Batch) ->
                 return _violation(rule, _cells(grid, passing))
             passing = still_passing
         rules = [rule for rule in rules if not grid.keys() >= set(rule.needs)]
+        spend(layouts=int(np.count_nonzero(passing)))
         table = _cells(grid, passing)
     return table
 

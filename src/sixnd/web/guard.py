@@ -15,7 +15,6 @@ from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.scenario.plan_file import PlanFile, load_plan_file
 
-MAX_BODY_BYTES = 10**6
 MAX_SWEEP_POINTS = 64
 MAX_PHASES = 20
 MAX_LAYOUTS = 100

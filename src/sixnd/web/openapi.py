@@ -14,7 +14,7 @@ from sixnd.planner.results.sweep import Sweep
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.web.guard import BY_NAME, MAX_PHASES
-from sixnd.web.protocol import BAD_INPUT, NO_PLAN, TOO_LARGE, Options
+from sixnd.web.protocol import BAD_INPUT, BUSY, NO_PLAN, TOO_LARGE, Options
 from sixnd.web.schemas import named, object_schema, schema_of
 
 _RESULTS = (Plan, PhasedPlan, Sweep, RankedLayouts, Sizing, Export, ModelSummary, PresetList, Gpus)
@@ -23,6 +23,7 @@ _FAILURES = {
     BAD_INPUT: "Bad input; `field` names the input at fault",
     TOO_LARGE: "The body is too large",
     NO_PLAN: "No plan exists; the keys of the nearest one come with the error",
+    BUSY: "Too many requests are waiting",
 }
 _FAILURE = {
     "type": "object",

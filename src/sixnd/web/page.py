@@ -27,7 +27,8 @@ from sixnd.views.reports.comparison import side_by_side
 from sixnd.views.reports.highlights import highlights
 from sixnd.views.results.plan import headline
 from sixnd.web import form
-from sixnd.web.guard import MAX_BODY_BYTES, checked_plan_file
+from sixnd.web.admission import MAX_BODY_BYTES
+from sixnd.web.guard import checked_plan_file
 from sixnd.web.protocol import Body, Options, as_json, read
 
 router = APIRouter()

@@ -1,20 +1,18 @@
-"""Requests and responses: a body of limited size in, and JSON, a file or an error out."""
+"""Requests and responses: a body in, and JSON, a file or an error out."""
 
 import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import Depends, Request, Response
 from pydantic import BaseModel, ConfigDict, ValidationError
-from starlette.requests import ClientDisconnect
 
 from sixnd.errors import InputError, NoPlanError, quoted
 from sixnd.files import mapping_of
 from sixnd.records import Record, plain
-from sixnd.web.guard import MAX_BODY_BYTES
 
-BAD_INPUT, TOO_LARGE, NO_PLAN = 400, 413, 422
+BAD_INPUT, FOREIGN, TOO_LARGE, NO_PLAN, BUSY = 400, 403, 413, 422, 503
 _MAX_DEPTH = 32
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell it, and UTF-8 cannot
 
@@ -33,20 +31,7 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 async def _bytes_of(request: Request) -> bytes:
-    refusal = HTTPException(
-        TOO_LARGE, f"the request is larger than the limit of {MAX_BODY_BYTES / 1e6:g} MB."
-    )
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise refusal
-    data = bytearray()
-    try:
-        async for chunk in request.stream():
-            data += chunk
-            if len(data) > MAX_BODY_BYTES:
-                raise refusal
-    except ClientDisconnect:  # the page calls off each request that a newer one replaces
-        raise InputError("the request was cut short.") from None
-    return bytes(data)
+    return await request.body()
 
 
 Body = Annotated[bytes, Depends(_bytes_of)]
@@ -84,7 +69,9 @@ async def as_failure(request: Request, error: Exception) -> Response:
         nearest = error.nearest.to_dict() if isinstance(error.nearest, Record) else {}
         return as_json(nearest | {"error": str(error), "field": None}, NO_PLAN)
     message, status = getattr(error, "detail", str(error)), getattr(error, "status_code", BAD_INPUT)
-    return as_json({"error": message, "field": getattr(error, "field", None)}, status)
+    response = as_json({"error": message, "field": getattr(error, "field", None)}, status)
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
 
 
 def _is_deeper(value: Any, depth: int) -> bool:

@@ -5,6 +5,7 @@ import sys
 import webbrowser
 from collections.abc import MutableMapping
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any
 
 import uvicorn
@@ -18,7 +19,9 @@ from sixnd.errors import InputError, SixndError, quoted
 from sixnd.files import names_only
 from sixnd.messages import Message
 from sixnd.web import api, page
+from sixnd.web.admission import Admission
 from sixnd.web.openapi import with_schemas
+from sixnd.web.origin import local_only
 from sixnd.web.protocol import as_failure
 
 DEFAULT_HOST = "127.0.0.1"
@@ -29,12 +32,13 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; base-uri 'none'; form-action 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
 
 
-def application() -> FastAPI:
+def application(loopback: str | None = None) -> FastAPI:
+    """With the name of the `loopback` address that it listens on, it refuses other sites."""
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(
         title="sixnd",
@@ -46,6 +50,9 @@ def application() -> FastAPI:
     )
     app.include_router(api.router)
     app.include_router(page.router, include_in_schema=False)
+    app.add_middleware(Admission)
+    if loopback:
+        app.add_middleware(local_only, loopback)
     app.add_middleware(_confined)
     described = app.openapi
     app.openapi = lambda: with_schemas(described())  # type: ignore[method-assign]
@@ -62,7 +69,8 @@ def serve(
         print(f"sixnd is at {address} (Ctrl+C stops it)", file=sys.stderr, flush=True)
         if open_browser:
             webbrowser.open(address)
-        config = uvicorn.Config(application(), log_level="warning")
+        is_local = ip_address(listener.getsockname()[0]).is_loopback
+        config = uvicorn.Config(application(host if is_local else None), log_level="warning")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

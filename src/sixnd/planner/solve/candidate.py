@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from sixnd.allowance import spend
 from sixnd.calibration.ranges import SpeedRange, speed_range
 from sixnd.formula import Figure, Worksheet, ceil
 from sixnd.planner.problem import Problem
@@ -94,6 +95,7 @@ def cluster_sheet(problem: Problem, gpus: int) -> Worksheet:
 
 def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | None:
     """None when the speed is to be predicted and no layout fits."""
+    spend()
     scenario, job = problem.scenario, workload.job
     fastest = expected = rate = None
     if not scenario.given_speed:
