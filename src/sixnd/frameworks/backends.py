@@ -26,7 +26,10 @@ BACKENDS: dict[str, dict[str, Any]] = {
         "unfused_optimizer": False,
     },
 }
-SHARDING = (Option({"backend": "fsdp"}), Option({"backend": "deepspeed"}, only_if_needed=True))
+SHARDING = (
+    Option({"backend": "fsdp"}, least_gpus=2),
+    Option({"backend": "deepspeed"}, least_gpus=2, only_if_needed=True),
+)
 
 
 def backend_rules(job: Job) -> Iterator[Rule]:
@@ -37,5 +40,7 @@ def backend_rules(job: Job) -> Iterator[Rule]:
         )
     if software.backend == "fsdp":
         yield Rule(lambda zero: zero != 1, "FSDP has no ZeRO stage 1")
+    if software.backend == "fsdp" and software.optimizer_offload and not software.param_offload:
+        yield Rule(lambda zero: zero < 0, "FSDP offloads the optimizer only with the weights")
     if software.optimizer_offload and software.backend != "none":
         yield Rule(lambda zero: zero > 0, "the optimizer is offloaded only under FSDP or DeepSpeed")

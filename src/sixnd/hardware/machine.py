@@ -19,6 +19,7 @@ class Machine:
     memory_bytes: float  # per GPU, as its driver reports it
     usable_memory: float = 1.0
     oversubscription: float = 1.0
+    host_memory_bytes: float | None = None  # of one node, where it is known
 
     @property
     def is_rack_scale(self) -> bool:
@@ -38,6 +39,7 @@ def machine_for(
     memory_bytes: float | None = None,
     usable_memory: float | None = None,
     oversubscription: float | None = None,
+    host_memory_bytes: float | None = None,
 ) -> Machine:
     """The part's usual installation, with whatever the user says is different."""
     gpus_per_node = gpus_per_node or gpu.server.gpus
@@ -51,6 +53,7 @@ def machine_for(
         memory_bytes=memory_bytes or gpu.memory_bytes,
         usable_memory=usable_memory or 1.0,
         oversubscription=oversubscription or 1.0,
+        host_memory_bytes=host_memory_bytes,
     )
 
 

@@ -50,6 +50,7 @@ class Option:
 
     settings: Mapping[str, Any]
     since_year: float = 0
+    least_gpus: int = 1
     needs_experts: bool = False
     shortens: tuple[str, ...] = ()  # tried only where these parts of a step take time
     only_if_needed: bool = False  # tried only where nothing else fits

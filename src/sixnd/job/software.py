@@ -108,6 +108,10 @@ class Software:
         return self.master_copy and self.weight_dtype == "mixed"
 
     @property
+    def offloads(self) -> bool:
+        return self.optimizer_offload or self.activation_offload
+
+    @property
     def is_quantized(self) -> bool:
         """Whether the frozen weights are."""
         return self.frozen_dtype not in ("bf16", "fp32")

@@ -13,9 +13,12 @@ from sixnd.errors import InputError, for_input
 from sixnd.formula import Origin
 from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
+from sixnd.job.job import Job
+from sixnd.job.methods import METHODS
 from sixnd.messages import Message, example
-from sixnd.planner.workload import TOKENS_PER_PARAM, Size, Workload, given_size
-from sixnd.scaling.batch import default_batch_tokens
+from sixnd.planner.batch import batch_of
+from sixnd.planner.workload import EXAMPLES, Size, Workload, given_size
+from sixnd.scaling.batch import OPTIMAL_TOKENS_PER_PARAM
 from sixnd.scaling.forms import Law
 from sixnd.scaling.laws import find_law
 from sixnd.scaling.optimum import optimal_split
@@ -23,7 +26,6 @@ from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.scenario.resolve import JobSpec, constraints_in, resolve
 from sixnd.scenario.work import MAX_TOKENS
-from sixnd.search.search import Batch
 from sixnd.step.inputs.constants import Constants
 from sixnd.units import COUNT, FLOPS
 
@@ -60,13 +62,17 @@ class Problem:
 
     @cached_property
     def constraints(self) -> LayoutConstraints:
-        return constraints_in(vars(self.scenario))
+        stated = vars(self.scenario)
+        if self.scenario.grad_accum:  # it gives a batch only if the replicas are known
+            stated = stated | {name: stated[name] or 1 for name in ("tp", "pp", "cp")}
+        return constraints_in(stated)
 
     @property
     def fixes_compute(self) -> bool:
         """Whether the inputs settle the work, so that only the cluster or the time is open."""
         scenario = self.scenario
-        known = (self.given_size, scenario.tokens, scenario.tokens_per_param)
+        data = scenario.tokens or scenario.examples or scenario.epochs
+        known = (self.given_size, data, scenario.tokens_per_param)
         return bool(scenario.flops) or sum(map(bool, known)) >= 2
 
     @property
@@ -86,24 +92,21 @@ class Problem:
         size = self.given_size or self._solved_size(flops)
         measured = JobSpec({"year": self.calibration.year})
         job = resolve(scenario.spec(size.architecture, self.machine), measured)
-        tokens, origin = self._tokens(size, size.flops_per_token(job), flops)
+        tokens, origin = self._tokens(size, job, flops)
         if not 1 <= tokens <= MAX_TOKENS:
             raise InputError(
                 f"this comes to {COUNT.show(tokens)} tokens, outside the limits of 1 and "
                 f"{COUNT.show(MAX_TOKENS)}. Check the units of the other inputs."
             )
-        sequences = scenario.global_batch or _default_batch(tokens, job.seq_len)
-        batch = Batch(sequences, exact=bool(scenario.global_batch))
+        batch = batch_of(scenario, job, size.active_params, tokens)
         workload = Workload(size, job, tokens, origin, batch)
         self._refuse_disagreement(workload)
         return workload
 
     def _solved_size(self, flops: float | None) -> Size:
         scenario = self.scenario
-        if scenario.trains_adapters:
-            raise InputError(
-                Message("{--method} {} needs {--model} or {--params}.", scenario.method), "model"
-            )
+        if scenario.examples or scenario.epochs or METHODS[scenario.method].trains_adapters:
+            raise InputError(Message("a fine-tune needs {--model} or {--params}."), "model")
         if scenario.tokens and scenario.tokens_per_param:
             params = scenario.tokens / scenario.tokens_per_param
         elif not flops:
@@ -130,13 +133,18 @@ class Problem:
             )
         return Size(conventional_shape(params), params, params, params, "solved")
 
-    def _tokens(self, size: Size, per_token: float, flops: float | None) -> tuple[float, Origin]:
+    def _tokens(self, size: Size, job: Job, flops: float | None) -> tuple[float, Origin]:
         scenario = self.scenario
         if scenario.tokens:
             return scenario.tokens, "given"
-        if flops and not scenario.tokens_per_param:
-            return flops / per_token, "solved"
-        return (scenario.tokens_per_param or TOKENS_PER_PARAM) * size.active_params, "derived"
+        if scenario.tokens_per_param:
+            return scenario.tokens_per_param * size.active_params, "derived"
+        if flops:
+            return flops / size.flops_per_token(job), "solved"
+        if job.is_fine_tune:
+            examples = (scenario.examples or EXAMPLES) * (scenario.epochs or 1)
+            return examples * job.sequences_per_example * job.example_len, "derived"
+        return OPTIMAL_TOKENS_PER_PARAM * size.active_params, "derived"
 
     def _refuse_disagreement(self, workload: Workload) -> None:
         flops, ratio = self.scenario.flops, self.scenario.tokens_per_param
@@ -172,8 +180,5 @@ def _machine(scenario: Scenario) -> Machine:
         memory_bytes=scenario.gpu_memory,
         usable_memory=scenario.usable_memory,
         oversubscription=scenario.oversubscription,
+        host_memory_bytes=scenario.host_memory,
     )
-
-
-def _default_batch(tokens: float, seq_len: int) -> int:
-    return max(1, round(default_batch_tokens(tokens) / seq_len))

@@ -14,14 +14,16 @@ from sixnd.architecture.load import (
     load_architecture,
 )
 from sixnd.errors import for_input
-from sixnd.formula import Origin, Worksheet
+from sixnd.formula import Expr, Figure, Origin, Worksheet, smaller
 from sixnd.job.adapters import trainable_params
 from sixnd.job.job import Job
+from sixnd.scaling.batch import OPTIMAL_TOKENS_PER_PARAM
+from sixnd.scenario.fields import UNSOURCED
 from sixnd.scenario.inputs import Scenario
 from sixnd.search.search import Batch
-from sixnd.units import COUNT, FLOPS, RATIO
+from sixnd.units import COUNT, FLOPS, RATIO, WHOLE
 
-TOKENS_PER_PARAM = 20
+EXAMPLES = 10_000  # of a fine-tune whose data is not given; unsourced
 _LONGEST_NAME = 60
 
 
@@ -107,10 +109,12 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
     else:
         sheet.derive("trainable_params", params, COUNT, "Trained parameters")
 
-    if workload.tokens_origin == "derived":
+    if workload.tokens_origin == "derived" and job.is_fine_tune and "tokens_per_param" not in sheet:
+        tokens = _enter_examples(sheet, job)
+    elif workload.tokens_origin == "derived":
         source = "Hoffmann et al. 2022, arXiv 2203.15556"
         ratio = sheet.assume(
-            "tokens_per_param", TOKENS_PER_PARAM, RATIO, "Tokens per parameter", source
+            "tokens_per_param", OPTIMAL_TOKENS_PER_PARAM, RATIO, "Tokens per parameter", source
         )
         tokens = sheet.derive("tokens", ratio * active, COUNT, "Tokens")
     else:
@@ -118,3 +122,20 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
     passes = job.method.flops_per_weight
     per_token = sheet.derive("flops_per_token", passes * flop_params, COUNT, "FLOPs per token")
     sheet.derive("flops", per_token * tokens, FLOPS, "Compute")
+
+
+def _enter_examples(sheet: Worksheet, job: Job) -> Figure:
+    examples = sheet.assume("examples", EXAMPLES, COUNT, "Examples", UNSOURCED)
+    passes = examples * sheet.assume("epochs", 1, RATIO, "Epochs", "one pass")
+    if job.sequences_per_example > 1:
+        passes *= job.sequences_per_example
+    return sheet.derive("tokens", passes * example_len(sheet, job), COUNT, "Tokens")
+
+
+def sequence_length(sheet: Worksheet, job: Job) -> Figure:
+    return sheet.assume("seq_len", job.seq_len, WHOLE, "Sequence length", UNSOURCED)
+
+
+def example_len(sheet: Worksheet, job: Job) -> Expr:
+    cap = sequence_length(sheet, job)
+    return smaller(sheet["mean_len"], cap) if "mean_len" in sheet else cap

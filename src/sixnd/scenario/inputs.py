@@ -9,7 +9,6 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.errors import InputError, InvalidValueError, did_you_mean, quoted
 from sixnd.formula import Figure
 from sixnd.hardware.machine import Machine
-from sixnd.job.methods import METHODS
 from sixnd.messages import Message, flags
 from sixnd.scenario.failures import FailureInputs
 from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, declarations
@@ -51,6 +50,10 @@ _RIVALS = (
     SPEEDS,
     *((name, size) for name in ("model", *SHAPE) for size in ("params", "active_params")),
     ("gpu_price", "node_price"),
+    ("examples", "tokens"),
+    ("examples", "tokens_per_param"),
+    ("examples", "flops"),
+    ("global_batch", "grad_accum"),
 )
 
 
@@ -99,18 +102,15 @@ class Scenario(
         self, architecture: Architecture | None = None, machine: Machine | None = None
     ) -> JobSpec:
         """What the user says about the job."""
-        return JobSpec(
-            {name: getattr(self, name) for name in self.model_fields_set}, architecture, machine
-        )
+        settings = {name: getattr(self, name) for name in self.model_fields_set}
+        if self.examples or self.epochs or self.mean_len:
+            settings["objective"] = self.objective or "sft"
+        return JobSpec(settings, architecture, machine)
 
     @property
     def has_shape(self) -> bool:
         """Whether the model is counted from its shape, and not given or solved as a size."""
         return bool(self.model or self.shape)
-
-    @property
-    def trains_adapters(self) -> bool:
-        return METHODS[self.method].trains_adapters
 
     def references(self) -> list[str]:
         """The names among the inputs that may be files."""
@@ -169,6 +169,18 @@ class Scenario(
                     COUNT.show(self.params),
                 ),
                 "active_params",
+            )
+        if self.epochs and (self.tokens or self.tokens_per_param or self.flops):
+            raise InputError(
+                Message(
+                    "{--epochs} counts passes over {--examples}. With {--tokens}, leave it out "
+                    "and give the tokens of all passes."
+                ),
+                "epochs",
+            )
+        if self.grad_accum and not self.micro_batch:
+            raise InputError(
+                Message("{--grad-accum} needs {--micro-batch} to give a batch."), "micro_batch"
             )
         if (self.global_batch or 0) >= _BATCH_IN_TOKENS:
             raise InputError(

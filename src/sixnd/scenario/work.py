@@ -83,7 +83,7 @@ class WorkInputs(Inputs):
         int | None,
         Number(
             "Sequence length",
-            "Tokens in a sequence; 4,096 by default",
+            "Tokens in a sequence, or the cap on an example's",
             unit=TOKEN_LENGTH,
             low=1,
             high=2**24,
@@ -93,7 +93,7 @@ class WorkInputs(Inputs):
         int | None,
         Number(
             "Global batch",
-            "Sequences in a step; by default from the token count",
+            "Sequences in a step; by default from the model and the cluster",
             unit=WHOLE,
             low=1,
             high=1e12,
@@ -132,6 +132,16 @@ class ClusterInputs(Inputs):
             unit=GPU_BYTES,
             low=1e8,
             high=1e14,
+        ),
+    ] = None
+    host_memory: Annotated[
+        float | None,
+        Number(
+            "Host memory",
+            "Of one node, such as 64GiB; a plan that offloads more does not fit",
+            unit=GPU_BYTES,
+            low=1e9,
+            high=1e15,
         ),
     ] = None
     usable_memory: Annotated[

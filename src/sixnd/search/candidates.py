@@ -30,10 +30,23 @@ MICRO_BATCHES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 128)
 
 @dataclass(frozen=True)
 class Batch:
-    """Sequences in a step. Unless `exact`, a ceiling that a layout may trim by up to a quarter."""
+    """Sequences in a step. Unless `exact`, a ceiling that a layout may trim by up to a quarter.
+
+    With `per_gpu`, it grows with the cluster once that would otherwise have less.
+    """
 
     sequences: int
     exact: bool
+    per_gpu: float = 0
+
+    def on(self, gpus: int) -> "Batch":
+        if not self.per_gpu:
+            return self
+        sequences = max(self.sequences, math.ceil(gpus * self.per_gpu))
+        one_round = math.ceil(gpus * max(self.per_gpu, 1))
+        if not self.exact and sequences >= one_round:
+            sequences = round(sequences / one_round) * one_round
+        return Batch(sequences, self.exact)
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ def candidates(
 
     `wide` adds those that are worth it only when nothing else fits.
     """
-    rules = [_sequence_parallel(job, constraints), _near(batch), *rules_for(job)]
+    rules = [_sequence_parallel(job, constraints), _near(batch), *_offload(job), *rules_for(job)]
     rules += shortlist(job, divisors(gpus), batch.sequences, constraints, wide)
     start = {"gpus": np.array([gpus])}
     table = _enumerate(start, _choices(job, divisors(gpus), constraints), rules, batch)
@@ -82,7 +95,7 @@ def check_constraints(job: Job, batch: Batch, constraints: LayoutConstraints) ->
     if constraints.shard_size is None:
         del few["shard_size"]
     start = {"global_batch" if batch.exact else "ceiling": np.array([batch.sequences])}
-    rules = [_sequence_parallel(job, constraints), _within(batch), *rules_for(job)]
+    rules = [_sequence_parallel(job, constraints), _within(batch), *_offload(job), *rules_for(job)]
     violation = _enumerate(start, few, rules, batch)
     if isinstance(violation, Violation):
         at_fault = [
@@ -173,6 +186,11 @@ def _derive(grid: Table, batch: Batch) -> None:
         grid["global_batch"] = batch.sequences - trimmed_by
         grid["micro_batches"] = grid["global_batch"] // one_round
         grid["batch_multiple"] = multiple
+
+
+def _offload(job: Job) -> list[Rule]:
+    rule = Rule(lambda zero: zero == 3, "weights are offloaded only under ZeRO 3, not {zero}")
+    return [rule] * job.software.param_offload
 
 
 def _within(batch: Batch) -> Rule:

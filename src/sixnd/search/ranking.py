@@ -1,18 +1,25 @@
 """The result of a search: which layout to recommend, and why the others lost."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from sixnd.frameworks.rules import pipeline_slots
 from sixnd.job.framework import DEGREES
 from sixnd.job.job import Job, Layout
 from sixnd.search.candidates import Batch, Violation
-from sixnd.step.inputs.layouts import Floats, Ints, Layouts
+from sixnd.step.inputs.layouts import Bools, Floats, Ints, Layouts
 from sixnd.step.predict import TIME_PARTS, Prediction, Predictions
 from sixnd.units import lower_first
 
 NEAR_TIE = 0.01  # a gain in predicted speed that is not worth a more intricate layout
+WITHIN_ERROR = 0.05  # one that is not worth an unusual layout, or a nearly full GPU
+COMFORTABLE_HEADROOM = 0.1
+_MAX_USUAL_VP = 8
 _WORTH_NAMING = 0.4  # of the largest loss
 _SHORT_NAMES = {
     degree: f"{degree.upper()} traffic" for degree in ("tp", "cp", "ep", "pp", "dp")
@@ -54,11 +61,13 @@ class Ranking:
 
     job: Job
     batch: Batch
-    searched: int
-    seconds: float
+    searched: int = 0
+    seconds: float = 0
     timed: Timed | None = None
     leanest: Layout | None = None
+    least_bytes: float = math.inf  # the peak of `leanest`
     violation: Violation | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # those of `job` that were searched
 
     @property
     def best(self) -> Layout | None:
@@ -68,6 +77,20 @@ class Ranking:
     def tokens_per_s_per_gpu(self) -> float:
         """Of the best layout; 0 when there is none."""
         return float(self.timed.speeds[self._best_index]) if self.timed else 0.0
+
+    @property
+    def fastest(self) -> Ranked | None:
+        """The fastest layout, where it is more than a near tie ahead of the best."""
+        if not self.timed or self.tokens_per_s_per_gpu >= (1 - NEAR_TIE) * self.timed.speeds.max():
+            return None
+        return self._ranked(self.timed, int(self.timed.speeds.argmax()))
+
+    def share_of_step(self, parts: Iterable[str]) -> float:
+        """In the best layout; 0 when there is none."""
+        if not self.timed:
+            return 0.0
+        steps, best = self.timed.predictions, self._best_index
+        return float(sum(steps.parts_s[part][best] for part in parts) / steps.step_s[best])
 
     def top(self, count: int) -> list[Ranked]:
         """The best layout, then the runners-up by speed.
@@ -89,10 +112,28 @@ class Ranking:
     def _best_index(self) -> int:
         assert self.timed
         speeds = self.timed.speeds
-        tied = np.flatnonzero(speeds >= (1 - NEAR_TIE) * speeds.max())
+        close = np.flatnonzero(speeds >= (1 - WITHIN_ERROR) * speeds.max())
+        oddities = np.sum(list(self._oddities(self.timed, close).values()), axis=0)
+        usual = close[oddities == oddities.min()]
+        tied = usual[speeds[usual] >= (1 - NEAR_TIE) * speeds[usual].max()]
         layouts = self.timed.layouts.take(tied)
         is_trimmed = layouts.global_batch < self.batch.sequences
         return int(tied[np.lexsort((-speeds[tied], self._intricacy(layouts), is_trimmed))[0]])
+
+    def _oddities(self, timed: Timed, indices: Ints) -> dict[str, Bools]:
+        """What would make an engineer pass over each of these layouts, by its description."""
+        layouts, job = timed.layouts.take(indices), self.job
+        sizes = np.stack([layouts.tp, layouts.pp, layouts.cp, layouts.ep, layouts.micro_batch])
+        layers, chunks = len(job.architecture.blocks), layouts.pp * layouts.vp
+        is_even = layers % chunks == 0
+        if job.software.balances_head:
+            is_even |= pipeline_slots(job.architecture) % chunks == 0
+        full_bytes = (1 - COMFORTABLE_HEADROOM) * job.machine.memory_bytes
+        return {
+            "unusual degrees": (sizes & (sizes - 1)).any(axis=0) | (layouts.vp > _MAX_USUAL_VP),
+            "uneven stages": ~is_even,
+            "little memory free": timed.predictions.peak_bytes[indices] > full_bytes,
+        }
 
     def _intricacy(self, layouts: Layouts) -> Ints:
         """How many features a layout needs beyond the framework's plain data parallelism."""
@@ -117,6 +158,10 @@ class Ranking:
     def _why_lost(self, timed: Timed, index: int) -> str:
         best, batches = self._best_index, timed.layouts.global_batch
         if timed.speeds[index] >= timed.speeds[best]:
+            oddities = self._oddities(timed, np.array([index, best]))
+            if odd := [name for name, (this, chosen) in oddities.items() if this and not chosen]:
+                gain = timed.speeds[index] / timed.speeds[best] - 1
+                return f"{gain:.1%} faster, but {' and '.join(odd)}"
             if batches[index] < batches[best]:
                 return "as fast, but trims the batch"
             intricacy = self._intricacy(timed.layouts.take(np.array([index, best])))

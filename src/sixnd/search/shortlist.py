@@ -75,7 +75,8 @@ def _sharding(job: Job, factors: Ints, constraints: LayoutConstraints) -> Iterat
         yield Rule(lambda etp, tp: (etp == 1) | (etp == tp))
     if constraints.zero is None:
         # A lone replica has nothing to shard, and a model that needs splitting nothing to spare.
-        yield Rule(lambda zero, dp, cp: (zero == usual_stage) | (dp * cp > 1))
+        if not (job.software.optimizer_offload or job.framework.backends):
+            yield Rule(lambda zero, dp, cp: (zero == usual_stage) | (dp * cp > 1))
         yield Rule(lambda zero, tp, pp, ep: (zero > 0) | (tp * pp * ep == 1))
     if usual_stage < 2 and not (constraints.zero and (constraints.pp or constraints.vp)):
         # These frameworks shard gradients and weights with an FSDP that is not made for pipelines.

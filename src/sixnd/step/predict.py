@@ -26,6 +26,7 @@ __all__ = [
     "Predictions",
     "StageMemory",
     "describe",
+    "host_bytes",
     "peak_bytes",
     "predict",
     "state_by_zero_stage",
@@ -103,6 +104,15 @@ def peak_bytes(job: Job, layouts: Layouts, constants: Constants) -> Floats:
         for inputs in _slices(job, layouts)
     ]
     return np.concatenate(peaks)
+
+
+def host_bytes(job: Job, layouts: Layouts, constants: Constants) -> Floats:
+    """What each layout offloads to the memory of one node."""
+    per_gpu = []
+    for inputs in _slices(job, layouts):
+        stages = memories_of(inputs, candidate_stages(inputs), constants).stages
+        per_gpu.append(np.max([_column(stage.host, inputs) for stage in stages], axis=0))
+    return np.asarray(np.concatenate(per_gpu) * np.minimum(layouts.gpus, job.machine.gpus_per_node))
 
 
 def describe(job: Job, layout: Layout, constants: Constants) -> Prediction:

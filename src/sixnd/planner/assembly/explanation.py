@@ -22,7 +22,7 @@ _EXPERT_SOFTWARE = ("routing", "dispatcher", "ep_overlap")
 
 
 def assumptions_of(sheet: Worksheet, candidate: Candidate) -> tuple[Assumption, ...]:
-    scenario, job = candidate.problem.scenario, candidate.workload.job
+    scenario, job = candidate.problem.scenario, candidate.job
     chosen = {name: (getattr(scenario, name), INPUTS[name].source) for name in _CHOICES}
     if candidate.fastest:
         names = _SOFTWARE + _EXPERT_SOFTWARE * job.architecture.is_moe

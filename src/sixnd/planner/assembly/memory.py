@@ -1,14 +1,17 @@
 """The model's state (weights, gradients, optimizer) against the cluster's memory."""
 
 from sixnd.formula import Worksheet
-from sixnd.job.job import Job
 from sixnd.planner.results.plan import Memory
+from sixnd.planner.solve.candidate import Candidate
 from sixnd.planner.solve.state import enter_state
+from sixnd.search.largest import max_micro_batch, max_seq_len
 from sixnd.step.predict import Prediction, state_by_zero_stage
 from sixnd.units import BYTES, GPU_BYTES
 
 
-def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memory:
+def memory_section(sheet: Worksheet, candidate: Candidate, step: Prediction | None) -> Memory:
+    job, constants = candidate.job, candidate.problem.constants
+    layout = candidate.fastest.layout if candidate.fastest and job.is_fine_tune else None
     enter_state(sheet, job)
     gpus, fewest = sheet["gpus"], sheet["min_gpus_for_state"].whole
     sheet.derive("cluster_bytes", gpus * sheet["usable_bytes"], BYTES, "Memory of the cluster")
@@ -34,4 +37,6 @@ def memory_section(sheet: Worksheet, job: Job, step: Prediction | None) -> Memor
         peak_bytes=step.peak_bytes if step else None,
         host_bytes_per_node=gpus_per_node * (step.host_bytes if step else offloaded / gpus.value),
         fits=step.fits if step else gpus.whole >= fewest,
+        max_micro_batch=max_micro_batch(job, layout, constants) if layout else None,
+        max_seq_len=max_seq_len(job, layout, constants) if layout else None,
     )

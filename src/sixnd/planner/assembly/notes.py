@@ -13,7 +13,6 @@ from sixnd.step.predict import TIME_PARTS
 from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD, lower_first
 
 _MUCH_ATTENTION = 0.25  # of 6ND
-_MUCH_EXPERT_TRAFFIC = 0.15  # of a step
 _SAFE_CHANCE = 0.8
 _MOSTLY_IDLE_MFU = 0.1  # with causal attention
 _COMPUTE_PARTS = ("matmuls", "attention", "memory_bound", "recompute")
@@ -32,7 +31,6 @@ def notes_on(plan: Plan, solution: Solution) -> tuple[str, ...]:
         *candidate.problem.calibration.notes,
         *(candidate.forecast.notes if candidate.forecast else ()),
         *plan.reliability.notes,
-        *_expert_traffic(plan),
         *_defaults(plan),
         *hardware_notes(plan.job.machine, plan.cluster.gpus),
         *plan.cost.notes,
@@ -101,7 +99,7 @@ def _unused(plan: Plan) -> Iterator[str]:
         ),
         "a given goodput covers it": (scenario.goodput, ("planned_pauses", "campaign_factor")),
         Message("{--method} is full"): (
-            not scenario.trains_adapters,
+            not plan.job.method.trains_adapters,
             ("lora_rank", "lora_targets"),
         ),
     }
@@ -148,7 +146,7 @@ def _idling(plan: Plan) -> Iterator[str]:
 
 def _speed(plan: Plan) -> Iterator[str]:
     scenario, work = plan.scenario, plan.work
-    is_open = plan.layout and not scenario.calibration and not scenario.trains_adapters
+    is_open = plan.layout and not scenario.calibration and not plan.job.is_fine_tune
     if (scenario.given_speed or is_open) and (
         doubt := doubt_about_mfu(plan.job, plan.cluster.gpus, plan.speed.mfu, bool(plan.layout))
     ):
@@ -158,28 +156,6 @@ def _speed(plan: Plan) -> Iterator[str]:
             f"Attention adds {work.attention_flops / work.flops:.0%} to 6ND at this length. "
             f"With it, your speed is {SHARE.show(plan.speed.mfu_causal_attention)} of the peak."
         )
-
-
-def _expert_traffic(plan: Plan) -> Iterator[str]:
-    step, software = plan.step, plan.job.software
-    can_overlap = False and plan.scenario.ep_overlap is None
-    if step and can_overlap and not software.ep_overlap:
-        share = step.parts_s["ep"] / step.step_s
-        if plan.job.architecture.is_moe and plan.layout and plan.layout.zero == 3:
-            yield (
-                Message(
-                    "Few published runs shard a mixture of experts with ZeRO-3, as this layout "
-                    "does. With {--ep-overlap} a more usual one may be faster."
-                )
-            )
-        elif share > _MUCH_EXPERT_TRAFFIC:
-            yield (
-                Message(
-                    "Sending tokens to experts takes {:.0%} of a step. {--ep-overlap} may hide "
-                    "most of it.",
-                    share,
-                )
-            )
 
 
 def _part_racks(plan: Plan) -> Iterator[str]:
@@ -194,7 +170,18 @@ def _part_racks(plan: Plan) -> Iterator[str]:
 
 def _defaults(plan: Plan) -> Iterator[str]:
     scenario, workload = plan.scenario, plan.workload
-    if workload.tokens_origin == "derived" and not scenario.tokens_per_param:
+    if plan.work.examples and not scenario.examples:
+        yield Message(
+            "No {--examples} or {--tokens} given: this is for {:,.0f} examples.", plan.work.examples
+        )
+    if plan.work.examples and not scenario.mean_len:
+        yield Message(
+            "No {--mean-len} given: every example is taken to be {:,} tokens long.",
+            plan.work.seq_len,
+        )
+    if workload.tokens_origin == "derived" and not (
+        scenario.tokens_per_param or plan.work.examples
+    ):
         yield Message(
             "No {--tokens} given: {} is 20 for each active parameter.", COUNT.show(plan.work.tokens)
         )
@@ -214,9 +201,4 @@ def _defaults(plan: Plan) -> Iterator[str]:
                 len(shape.blocks),
                 shape.hidden,
             )
-        )
-    if plan.work.global_batch < workload.batch.sequences:
-        yield (
-            f"The default batch of {workload.batch.sequences:,} sequences is trimmed to "
-            f"{plan.work.global_batch:,} to divide among these GPUs."
         )

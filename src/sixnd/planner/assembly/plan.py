@@ -31,7 +31,7 @@ from sixnd.step.predict import Prediction, describe
 
 def build_plan(solution: Solution) -> Plan:
     candidate, sheet = solution.candidate, solution.candidate.sheet.continued()
-    problem, job = candidate.problem, candidate.workload.job
+    problem, job = candidate.problem, candidate.job
     scenario, machine = problem.scenario, job.machine
     step = None
     if candidate.fastest and candidate.forecast:
@@ -48,7 +48,7 @@ def build_plan(solution: Solution) -> Plan:
         verdict=verdict_on(candidate),
         layout=_layout(candidate),
         step=step,
-        memory=memory_section(sheet.on("Memory"), job, step),
+        memory=memory_section(sheet.on("Memory"), candidate, step),
         reliability=candidate.reliability,
         finish=candidate.finish,
         power=power(sheet.on("Site"), scenario, machine),
@@ -62,6 +62,7 @@ def build_plan(solution: Solution) -> Plan:
         explanation=equations_of(sheet),
         problem=problem,
         workload=candidate.workload,
+        job=job,
         chosen_layout=candidate.fastest.layout if candidate.fastest else None,
         figures=tuple(sheet),
     )
@@ -69,7 +70,7 @@ def build_plan(solution: Solution) -> Plan:
 
 
 def _work(candidate: Candidate, step: Prediction | None) -> Work:
-    workload, sheet, job = candidate.workload, candidate.sheet, candidate.workload.job
+    workload, sheet, job = candidate.workload, candidate.sheet, candidate.job
     size, flops = workload.size, token_flops(job.architecture, job.seq_len)
     needed = flops.training - flops.weights + sheet["flops_per_token"].value
     recomputes = step and candidate.fastest and candidate.fastest.layout.recompute != "none"
@@ -89,11 +90,14 @@ def _work(candidate: Candidate, step: Prediction | None) -> Work:
         seq_len=job.seq_len,
         global_batch=sheet["global_batch"].whole,
         steps=sheet["steps"].whole,
+        objective=job.software.objective,
+        examples=sheet.known("examples"),
+        epochs=sheet.known("epochs"),
     )
 
 
 def _cluster(candidate: Candidate, needed: int | None) -> Cluster:
-    machine = candidate.workload.job.machine
+    machine = candidate.job.machine
     return Cluster(
         gpu=machine.gpu.id,
         gpu_name=machine.gpu.name,
@@ -123,19 +127,20 @@ def _schedule(sheet: Worksheet) -> Schedule:
 def _layout(candidate: Candidate) -> ChosenLayout | None:
     if not candidate.fastest:
         return None
-    layout, job = candidate.fastest.layout, candidate.workload.job
+    layout, job = candidate.fastest.layout, candidate.job
     return ChosenLayout(
         **settings_of(layout),
         framework=job.framework.name,
         release=job.release.name,
         precision=job.software.precision,
+        options=candidate.fastest.options,
         searched=candidate.fastest.searched,
     )
 
 
 def _scaling(candidate: Candidate) -> Scaling | None:
     scenario, workload = candidate.problem.scenario, candidate.workload
-    if scenario.trains_adapters:  # the laws are about training from scratch
+    if candidate.job.is_fine_tune:  # the laws are about training from scratch
         return None
     return assess(
         candidate.problem.law,

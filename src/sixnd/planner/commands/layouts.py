@@ -63,7 +63,7 @@ def _ranked(problem: Problem, workload: Workload, gpus: int, top: int) -> Ranked
 def _record(
     ranking: Ranking, problem: Problem, workload: Workload, gpus: int, top: int
 ) -> RankedLayouts:
-    job, gpu = workload.job, workload.job.machine.gpu
+    job, gpu = ranking.job, workload.job.machine.gpu
     explained = ranking.best or ranking.leanest
     step = describe(job, explained, problem.constants) if explained else None
     # The best layout's factor and range serve for all, so a calibration keeps the order.
@@ -83,6 +83,7 @@ def _record(
         framework=job.framework.name,
         precision=job.software.precision,
         usable_memory_bytes=job.machine.usable_bytes,
+        options=ranking.options,
         searched=ranking.searched,
         search_seconds=ranking.seconds,
         best=name_layout(ranking.best) if ranking.best else None,
@@ -112,7 +113,7 @@ def _notes(ranking: Ranking, without_headroom: Ranking) -> Iterator[str]:
     if not ranking.batch.exact:
         yield (
             Message(
-                "The global batch of {:,} sequences is a default from the token count. Give "
+                "The global batch of {:,} sequences is a default. Give "
                 "{--global-batch} to match your run.",
                 best.layout.global_batch,
             )

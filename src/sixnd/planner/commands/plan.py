@@ -102,12 +102,14 @@ def _pinned(plan: Plan) -> Scenario:
     """The plan's scenario with all that was solved or searched now given."""
     found: dict[str, Any] = {
         "params": None if plan.scenario.has_shape else plan.work.params,
-        "tokens": plan.work.tokens,
+        "tokens": None if plan.work.examples else plan.work.tokens,
+        "examples": plan.work.examples,
         "gpus": plan.cluster.gpus,
         "seq_len": plan.work.seq_len,
         "global_batch": plan.work.global_batch,
     }
     if plan.layout:
+        found |= plan.layout.options
         found |= {
             name: getattr(plan.layout, name)
             for name in ("framework", *LayoutConstraints.model_fields)

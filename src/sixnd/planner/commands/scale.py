@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sixnd.errors import InputError, NoPlanError, for_input, within
+from sixnd.job.methods import METHODS
 from sixnd.messages import Message, flag
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
@@ -63,7 +64,7 @@ def _read_token_counts(typed: float | str | Iterable[float | str]) -> list[float
 def _with_budget(problem: Problem) -> Problem:
     """A size alone, or tokens alone, stand for the compute at which they are the optimum."""
     scenario, size = problem.scenario, problem.given_size
-    if scenario.trains_adapters:
+    if METHODS[scenario.method].trains_adapters:
         raise InputError(
             Message(
                 "scaling laws describe training from scratch, not {--method} {}. Use `sixnd "

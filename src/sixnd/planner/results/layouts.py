@@ -1,6 +1,8 @@
 """The layouts of one job on one cluster, best first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sixnd.planner.results.plan import LayoutSettings
 from sixnd.records import Record
@@ -32,6 +34,7 @@ class RankedLayouts(Record):
     framework: str
     precision: str
     usable_memory_bytes: float
+    options: Mapping[str, Any]  # software inputs that the search turned on
     searched: int
     search_seconds: float
     best: str | None

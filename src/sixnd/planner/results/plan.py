@@ -44,6 +44,9 @@ class Work:
     seq_len: int
     global_batch: int
     steps: int
+    objective: str
+    examples: float | None
+    epochs: float | None
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,9 @@ class Memory:
     peak_bytes: float | None
     host_bytes_per_node: float
     fits: bool
+    # Of a fine-tune: the largest that fit, each with all else as planned.
+    max_micro_batch: int | None
+    max_seq_len: int | None
 
 
 @dataclass(frozen=True)
@@ -156,6 +162,7 @@ class ChosenLayout(LayoutSettings):
     framework: str
     release: str  # whose defaults were assumed
     precision: str
+    options: Mapping[str, Any]  # software inputs that the search turned on
     searched: int
 
 
@@ -262,6 +269,7 @@ class Plan(Record):
 
     problem: Problem = field(metadata=NOT_IN_JSON, compare=False)
     workload: Workload = field(metadata=NOT_IN_JSON, compare=False)
+    job: Job = field(metadata=NOT_IN_JSON, compare=False)  # with the options that were chosen
     chosen_layout: Layout | None = field(metadata=NOT_IN_JSON, compare=False)
     # Every input and result, each after those that it is computed from.
     figures: tuple[Figure, ...] = field(metadata=NOT_IN_JSON, compare=False)
@@ -277,8 +285,3 @@ class Plan(Record):
     @property
     def plan_file(self) -> PlanFile:
         return PlanFile(self.scenario)
-
-    @property
-    def job(self) -> Job:
-        """The architecture, machine and software."""
-        return self.workload.job

@@ -5,15 +5,16 @@ from functools import cached_property
 
 from sixnd.allowance import spend
 from sixnd.calibration.ranges import SpeedRange, speed_range
-from sixnd.formula import Figure, Worksheet, ceil
+from sixnd.formula import Expr, Figure, Worksheet, ceil
+from sixnd.job.job import Job
+from sixnd.planner.batch import source_of_default
 from sixnd.planner.problem import Problem
 from sixnd.planner.results.plan import Question
 from sixnd.planner.solve.speed import enter_speed
-from sixnd.planner.workload import Workload, enter_work
+from sixnd.planner.workload import Workload, enter_work, example_len, sequence_length
 from sixnd.reliability.finish import Finish, finish
 from sixnd.reliability.goodput import Reliability, reliability
 from sixnd.reliability.spares import spares
-from sixnd.scenario.fields import UNSOURCED
 from sixnd.search.search import BestLayout, best_layout
 from sixnd.site.cost import hourly_rent
 from sixnd.site.power import peak_power
@@ -44,6 +45,11 @@ class Candidate:
     @property
     def gpus(self) -> int:
         return self.sheet["gpus"].whole
+
+    @property
+    def job(self) -> Job:
+        """The workload's, with the options that the search chose."""
+        return self.fastest.job if self.fastest else self.workload.job
 
     @property
     def speed_range(self) -> tuple[float, float]:
@@ -105,6 +111,7 @@ def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | 
             )
         ):
             return None
+        job = fastest.job
         flops_per_s = fastest.tokens_per_s_per_gpu * workload.size.flops_per_token(job)
         expected = speed_range(job, fastest.layout, problem.calibration).within_peak(
             job, flops_per_s
@@ -136,13 +143,14 @@ def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | 
 
 
 def _enter_batch(sheet: Worksheet, workload: Workload, fastest: BestLayout | None) -> Figure:
-    sequences = fastest.layout.global_batch if fastest else workload.batch.sequences
-    source = "the largest power of two of tokens below the critical batch of Zhang et al. 2024"
-    if sequences < workload.batch.sequences:
-        source = f"{workload.batch.sequences:,}, {source}, trimmed to divide among the GPUs"
-    batch = sheet.assume("global_batch", sequences, WHOLE, "Global batch", source)
-    length = sheet.assume("seq_len", workload.job.seq_len, WHOLE, "Sequence length", UNSOURCED)
-    batch_tokens = sheet.derive("batch_tokens", batch * length, COUNT, "Tokens in a step")
+    job, asked = workload.job, workload.batch.on(sheet["gpus"].whole)
+    sequences = fastest.layout.global_batch if fastest else asked.sequences
+    source = "micro-batch x accumulation x replicas" if asked.exact else source_of_default(job)
+    samples: Expr = sheet.assume("global_batch", sequences, WHOLE, "Global batch", source)
+    if job.sequences_per_example > 1:
+        samples *= job.sequences_per_example
+    length = sequence_length(sheet, job) if job.software.packed else example_len(sheet, job)
+    batch_tokens = sheet.derive("batch_tokens", samples * length, COUNT, "Tokens in a step")
     sheet.derive("steps", ceil(sheet["tokens"] / batch_tokens), WHOLE, "Steps")
     return batch_tokens
 

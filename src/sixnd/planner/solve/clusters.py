@@ -84,7 +84,7 @@ def doubling_candidates(
     peak = problem.machine.gpu.peak_tflops(problem.scenario.precision) * TERA
     hopeful = workload.flops / (_HOPEFUL_MFU * peak * days * SECONDS_PER_DAY)
     if not problem.scenario.given_speed:
-        hopeful = max(hopeful, min_gpus_for_state(workload))
+        hopeful = max(hopeful, min_gpus_for_state(problem, workload))
     attempt = cache(lambda gpus: try_cluster(problem, workload, gpus))
 
     first = max(bisect_left(sizes, hopeful) - 1, 0)

@@ -92,7 +92,9 @@ def _default_cluster(problem: Problem, workload: Workload) -> Candidate | None:
     tried = []
     for candidate in doubling_candidates(problem, workload, HORIZON_DAYS, MAX_GPUS):
         tried.append(candidate)
-        if candidate.meets(HORIZON_DAYS) and candidate.gpus >= min_gpus_for_state(workload):
+        if candidate.meets(HORIZON_DAYS) and candidate.gpus >= min_gpus_for_state(
+            problem, workload
+        ):
             return candidate
     return min(tried, key=lambda candidate: candidate.planned_days, default=None)
 
@@ -103,7 +105,7 @@ def _within_budget(candidate: Candidate) -> Candidate:
     if candidate.meets(days_that_budget_buys(problem, candidate.gpus)):
         return candidate
     for gpus in ClusterSizes.of(problem).doublings(candidate.gpus)[-2::-1][:_HALVINGS_FOR_BUDGET]:
-        if gpus < min_gpus_for_state(workload):
+        if gpus < min_gpus_for_state(problem, workload):
             break
         smaller = try_cluster(problem, workload, gpus)
         if smaller and smaller.meets(days_that_budget_buys(problem, gpus)):
@@ -114,4 +116,6 @@ def _within_budget(candidate: Candidate) -> Candidate:
 def _roomy_cluster(problem: Problem, workload: Workload, most: int) -> int:
     """A size on which the model's state is not what stands in the way."""
     sizes = ClusterSizes.of(problem).doublings(most)
-    return next((size for size in sizes if size >= 4 * min_gpus_for_state(workload)), sizes[-1])
+    return next(
+        (size for size in sizes if size >= 4 * min_gpus_for_state(problem, workload)), sizes[-1]
+    )

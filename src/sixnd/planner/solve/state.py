@@ -1,8 +1,9 @@
 """The model's state (weights, gradients, optimizer) against the memory of a GPU."""
 
-from sixnd.formula import Figure, Worksheet, ceil
+from sixnd.formula import Expr, Figure, Worksheet, ceil
 from sixnd.job.job import Job
 from sixnd.job.optimizers import bytes_per_param
+from sixnd.planner.problem import Problem
 from sixnd.planner.workload import Workload, enter_work
 from sixnd.step.predict import state_by_zero_stage
 from sixnd.units import BYTES, GPU_BYTES, SHARE, WHOLE, unit_of
@@ -10,8 +11,8 @@ from sixnd.units import BYTES, GPU_BYTES, SHARE, WHOLE, unit_of
 _PER_PARAM = unit_of("bytes per parameter")
 
 
-def min_gpus_for_state(workload: Workload) -> int:
-    sheet = Worksheet({})
+def min_gpus_for_state(problem: Problem, workload: Workload) -> int:
+    sheet = Worksheet(problem.scenario.figures())
     enter_work(sheet, workload)
     enter_state(sheet, workload.job)
     return sheet["min_gpus_for_state"].whole
@@ -54,6 +55,5 @@ def enter_state(sheet: Worksheet, job: Job) -> None:
     )
     usable = sheet.derive("usable_bytes", capacity * share, GPU_BYTES, "Usable memory per GPU")
     on_gpus = weights + gradients if job.software.optimizer_offload else state
-    sheet.derive(
-        "min_gpus_for_state", ceil(on_gpus / usable), WHOLE, "Fewest GPUs that hold the state"
-    )
+    fewest = Expr(1) if job.software.param_offload else ceil(on_gpus / usable)
+    sheet.derive("min_gpus_for_state", fewest, WHOLE, "Fewest GPUs that hold the state")
