@@ -81,6 +81,11 @@ class Framework:
     # What an empty cell means in its published runs, where that is not a plan's default.
     empty_cells: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda row: {}
 
+    def setting(self, name: str, value: object) -> str | None:
+        """An input's value in this framework's own words, where it has some."""
+        own_name = self.terms.get(name)
+        return self.terms.get(f"{name}={value}") or (own_name and f"{own_name}={value}")
+
     def releases_until(self, year: float | None) -> tuple[Release, ...]:
         first, *later = self.releases
         return first, *(release for release in later if year is None or release.year <= year)

@@ -1,5 +1,6 @@
 """What the step model is asked about: a job, the software that runs it, and its layout."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,3 +88,9 @@ def name_layout(layout: Layout) -> str:
     if layout.recompute != "none":
         words.append(f"{layout.recompute} recomputation")
     return ", ".join(words)
+
+
+def name_options(options: Mapping[str, Any]) -> list[str]:
+    """The software settings that a search turned on, as they follow a layout's name."""
+    names = {"ep_overlap": "expert overlap", "cuda_graphs": "CUDA graphs", "dualpipe": "DualPipe"}
+    return [names.get(name) or names.get(value, str(value)) for name, value in options.items()]

@@ -1,55 +1,26 @@
-"""When no layout fits: what is in the way, and the cheapest changes that a search confirms."""
+"""When no layout fits: what is in the way, and the least harmful changes that a search confirms."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
-from sixnd.errors import InputError
 from sixnd.frameworks.registry import default_framework
 from sixnd.job.job import Job, Layout, name_layout
 from sixnd.job.methods import METHODS
-from sixnd.messages import Message, flag, joined
+from sixnd.job.optimizers import ADAMW
+from sixnd.messages import joined
 from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints
-from sixnd.scenario.resolve import changed, constraints_in
-from sixnd.search.candidates import Batch, divisors
+from sixnd.search.candidates import divisors
 from sixnd.search.search import search
-from sixnd.step.inputs.constants import Constants
+from sixnd.search.trials import Changes, Setup, Suggestion
 from sixnd.step.predict import MEMORY_PARTS, describe
-from sixnd.units import COUNT, GPU_BYTES, lower_first
+from sixnd.units import GPU_BYTES, lower_first
 
-Changes = dict[str, Any]  # inputs and their new values; None leaves one out
-
-MAX_SUGGESTIONS = 6
+MAX_SUGGESTIONS = 8
 MIN_SEQ_LEN = 512
 _NEARBY = 8  # sizes or batches tried on each side
 _MAX_DOUBLINGS = 12
-_MUCH_FASTER = 1.25
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """Changes to the inputs, and the best layout after them."""
-
-    changes: Changes
-    layout: Layout
-    tokens_per_s_per_gpu: float
-    host_bytes: float  # for each GPU, where something is offloaded
-
-    def outruns(self, other: "Suggestion") -> bool:
-        return self.tokens_per_s_per_gpu > _MUCH_FASTER * other.tokens_per_s_per_gpu
-
-    @property
-    def message(self) -> Message:
-        words = joined(flag(name, value) for name, value in self.changes.items())
-        speed = COUNT.show(self.tokens_per_s_per_gpu)
-        host = (
-            f", with {GPU_BYTES.show(self.host_bytes)} of host memory each"
-            if self.host_bytes
-            else ""
-        )
-        return words + f": {speed} tokens/s per GPU{host} ({name_layout(self.layout)})"
 
 
 @dataclass(frozen=True)
@@ -60,32 +31,34 @@ class Shortfall:
     leanest: Layout | None
     overflow_bytes: float | None
     remedies: tuple[Suggestion, ...]
+    peak_bytes: float | None = None  # of `leanest`
 
     @property
     def message(self) -> str:
         if not self.remedies:
             return f"{self.reason}\nNo single change of the inputs is enough."
         lines = ("  " + suggestion.message for suggestion in self.remedies)
-        return joined([self.reason, "Each of these would do, the cheapest first:", *lines], "\n")
+        return joined(
+            [self.reason, "Each of these would do, the least harmful first:", *lines], "\n"
+        )
 
 
-def shortfall(
-    job: Job,
-    gpus: int,
-    batch: Batch,
-    constraints: LayoutConstraints,
-    constants: Constants,
-) -> Shortfall:
-    problem = _Problem(job, gpus, batch, constraints, constants)
-    ranking = search(job, gpus, batch, constraints, constants)
-    found = islice(filter(None, _suggestions(problem, not ranking.violation)), MAX_SUGGESTIONS)
-    remedies = tuple({suggestion.message: suggestion for suggestion in found}.values())
-    remedies = remedies or _with_constraints_released(problem, not ranking.violation)
+def shortfall(setup: Setup) -> Shortfall:
+    job, gpus, constants = setup.job, setup.gpus, setup.constants
+    ranking = search(job, gpus, setup.batch, setup.constraints, constants)
+    remedies = _remedies(setup, not ranking.violation)
     cluster = f"{gpus:,} x {job.machine.gpu.name}"
     if ranking.leanest is None:
         rule = ranking.violation.sentence if ranking.violation else ""
         return Shortfall(f"no layout is legal on {cluster}: {rule}.", None, None, remedies)
-    step, usable = describe(job, ranking.leanest, constants), job.machine.usable_bytes
+    step, usable = describe(ranking.job, ranking.leanest, constants), job.machine.usable_bytes
+    if step.fits:
+        needed = GPU_BYTES.show(step.host_bytes * min(gpus, job.machine.gpus_per_node))
+        reason = (
+            f"nothing fits on {cluster}: offloading needs {needed} of host memory in a node, "
+            f"which has {GPU_BYTES.show(job.machine.host_memory_bytes or 0)}."
+        )
+        return Shortfall(reason, ranking.leanest, None, remedies, step.peak_bytes)
     largest = sorted(step.parts_bytes, key=lambda part: -step.parts_bytes[part])[:3]
     parts = ", ".join(
         f"{lower_first(MEMORY_PARTS[part])} {GPU_BYTES.show(step.parts_bytes[part])}"
@@ -99,119 +72,124 @@ def shortfall(
         f"{GPU_BYTES.show(usable)}.\n{subject} is {name_layout(ranking.leanest)}.\n"
         f"Its largest parts are {parts}."
     )
-    return Shortfall(reason, ranking.leanest, overflow_bytes, remedies)
+    return Shortfall(reason, ranking.leanest, overflow_bytes, remedies, step.peak_bytes)
 
 
-@dataclass(frozen=True)
-class _Problem:
-    job: Job
-    gpus: int
-    batch: Batch
-    constraints: LayoutConstraints
-    constants: Constants
-
-    @property
-    def pinned(self) -> list[str]:
-        return [
-            name
-            for name in LayoutConstraints.model_fields
-            if getattr(self.constraints, name) is not None
-        ]
-
-    def tried(self, changes: Changes) -> Suggestion | None:
-        job, batch = self.job, self.batch
-        seq_len = changes.get("seq_len", job.seq_len)
-        if "global_batch" in changes:
-            batch = Batch(changes["global_batch"], exact=True)
-        elif not batch.exact:  # a default batch is a number of tokens
-            batch = Batch(batch.sequences * job.seq_len // seq_len, exact=False)
-        try:
-            job = changed(job, **changes)
-            constraints = constraints_in(dict(self.constraints) | changes)
-            ranking = search(
-                job, changes.get("gpus", self.gpus), batch, constraints, self.constants
-            )
-        except InputError:
-            return None
-        best = ranking.best
-        if best is None:
-            return None
-        # A released pin is reported as the value to use instead.
-        released = {name: getattr(best, name) for name, value in changes.items() if value is None}
-        made = {
-            name: value
-            for name, value in (changes | released).items()
-            if name not in released or value != getattr(self.constraints, name)
-        }
-        host_bytes = describe(job, best, self.constants).host_bytes
-        return Suggestion(made, best, ranking.tokens_per_s_per_gpu, host_bytes)
-
-    def first(self, options: Iterable[Changes]) -> Suggestion | None:
-        return next(filter(None, map(self.tried, options)), None)
-
-    def on_first(self, sizes: Iterable[int]) -> Suggestion | None:
-        return self.first({"gpus": gpus} for gpus in sizes)
+def _remedies(setup: Setup, overflows: bool) -> tuple[Suggestion, ...]:
+    found: dict[str, Suggestion] = {}
+    for suggestion in filter(None, _suggestions(setup, overflows)):
+        found.setdefault(suggestion.message, suggestion)
+        if len(found) == MAX_SUGGESTIONS:
+            break
+    return tuple(found.values()) or _with_constraints_released(setup, overflows)
 
 
-def _suggestions(problem: _Problem, overflows: bool) -> Iterator[Suggestion | None]:
+def _suggestions(setup: Setup, overflows: bool) -> Iterator[Suggestion | None]:
     """Free changes first, then those that cost speed or money, then those that change the run."""
-    job = problem.job
-    if overflows and problem.constraints.micro_batch:
-        smaller = reversed(divisors(problem.constraints.micro_batch).tolist()[:-1])
-        yield problem.first({"micro_batch": size} for size in smaller)
-    yield from _released_constraints(problem)
-    if problem.batch.exact or not overflows:
-        yield problem.first({"global_batch": size} for size in _nearby_batches(problem))
-    halved = (1 << shift for shift in reversed(range((problem.gpus - 1).bit_length())))
-    yield problem.on_first([*_sizes_from(problem, -1), *(() if overflows else halved)])
-    if (
-        overflows
-        and job.software.loss_kernel != "chunked"
-        and job.framework.capabilities.chunked_loss
-    ):
-        yield problem.tried({"loss_kernel": "chunked"})
-    yield _more_gpus(problem)
-    if (usual := default_framework(job.machine.gpu, False)) != job.framework.name:
-        yield problem.tried({"framework": usual})
+    job = setup.job
+    if overflows and setup.constraints.micro_batch:
+        smaller = reversed(divisors(setup.constraints.micro_batch).tolist()[:-1])
+        yield setup.first({"micro_batch": size} for size in smaller)
+    if overflows:
+        yield from (setup.tried(each) for each in _leaner_kernels(job))
+    yield from _released_constraints(setup)
+    if not overflows or (setup.batch.exact and not job.is_fine_tune):
+        yield setup.first({"global_batch": size} for size in _nearby_batches(setup))
+    if not (overflows and job.is_fine_tune):
+        halved = (1 << shift for shift in reversed(range((setup.gpus - 1).bit_length())))
+        yield setup.on_first([*_sizes_from(setup, -1), *(() if overflows else halved)])
+    if overflows and job.is_fine_tune:
+        yield from (_with_harmless(setup, each) for each in _slower_savings(setup))
+    yield _more_gpus(setup)
+    if (usual := default_framework(job.machine.gpu, job.is_fine_tune)) != job.framework.name:
+        yield None if overflows and job.is_fine_tune else setup.tried({"framework": usual})
     if not overflows:
         return
-    offloads = [{"optimizer_offload": True}, {"activation_offload": True}]
-    yield problem.first([*offloads, offloads[0] | offloads[1]])
-    shorter = (problem.job.seq_len >> shift for shift in range(1, _MAX_DOUBLINGS))
-    yield problem.first({"seq_len": length} for length in shorter if length >= MIN_SEQ_LEN)
-    cheaper = list(METHODS)[list(METHODS).index(job.method.name) + 1 :]
-    yield problem.first({"method": method} for method in cheaper)
+    if not job.is_fine_tune:
+        offloads = [{"optimizer_offload": True}, {"activation_offload": True}]
+        yield setup.first([*offloads, offloads[0] | offloads[1]])
+    shorter = (setup.job.seq_len >> shift for shift in range(1, _MAX_DOUBLINGS))
+    yield setup.first({"seq_len": length} for length in shorter if length >= MIN_SEQ_LEN)
+    for method in list(METHODS)[list(METHODS).index(job.method.name) + 1 :]:
+        yield _with_harmless(setup, {"method": method})
 
 
-def _released_constraints(problem: _Problem) -> Iterator[Suggestion]:
+def _leaner_kernels(job: Job) -> Iterator[Changes]:
+    """Changes that leave the training as it is, and cost little or no time."""
+    software = job.software
+    if software.loss_kernel != "chunked" and job.framework.capabilities.chunked_loss:
+        yield {"loss_kernel": "chunked"}
+    if software.attention == "unfused":
+        yield {"attention": "flash"}
+    if job.method.trains_adapters and software.is_quantized and software.upcast != "none":
+        yield {"upcast": "none"}
+    if software.frozen_dtype == "fp32" and software.precision != "fp32":
+        yield {"frozen_dtype": "bf16"}
+
+
+def _slower_savings(setup: Setup) -> Iterator[Changes]:
+    """What a fine-tuner tries next. The first is the harmless changes together."""
+    job, software = setup.job, setup.job.software
+    yield {}
+    sharded: Changes = {"zero": None} if setup.constraints.zero is not None else {}
+    if setup.gpus > 1 and software.backend == "ddp" and "backend" in dict(job.given):
+        yield sharded | {"backend": "fsdp"}
+    if job.framework.backends and "backend" in dict(job.given):
+        sharded |= {"backend": "deepspeed"}
+    if not software.activation_offload:
+        yield {"activation_offload": True}
+    if not job.method.trains_adapters:
+        if job.optimizer is ADAMW and software.backend != "deepspeed":
+            yield {"optimizer": "adamw-8bit"}
+        if not software.optimizer_offload:
+            yield sharded | {"optimizer_offload": True}
+    if not software.param_offload and not software.is_quantized:
+        yield sharded | {"param_offload": True}
+
+
+def _with_harmless(setup: Setup, changes: Changes) -> Suggestion | None:
+    """The changes alone if that is enough, else with the harmless ones that they need."""
+    if changes and (alone := setup.tried(changes)):
+        return alone
+    harmless: Changes = dict.fromkeys({"recompute", "micro_batch"}.intersection(setup.pinned))
+    harmless = dict(sorted(harmless.items()))
+    for each in _leaner_kernels(setup.job):
+        harmless |= each
+    found = setup.tried(harmless | changes) if harmless else None
+    for name in list(harmless) if found else ():
+        fewer = {other: value for other, value in harmless.items() if other != name}
+        if simpler := setup.tried(fewer | changes):
+            found, harmless = simpler, fewer
+    return found
+
+
+def _released_constraints(setup: Setup) -> Iterator[Suggestion]:
     """The best pin to release alone; and all of them, if that is needed or much faster."""
-    pinned = problem.pinned
-    singly = filter(None, (problem.tried({name: None}) for name in pinned))
+    pinned = setup.pinned
+    singly = filter(None, (setup.tried({name: None}) for name in pinned))
     best = max(singly, key=lambda suggestion: suggestion.tokens_per_s_per_gpu, default=None)
     if best:
         yield best
-    together = problem.tried(dict.fromkeys(pinned)) if len(pinned) > 1 else None
+    together = setup.tried(dict.fromkeys(pinned)) if len(pinned) > 1 else None
     if together and (not best or together.outruns(best)):
         yield together
 
 
-def _with_constraints_released(problem: _Problem, overflows: bool) -> tuple[Suggestion, ...]:
+def _with_constraints_released(setup: Setup, overflows: bool) -> tuple[Suggestion, ...]:
     """Where no one change is enough: a change that works once the pins give way too."""
-    if not problem.pinned:
+    if not setup.pinned:
         return ()
     found = islice(
-        filter(None, _suggestions(replace(problem, constraints=LayoutConstraints()), overflows)), 2
+        filter(None, _suggestions(replace(setup, constraints=LayoutConstraints()), overflows)), 2
     )
-    moved = (
-        problem.tried(suggestion.changes | dict.fromkeys(problem.pinned)) for suggestion in found
-    )
+    moved = (setup.tried(suggestion.changes | dict.fromkeys(setup.pinned)) for suggestion in found)
     return tuple(filter(None, moved))
 
 
-def _nearby_batches(problem: _Problem) -> list[int]:
+def _nearby_batches(setup: Setup) -> list[int]:
     """Batches that the cluster's larger factors divide, the nearest first."""
-    sequences, factors = problem.batch.sequences, divisors(problem.gpus).tolist()
-    units = {factor * (problem.constraints.micro_batch or 1) for factor in factors[-_NEARBY:]}
+    sequences, factors = setup.batch.on(setup.gpus).sequences, divisors(setup.gpus).tolist()
+    units = {factor * (setup.constraints.micro_batch or 1) for factor in factors[-_NEARBY:]}
     sizes = {
         max(1, rounded(sequences / unit)) * unit
         for unit in units
@@ -220,16 +198,16 @@ def _nearby_batches(problem: _Problem) -> list[int]:
     return sorted(sizes - {sequences}, key=lambda size: (abs(size - sequences), size))
 
 
-def _sizes_from(problem: _Problem, direction: int) -> Iterator[int]:
+def _sizes_from(setup: Setup, direction: int) -> Iterator[int]:
     """The nearest sizes below or above: any count within a server, whole servers beyond it."""
-    node = problem.job.machine.gpus_per_node
-    counts = range(problem.gpus + direction, MAX_GPUS + 1 if direction > 0 else 0, direction)
+    node = setup.job.machine.gpus_per_node
+    counts = range(setup.gpus + direction, MAX_GPUS + 1 if direction > 0 else 0, direction)
     return islice((gpus for gpus in counts if gpus < node or gpus % node == 0), _NEARBY)
 
 
-def _more_gpus(problem: _Problem) -> Suggestion | None:
+def _more_gpus(setup: Setup) -> Suggestion | None:
     """The smallest cluster on which the job runs well, not one that it barely squeezes into."""
-    constraints, node = problem.constraints, problem.job.machine.gpus_per_node
+    constraints, node = setup.constraints, setup.job.machine.gpus_per_node
     unit = math.lcm(
         (constraints.tp or 1) * (constraints.cp or 1),
         (constraints.ep or 1) * (constraints.etp or 1),
@@ -237,15 +215,15 @@ def _more_gpus(problem: _Problem) -> Suggestion | None:
     doubled = (unit * (constraints.pp or 1) << shift for shift in range(MAX_GPUS.bit_length()))
     whole = {gpus if gpus <= node else math.lcm(gpus, node) for gpus in doubled}
     roomy = None
-    for gpus in sorted(gpus for gpus in whole if problem.gpus < gpus <= MAX_GPUS)[:_MAX_DOUBLINGS]:
-        larger = problem.tried({"gpus": gpus})
+    for gpus in sorted(gpus for gpus in whole if setup.gpus < gpus <= MAX_GPUS)[:_MAX_DOUBLINGS]:
+        larger = setup.tried({"gpus": gpus})
         if roomy and not (larger and larger.outruns(roomy)):
             break
         roomy = larger
     most = roomy.layout.gpus if roomy else MAX_GPUS
     between = [most * eighths // 8 for eighths in (5, 6, 7)] if roomy else []
-    for gpus in sorted({*_sizes_from(problem, 1), *(gpus for gpus in between if gpus % node == 0)}):
-        suggestion = problem.tried({"gpus": gpus}) if problem.gpus < gpus < most else None
+    for gpus in sorted({*_sizes_from(setup, 1), *(gpus for gpus in between if gpus % node == 0)}):
+        suggestion = setup.tried({"gpus": gpus}) if setup.gpus < gpus < most else None
         if suggestion and not (roomy and roomy.outruns(suggestion)):
             return suggestion
     return roomy

@@ -13,6 +13,7 @@ from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.problem import Problem
 from sixnd.planner.results.layouts import RankedLayout, RankedLayouts
 from sixnd.planner.results.plan import Plan, settings_of
+from sixnd.planner.solve.shortfall import setup_of
 from sixnd.planner.workload import Workload
 from sixnd.scenario.plan_file import Source, load_plan_file
 from sixnd.search.ranking import NEAR_TIE, Ranked, Ranking, sped_up
@@ -52,7 +53,7 @@ def _ranked(problem: Problem, workload: Workload, gpus: int, top: int) -> Ranked
     ranking = search(*question)
     result = _record(ranking, problem, workload, gpus, top)
     if ranking.best is None:
-        missing = shortfall(*question)
+        missing = shortfall(setup_of(problem, workload, gpus))
         raise NoPlanError(missing.message, replace(result, shortfall=missing))
     notes = [*_notes(ranking, search(*question, headroom=0)), *result.notes]
     if given := problem.scenario.given_speed:

@@ -7,9 +7,7 @@ from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import cluster_sheet
 from sixnd.planner.solve.clusters import ClusterSizes
-from sixnd.planner.workload import Workload
 from sixnd.scenario.layout import MAX_GPUS
-from sixnd.search.suggestions import shortfall
 from sixnd.units import HOURS_PER_DAY, KW, MW
 
 HORIZON_DAYS = 90  # stands in for a deadline where a cluster must be chosen without one
@@ -53,11 +51,6 @@ def days_that_budget_buys(problem: Problem, gpus: int) -> float:
         "price_per_gpu_hour",
     )
     return budget / _needed(problem, gpus, "rental_usd_per_hour", missing) / HOURS_PER_DAY
-
-
-def nothing_fits(problem: Problem, workload: Workload, gpus: int) -> NoPlanError:
-    question = (workload.job, gpus, workload.batch, problem.constraints, problem.constants)
-    return NoPlanError(shortfall(*question).message)
 
 
 def _needed(problem: Problem, gpus: int, name: str, missing: InputError) -> float:

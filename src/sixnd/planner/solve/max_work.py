@@ -12,8 +12,8 @@ from sixnd.planner.solve.limits import (
     days_that_budget_buys,
     most_gpus_for_budget,
     most_gpus_for_power,
-    nothing_fits,
 )
+from sixnd.planner.solve.shortfall import nothing_fits
 from sixnd.reliability.goodput import NO_PROGRESS_GOODPUT
 from sixnd.units import DAYS, SECONDS_PER_DAY, TERA
 

@@ -8,9 +8,9 @@ from sixnd.planner.solve.limits import (
     HORIZON_DAYS,
     days_that_budget_buys,
     most_gpus_for_power,
-    nothing_fits,
 )
 from sixnd.planner.solve.max_work import max_work
+from sixnd.planner.solve.shortfall import nothing_fits
 from sixnd.planner.solve.state import min_gpus_for_state
 from sixnd.planner.workload import Workload
 from sixnd.scenario.layout import MAX_GPUS

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from math import ceil
 
-from sixnd.job.job import name_layout
+from sixnd.job.job import name_layout, name_options
 from sixnd.messages import Message
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan, Verdict
@@ -33,8 +33,10 @@ from sixnd.views.render.document import (
     notes_section,
 )
 from sixnd.views.render.wording import between, if_known, rough_share
+from sixnd.views.results.tuning import data_of, tuning_facts
 
-_NOTE_LINES = 12  # so that the answer stays on one screen
+MAX_NOTES = 4
+_NOTE_LINES, _TUNING_NOTE_LINES = 9, 4  # so that the answer stays on one screen
 _NOTE_COLUMNS = 88
 
 
@@ -43,9 +45,8 @@ def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
         from sixnd.views.results.phases import describe_phases
 
         return describe_phases(result, explain)
-    subjects = dict.fromkeys(
-        (*(["sizes"] if result.solved_for == "sizes" else []), *result.subjects)
-    )
+    shows_sizes = result.solved_for == "sizes" and not result.job.is_fine_tune
+    subjects = dict.fromkeys((*(["sizes"] if shows_sizes else []), *result.subjects))
     notes = result.notes if "notes" in subjects else _fitting_notes(result)
     document = [
         summary(result),
@@ -83,7 +84,7 @@ def headline(plan: Plan) -> str:
 
 def _answer(plan: Plan) -> str:
     cluster = f"{plan.cluster.gpus:,} x {plan.cluster.gpu_name}"
-    model, tokens = _model(plan), f"{COUNT.show(plan.work.tokens)} tokens"
+    model, tokens = _model(plan), data_of(plan)
     time = DAYS.show(plan.schedule.days) + _days_range(plan)
     rent = "" if plan.cost.rental_usd is None else f", for {USD.show(plan.cost.rental_usd)} in rent"
     if plan.reliability.goodput < NO_PROGRESS_GOODPUT and not plan.reliability.goodput_is_given:
@@ -139,9 +140,15 @@ def broken_limits(verdict: Verdict) -> list[str]:
 
 
 def key_facts(plan: Plan) -> Iterator[Fact]:
+    if plan.job.is_fine_tune and plan.chosen_layout:
+        yield from tuning_facts(plan, plan.chosen_layout)
+        yield from _finish(plan)
+        yield from _rent(plan)
+        return
     yield from _work(plan)
     yield from _cluster(plan)
     yield from _time(plan)
+    yield from _finish(plan)
     yield from _money(plan)
 
 
@@ -175,7 +182,7 @@ def _work(plan: Plan) -> Iterator[Fact]:
         about.append(f"{COUNT.show(work.mtp_params)} more for multi-token prediction")
     yield Fact("Model", f"{COUNT.show(work.params)} parameters", "; ".join(about))
     batch = f"{work.global_batch:,} x {work.seq_len:,} tokens"
-    origin = "given" if plan.scenario.global_batch else "default"
+    origin = "given" if plan.workload.batch.exact else "default"
     steps = f"{COUNT.show(work.steps)} steps of {batch} ({origin} batch)"
     yield Fact("Work", f"{FLOPS.show(work.flops)} FLOPs", steps)
 
@@ -202,7 +209,7 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
         yield Fact(
             "Layout",
             f"{plan.layout.framework}, {plan.layout.precision}",
-            name_layout(plan.chosen_layout),
+            ", ".join([name_layout(plan.chosen_layout), *name_options(plan.layout.options)]),
         )
         capacity = f"predicted peak, of {GPU_BYTES.show(memory.usable_bytes)}; {state} in all"
         yield Fact("Memory", f"{GPU_BYTES.show(memory.peak_bytes)} per GPU", capacity)
@@ -214,7 +221,7 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
 
 
 def _time(plan: Plan) -> Iterator[Fact]:
-    failures, schedule, finish = plan.reliability, plan.schedule, plan.finish
+    failures, schedule = plan.reliability, plan.schedule
     checkpoint = BYTES.show(failures.checkpoint_bytes)
     if failures.goodput_is_given:
         detail = f"{'given' if plan.scenario.goodput else 'measured'}; a checkpoint is {checkpoint}"
@@ -230,6 +237,10 @@ def _time(plan: Plan) -> Iterator[Fact]:
         f"{DAYS.show(schedule.training_days)} in steps; {DAYS.show(schedule.ideal_days)} at peak; "
         f"{COUNT.show(schedule.gpu_hours)} GPU-hours",
     )
+
+
+def _finish(plan: Plan) -> Iterator[Fact]:
+    finish = plan.finish
     if finish.confidence and finish.days_at_confidence:
         yield Fact(
             "Planned for",
@@ -251,12 +262,7 @@ def _money(plan: Plan) -> Iterator[Fact]:
         yield Fact(
             "Power", KW.show(power.facility_kw), f"{homes}; {MWH.show(power.energy_mwh)} used"
         )
-    if cost.rental_usd is not None:
-        origin = "given" if plan.scenario.price_per_gpu_hour is not None else "default"
-        amounts = cost.rental_usd, cost.rental_usd_p90, cost.rental_usd_per_hour
-        rent, p90, hourly = (if_known(usd, USD.show) for usd in amounts)
-        rate = f"{hourly} an hour at {if_known(cost.price_per_gpu_hour, USD.show)} per GPU-hour"
-        yield Fact("Rent", rent, f"{rate} ({origin})" + (f"; P90 {p90}" if p90 != rent else ""))
+    yield from _rent(plan)
     if cost.capex_usd is not None and cost.servers_usd is not None:
         servers = f"{USD.show(cost.servers_usd)} of it servers"
         share = if_known(cost.owned_usd, lambda usd: f"; this run's share {USD.show(usd)}")
@@ -271,9 +277,19 @@ def _money(plan: Plan) -> Iterator[Fact]:
 
 
 def _fitting_notes(plan: Plan) -> tuple[str, ...]:
-    lines = 0
+    lines, most = 0, _TUNING_NOTE_LINES if plan.job.is_fine_tune else _NOTE_LINES
     for count, note in enumerate(plan.notes):
         lines += ceil(len(note) / _NOTE_COLUMNS)
-        if lines > _NOTE_LINES and count:
+        if count == MAX_NOTES or (lines > most and count):
             return plan.notes[:count]
     return plan.notes
+
+
+def _rent(plan: Plan) -> Iterator[Fact]:
+    cost = plan.cost
+    if cost.rental_usd is not None:
+        origin = "given" if plan.scenario.price_per_gpu_hour is not None else "default"
+        amounts = cost.rental_usd, cost.rental_usd_p90, cost.rental_usd_per_hour
+        rent, p90, hourly = (if_known(usd, USD.show) for usd in amounts)
+        rate = f"{hourly} an hour at {if_known(cost.price_per_gpu_hour, USD.show)} per GPU-hour"
+        yield Fact("Rent", rent, f"{rate} ({origin})" + (f"; P90 {p90}" if p90 != rent else ""))
