@@ -45,7 +45,7 @@ LAYOUT_WEIGHTS = {
     "routing": 0.5,
     "dispatcher": 0.5,
 }
-_BITS = {"bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
+_BITS = {"fp32": 32, "bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
 
 
 def job_traits(job: Job, gpus: int) -> dict[str, Any]:
