@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ORACLE_PIP := .venv-oracles/bin/python -m pip install --quiet --no-compile
 
 .PHONY: demo test lint test-oracles fit docs benchmarks
 
@@ -37,8 +38,12 @@ benchmarks: .venv/.installed
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-.venv-oracles/.installed: pyproject.toml $(wildcard oracles/requirements*.txt)
+# torch comes first: where pip has a CPU build of it, that keeps out gigabytes of CUDA libraries.
+.venv-oracles/.installed: pyproject.toml $(wildcard oracles/*.txt)
 	$(PYTHON) -m venv .venv-oracles
-	.venv-oracles/bin/python -m pip install --quiet --editable ".[test]" \
-		$(addprefix -r ,$(wildcard oracles/requirements*.txt))
+	$(ORACLE_PIP) $(shell grep '^torch==' oracles/requirements.txt)
+	$(ORACLE_PIP) --editable ".[test]" $(addprefix -r ,$(wildcard oracles/requirements*.txt))
+	DS_ACCELERATOR=cpu $(ORACLE_PIP) --no-deps --upgrade --target .venv-oracles/frameworks \
+		--python-version 3.12 --ignore-requires-python -r oracles/frameworks.txt \
+		$(foreach glibc,2_28 2_39,--platform manylinux_$(glibc)_$(shell uname -m))
 	touch $@

@@ -29,6 +29,7 @@ class Sandbox:
         usual = {
             "torchrun": "",
             "scancel": "",
+            "squeue": "echo $(($(date +%s) + 3630))",  # the job's end, an hour from now
             "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
             "scontrol": '[[ $1 != show ]] || printf "gpu01\\ngpu02\\n"',
         }

@@ -1,47 +1,20 @@
 import ast
 import json
 import math
-from functools import cache
 
 import pytest
+from launch_files import RUN, keywords_in, megatron_flags, text_of
 from launch_scripts import Sandbox, torchrun_call
 
 from sixnd.errors import InputError
 from sixnd.launchers.exporting import export
 from sixnd.planner.commands.plan import plan
 
-RUN = {"model": "llama-3.1-70b", "tokens": "1T", "gpu": "h100", "gpus": 64, "global_batch": 256}
 MOE = {"model": "qwen3-235b-a22b", "gpus": 512, "global_batch": 4096, "ep": 32}
 NAME = (
     "a'b\"c $(touch made) `touch made`; \\\ntouch made\r#SBATCH --nodes=1\n"
     '# coding: rot13 """\u2028x'
 )
-
-
-@cache
-def text_of(target, **inputs):
-    return export(target, **RUN | inputs).text
-
-
-def flags_in(words):
-    """Each flag with the words up to the next one."""
-    flags, name = {}, None
-    for word in words:
-        if word.startswith("--"):
-            name, flags[word] = word, ""
-        elif name:
-            flags[name] = f"{flags[name]} {word}".strip()
-    return flags
-
-
-def megatron_flags(folder, **inputs):
-    words, environment = torchrun_call(text_of("megatron", **inputs), folder)
-    return flags_in(words), environment
-
-
-def keywords_in(source):
-    pairs = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.keyword))
-    return {pair.arg: ast.unparse(pair.value) for pair in pairs}
 
 
 @pytest.mark.parametrize(("seq_len", "module"), [(4096, "moe_act"), (16384, "moe")])
@@ -96,10 +69,10 @@ def test_megatrons_fsdp_must_not_inherit_one_connection(tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "overlaps"),
     [
-        ({}, False),
+        ({"ep_overlap": False}, False),
         ({"ep_overlap": True}, True),
         ({"cuda_graphs": True, "ep_overlap": True}, True),
-        ({"cuda_graphs": True}, False),
+        ({"cuda_graphs": True, "ep_overlap": False}, False),
     ],
 )
 def test_megatron_overlaps_the_all_to_all_where_the_plan_does(tmp_path, inputs, overlaps):
@@ -182,7 +155,23 @@ def test_deepspeed_names_what_the_script_must_do():
         ("deepspeed", {"precision": "fp8"}, "FP8"),
         ("deepspeed", {"model": "llama-3.2-1b", "zero": 0, "grad_bytes": 4}, "FP32 gradients"),
         ("deepspeed", {"vp": 2}, "virtual pipeline"),
+        ("deepspeed", {"tp": 4, "pp": 4}, "Only Megatron-DeepSpeed"),
+        ("megatron", {"optimizer": "adamw-8bit"}, "--optimizer adamw-8bit"),
+        ("megatron", {"weight_dtype": "bf16"}, "--weight-dtype bf16"),
+        ("megatron", {"objective": "dpo"}, "--objective dpo"),
+        (
+            "megatron",
+            {"model": "llama-3.1-8b", "gpu": "l40s", "precision": "fp8", "fp8_recipe": "blockwise"},
+            "Before Hopper",
+        ),
+        (
+            "megatron",
+            {"model": "glm-4.5", "gpus": 160, "global_batch": 320, "ep": 5}
+            | {"dispatcher": "deepep"},
+            "DeepEP takes",
+        ),
         ("slurm", {"gpu": "tpu-v5p"}, "TPU"),
+        ("slurm", {"gpu": "gaudi3"}, "Gaudi"),
         ("megatorn", {}, "Did you mean megatron"),
     ],
 )
@@ -219,44 +208,6 @@ def test_a_name_stays_text_in_python_and_json():
 
     assert code(text_of("torchtitan", name=NAME)) == code(text_of("torchtitan"))
     assert "$(touch made)" in json.loads(text_of("deepspeed", name=NAME))["_sixnd"]["plan"][0]
-
-
-def requeues(sandbox):
-    return [words for words, _ in sandbox.calls("scontrol") if words[0] == "requeue"]
-
-
-def test_slurm_meets_on_the_first_node_and_ends_with_the_run(tmp_path):
-    sandbox = Sandbox(tmp_path)
-    assert sandbox.run(text_of("slurm")).returncode == 0
-    ((words, _),) = sandbox.calls("torchrun")
-    assert flags_in(words)["--rdzv-endpoint"].startswith("gpu01:29500")
-    assert not requeues(sandbox)
-
-
-def test_slurm_lets_the_trainer_save_before_it_requeues(tmp_path):
-    sandbox = Sandbox(
-        tmp_path,
-        srun="kill -USR1 $PPID; until [[ -e told ]]; do sleep 0.02; done; sleep 0.1; touch saved",
-        scancel="touch told",
-        scontrol="if [[ $1 == show ]]; then echo gpu01; else [[ -e saved ]] && touch in_time; fi",
-    )
-    sandbox.run(text_of("slurm"))
-    assert sandbox.calls("scancel")[0][0] == ["--signal=TERM", "42"]
-    assert (tmp_path / "in_time").exists()
-
-
-@pytest.mark.parametrize(("seconds", "expected"), [("0", []), ("5000", [["requeue", "42"]])])
-def test_slurm_requeues_a_late_failure_only(seconds, expected, tmp_path):
-    sandbox = Sandbox(tmp_path, torchrun="exit 7")
-    assert sandbox.run(text_of("slurm"), SECONDS=seconds).returncode == 7
-    assert requeues(sandbox) == expected
-
-
-def test_slurm_runs_the_users_script_for_a_model_that_megatron_lacks(tmp_path):
-    result = export("slurm", **RUN | {"model": "gemma-3-27b"})
-    assert "No training command is included" in result.notes[0]
-    assert Sandbox(tmp_path).run(result.text).returncode != 0
-    assert torchrun_call(result.text, tmp_path, "train.py", "-x")[0][-2:] == ["train.py", "-x"]
 
 
 def test_the_command_saves_a_phase_and_never_replaces_the_plan(cli, tmp_path):

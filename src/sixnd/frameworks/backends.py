@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sixnd.frameworks.rules import unless_pinned
 from sixnd.job.framework import Option, Rule
 from sixnd.job.job import Job
 
@@ -40,7 +41,15 @@ def backend_rules(job: Job) -> Iterator[Rule]:
         )
     if software.backend == "fsdp":
         yield Rule(lambda zero: zero != 1, "FSDP has no ZeRO stage 1")
+        yield Rule(lambda zero: unless_pinned(zero > 0), "FSDP2 always shards")
     if software.backend == "fsdp" and software.optimizer_offload and not software.param_offload:
         yield Rule(lambda zero: zero < 0, "FSDP offloads the optimizer only with the weights")
+    if software.backend == "deepspeed":
+        yield Rule(
+            lambda shard_size, dp, cp: unless_pinned(shard_size == dp * cp),
+            "DeepSpeed shards across all of DP {dp:,} x CP {cp}, not groups of {shard_size:,}",
+        )
+    if software.param_offload and software.backend != "none":
+        yield Rule(lambda zero: zero == 3, "weights are offloaded only in ZeRO 3, not {zero}")
     if software.optimizer_offload and software.backend != "none":
         yield Rule(lambda zero: zero > 0, "the optimizer is offloaded only under FSDP or DeepSpeed")

@@ -55,6 +55,16 @@ def divides(degree: str, sizes: set[int], what: str) -> Iterator[Rule]:
     return map(rule, sorted(sizes))
 
 
+def unless_pinned(allowed: Any) -> Any:
+    """For a Rule that yields to pins: if they leave no layout that is allowed, all are."""
+    return allowed | ~np.any(allowed)
+
+
+def fused_attention_for_cp(job: Job) -> Iterator[Rule]:
+    if job.software.attention == "unfused":
+        yield Rule(lambda cp: cp == 1, "CP {cp} needs a fused attention kernel")
+
+
 def _offered(job: Job) -> Iterator[Rule]:
     can, title = job.framework.capabilities, job.framework.title
     unused = {
@@ -131,9 +141,10 @@ def _shape(job: Job) -> Iterator[Rule]:
         lambda pp, vp: pp * vp <= slots,
         f"PP {{pp}} x VP {{vp}} leaves stages empty: the model has {layers} layers",
     )
+    parts = 1 if job.software.backend == "deepspeed" else 2  # a ring balances two on each GPU
     yield Rule(
-        lambda cp: (cp == 1) | (seq_len % (2 * cp) == 0),
-        f"2 x CP {{cp}} must divide the sequence length {seq_len:,}",
+        lambda cp: (cp == 1) | (seq_len % (parts * cp) == 0),
+        "2 x " * (parts - 1) + f"CP {{cp}} must divide the sequence length {seq_len:,}",
     )
     yield Rule(
         lambda sequence_parallel, tp, cp: ~sequence_parallel | (seq_len % (tp * cp) == 0),
@@ -158,6 +169,10 @@ def query_heads(model: Architecture) -> set[int]:
     return {attention.heads for attention in layers_of(model, Attention)}
 
 
+def kv_heads(model: Architecture) -> set[int]:
+    return {attention.kv_heads for attention in layers_of(model, Attention)}
+
+
 def _kv_heads(job: Job) -> Iterator[Rule]:
     def shared(heads: int) -> Rule:
         return Rule(
@@ -165,7 +180,7 @@ def _kv_heads(job: Job) -> Iterator[Rule]:
             f"TP {{tp}} must divide the {heads} KV heads, or be a multiple of them",
         )
 
-    counts = {attention.kv_heads for attention in layers_of(job.architecture, Attention)}
+    counts = kv_heads(job.architecture)
     if job.framework.capabilities.replicates_kv_heads:
         return map(shared, sorted(counts))
     return divides("TP {tp}", counts, "{} KV heads")

@@ -26,6 +26,16 @@ def _rules(job: Job) -> Iterator[Rule]:
         "TorchTitan needs a micro-batch for each of its {pp} stages, "
         "and a step has {micro_batches:,}",
     )
+    if job.software.pipeline_schedule == "zero-bubble":
+        yield Rule(
+            lambda pp, vp: (pp == 1) | (vp > 1),
+            "TorchTitan's zero-bubble schedule needs virtual stages with PP {pp}, but VP is 1",
+        )
+    if job.software.tp_overlap:
+        yield Rule(
+            lambda tp, sequence_parallel: (tp == 1) | sequence_parallel,
+            "TorchTitan overlaps TP {tp} only with sequence parallelism",
+        )
 
 
 TORCHTITAN = Framework(

@@ -1,12 +1,16 @@
 """`export`: the launch file of a plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sixnd.errors import InputError, SixndError, for_input
-from sixnd.launchers import deepspeed, megatron, megatron_limits, slurm, torchtitan
+from sixnd.launchers import deepspeed, megatron, slurm, torchtitan
 from sixnd.launchers.launch import LaunchSpec, Written
-from sixnd.messages import Message, flag
+from sixnd.launchers.own_script import own_script_notes
+from sixnd.launchers.phases import PhaseFolders, phase_folders
+from sixnd.launchers.replanning import as_launched, size_of, with_layout
+from sixnd.launchers.settings import Table, only, replacements, unmapped_notes
+from sixnd.messages import Message, flag, joined
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
@@ -14,7 +18,7 @@ from sixnd.records import Record
 from sixnd.scenario.fields import Choice
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import Source, load_plan_file
-from sixnd.units import DAYS
+from sixnd.scenario.resolve import changed
 
 Target = Literal["megatron", "torchtitan", "deepspeed", "slurm"]
 
@@ -26,7 +30,6 @@ _FILE_NAMES = {
     "deepspeed": "ds_config.json",
     "slurm": "train.sbatch",
 }
-_WITHOUT_TORCHRUN = ("Google", "AWS")  # their accelerators run XLA
 
 
 @dataclass(frozen=True)
@@ -56,18 +59,17 @@ def export(
     """
     with for_input("target"):
         target = _TARGET.read(target)
-    scenario = run_of(load_plan_file(source, inputs), phase)
+    plan_file = load_plan_file(source, inputs)
+    scenario = run_of(plan_file, phase)
+    folders = phase_folders(plan_file, scenario.name)
     if target == "slurm":
-        software, written = slurm.SOFTWARE, _batch_script(scenario)
+        written = _batch_script(scenario, folders)
     else:
-        software = _FRAMEWORKS[target].SOFTWARE
-        plan, notes = _planned_for(target, scenario)
-        written = _FRAMEWORKS[target].write(LaunchSpec.of(plan, software))
-        written = Written(written.text, notes + written.notes)
-    return Export(target, software, _FILE_NAMES[target], written.text, written.notes)
+        written = _FRAMEWORKS[target].write(_planned_for(target, scenario, folders))
+    return Export(target, written.software, _FILE_NAMES[target], written.text, written.notes)
 
 
-def _planned_for(framework: str, scenario: Scenario) -> tuple[Plan, tuple[str, ...]]:
+def _planned_for(framework: str, scenario: Scenario, folders: PhaseFolders) -> LaunchSpec:
     if scenario.framework not in (None, framework):
         raise InputError(
             Message(
@@ -78,72 +80,59 @@ def _planned_for(framework: str, scenario: Scenario) -> tuple[Plan, tuple[str, .
             ),
             "framework",
         )
-    plan, notes = _with_layout(_solved(scenario.overridden(framework=framework)))
-    if scenario.framework is None and framework != "megatron":
+    launch = _launchable(*as_launched(scenario.overridden(framework=framework)), folders)
+    if (
+        scenario.framework is None
+        and changed(launch.job, framework=None).framework.name != framework
+    ):
+        note = f"The plan names no framework, so it was planned for {framework}: "
+        return replace(launch, notes=(*launch.notes, f"{note}{size_of(launch.plan)}."))
+    return launch
+
+
+def _launchable(plan: Plan, notes: tuple[str, ...], folders: PhaseFolders) -> LaunchSpec:
+    """The plan or, if it chose what its framework's file cannot hold, the best that it can."""
+    writer = _FRAMEWORKS[plan.job.framework.name]
+    first, notes = with_layout(plan, notes)
+    launch = LaunchSpec.of(first, writer.SOFTWARE, folders)
+    changes: dict[str, object] = {}
+    # This ends: what is changed in one round counts as given, and is refused, in the next.
+    while more := replacements(launch, table := _on_this_gpu(launch, writer.settings(launch))):
+        changes |= more
+        plan = plan_run(first.scenario.overridden(**changes))
+        launch = LaunchSpec.of(plan, writer.SOFTWARE, folders)
+    if changes:
         notes += (
-            f"The plan names no framework, so it was planned for {framework}: "
-            f"{plan.cluster.gpus:,} GPUs, {DAYS.show(plan.schedule.days)}.",
+            Message(
+                "Here {} needs {}, so the run was planned again: {}, in place of {}.",
+                writer.SOFTWARE,
+                joined((flag(name, value) for name, value in changes.items()), " "),
+                size_of(launch.plan),
+                size_of(first),
+            ),
         )
-    return plan, notes
+    return replace(launch, notes=(*notes, *unmapped_notes(launch, table)))
 
 
-def _solved(scenario: Scenario) -> Plan:
-    plan = plan_run(scenario)
-    if plan.job.machine.gpu.vendor in _WITHOUT_TORCHRUN:
-        raise InputError(f"none of these launchers runs on a {plan.cluster.gpu_name}.", "gpu")
-    return plan
+def _on_this_gpu(launch: LaunchSpec, table: Table) -> Table:
+    """On AMD, what takes one of NVIDIA's libraries is written only on request."""
+    if launch.job.machine.gpu.vendor != "AMD":
+        return table
+    given = launch.plan.scenario.given()
+    without = _FRAMEWORKS[launch.job.framework.name].WITHOUT_NVIDIA
+    return {**table, **{name: only(without[name]) for name in without if name not in given}}
 
 
-def _with_layout(plan: Plan) -> tuple[Plan, tuple[str, ...]]:
-    """A plan with a given speed has no layout, so one is searched for its work and cluster."""
-    scenario = plan.scenario
-    if not scenario.given_speed:
-        return plan, ()
-    solved = {"gpus": plan.cluster.gpus, "tokens": plan.work.tokens}
-    if not (scenario.has_shape or scenario.params):
-        solved["params"] = plan.work.params
-    dropped = dict.fromkeys([scenario.given_speed, "days", "budget", "confidence", "flops"])
-    predicted = plan_run(scenario.overridden(**dropped | solved))
-    return predicted, (
-        Message(
-            "{} implies no layout, so the best one for the plan's {:,} GPUs was searched. It "
-            "is predicted to take {}, not {}.",
-            flag(scenario.given_speed),
-            plan.cluster.gpus,
-            DAYS.show(predicted.schedule.days),
-            DAYS.show(plan.schedule.days),
-        ),
-    )
-
-
-def _batch_script(scenario: Scenario) -> Written:
+def _batch_script(scenario: Scenario, folders: PhaseFolders) -> Written:
     """With the framework's own command where it can be exported; else for a user's script."""
-    plan = _solved(scenario)
+    plan, notes = as_launched(scenario)
     framework = plan.job.framework.name
-    own_script = (
-        "Give your training script and its arguments after the file: sbatch FILE train.py ..."
-    )
-    saving = (
-        "The trainer must save on SIGTERM, or a requeued job repeats the steps since its last save."
-    )
-    if framework not in ("megatron", "torchtitan"):
-        return slurm.write(plan, None, (own_script, saving))
-    writer = _FRAMEWORKS[framework]
-    try:
-        predicted, notes = _with_layout(plan)
-        launch = LaunchSpec.of(predicted, writer.SOFTWARE)
-        program = writer.program(launch)
-    except SixndError as error:
-        reason = Message("No training command is included: {}", error)
-        return slurm.write(plan, None, (reason, own_script, saving))
-    if framework == "megatron":
-        notes += (
-            f"Submit it from a checkout of Megatron-LM ({megatron.SOFTWARE}).",
-            *megatron_limits.notes(launch),
-        )
-    else:
-        notes += (
-            f"It runs the recipe from `sixnd export torchtitan -o {_FILE_NAMES[framework]}`. "
-            "TorchTitan does not save on a signal, so a requeued job starts from its last save.",
-        )
-    return slurm.write(predicted, program, notes)
+    if framework in ("megatron", "torchtitan"):
+        try:
+            launch = _launchable(plan, notes, folders)
+            return slurm.write(launch.plan, _FRAMEWORKS[framework].program(launch))
+        except SixndError as error:
+            notes += (Message("No training command is included: {}", error),)
+    if plan.chosen_layout:
+        notes += tuple(own_script_notes(LaunchSpec.of(plan, slurm.SOFTWARE, folders)))
+    return slurm.write_for_own_script(plan, folders, notes)

@@ -1,23 +1,28 @@
 """What every launcher is told, and the ways they all write and refuse."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import NoReturn, Self
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self
 
 from sixnd.errors import InputError, printable
 from sixnd.job.job import Job, Layout, name_layout
-from sixnd.messages import Message, flag
+from sixnd.launchers.phases import PhaseFolders
+from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
+from sixnd.scenario.resolve import changed
+from sixnd.step.predict import describe
 from sixnd.units import COUNT, DAYS
 
 _COMMENT_WIDTH = 98
+_LOG_INTERVAL_STEPS = 10
 
 
 @dataclass(frozen=True)
 class Written:
+    software: str
     text: str
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,16 @@ class LaunchSpec:
     layout: Layout
     layers_per_chunk: tuple[int, ...]
     recomputes_experts: bool
+    folders: PhaseFolders
+    notes: tuple[str, ...] = ()  # how this plan differs from the one that was asked for
 
     @classmethod
-    def of(cls, plan: Plan, target: str) -> Self:
+    def of(cls, plan: Plan, target: str, folders: PhaseFolders) -> Self:
         assert plan.chosen_layout and plan.step
         step, layout = plan.step, plan.chosen_layout
-        return cls(target, plan, plan.job, layout, step.layers_per_chunk, step.recomputes_experts)
+        return cls(
+            target, plan, plan.job, layout, step.layers_per_chunk, step.recomputes_experts, folders
+        )
 
     @property
     def save_interval(self) -> int:
@@ -45,8 +54,19 @@ class LaunchSpec:
         return max(1, min(best, plan.work.steps))
 
     @property
+    def log_interval(self) -> int:
+        """In steps. `track` needs a few lines, even of a short run."""
+        return max(1, min(_LOG_INTERVAL_STEPS, self.plan.work.steps // _LOG_INTERVAL_STEPS))
+
+    @property
     def saves_in_background(self) -> bool:
         return self.plan.scenario.checkpoint_mode == "async"
+
+    @property
+    def starts_from_a_base_model(self) -> bool:
+        """And not from random weights, or from an earlier phase's own checkpoint."""
+        job = self.job
+        return job.method.trains_adapters or (job.is_fine_tune and not self.folders.earlier)
 
     @property
     def overlaps_experts(self) -> bool:
@@ -57,22 +77,17 @@ class LaunchSpec:
             Message("{} cannot express {}.{}", self.target, what, advice and " " + advice), field
         )
 
-    def refuse_saves_to_memory(self) -> None:
-        if self.plan.scenario.checkpoint_mode == "in-memory":
-            advice = "It would write to storage as often. Use async or blocking."
-            self.refuse(Message("{--checkpoint-mode} in-memory"), advice, "checkpoint_mode")
-
-    def refuse_schedules_but_1f1b(self) -> None:
-        schedule = self.job.software.pipeline_schedule
-        if self.layout.pp > 1 and schedule != "1f1b":
-            self.refuse_settings({"pipeline_schedule": schedule}, "It runs 1f1b.")
-
-    def refuse_settings(self, unsupported: Mapping[str, object], advice: str = "") -> None:
-        """Refuse the first setting of the recipe that has the value given for it."""
-        for name, value in unsupported.items():
-            if (vars(self.job.software) | {"method": self.job.method.name})[name] == value:
-                typed = flag(name, value)
-                self.refuse(typed, advice or "Change it, and export again.", name)
+    def outcome(self, recompute: str | None = None, **settings: Any) -> str:
+        """What becomes of the layout under other settings, as the end of a sentence."""
+        constants = self.plan.problem.constants
+        layout = replace(self.layout, recompute=recompute or self.layout.recompute)
+        other = describe(changed(self.job, **settings), layout, constants)
+        if not other.fits:
+            return "would not fit in memory"
+        # As a ratio, which keeps the plan's calibration.
+        share = describe(self.job, self.layout, constants).step_s / other.step_s
+        speed = self.plan.speed.tokens_per_s_per_gpu
+        return f"would reach {COUNT.show(share * speed)} tokens/s per GPU, not {COUNT.show(speed)}"
 
 
 def summary(plan: Plan) -> list[str]:
@@ -91,7 +106,8 @@ def summary(plan: Plan) -> list[str]:
 
 def header(plan: Plan, notes: Iterable[str]) -> str:
     """Comments for a shell or Python. A user's text can neither end one nor begin one."""
-    wrapped = (line for note in notes for line in textwrap.wrap(note, _COMMENT_WIDTH))
+    wrap = textwrap.TextWrapper(_COMMENT_WIDTH, break_on_hyphens=False).wrap
+    wrapped = (line for note in notes for line in wrap(note))
     return "\n".join(f"# {printable(line)}".rstrip() for line in [*summary(plan), "", *wrapped])
 
 

@@ -7,13 +7,16 @@ from itertools import groupby
 from sixnd.architecture.blocks import Attention
 from sixnd.frameworks.rules import layers_of
 from sixnd.launchers.launch import LaunchSpec, Written, header, servers
-from sixnd.launchers.megatron_limits import check_recipe, notes
+from sixnd.launchers.megatron_limits import check_recipe, context_exchange, notes, settings
 from sixnd.launchers.megatron_model import is_hybrid, model_flags
-from sixnd.launchers.shell import Flag, Overridable, Program, declared, torchrun
+from sixnd.launchers.racks import placement_notes
+from sixnd.launchers.shell import Flag, Program, checkpoint_folders, declared, torchrun
+
+__all__ = ["SOFTWARE", "WITHOUT_NVIDIA", "program", "settings", "write"]
 
 SOFTWARE = "megatron-core 0.21.0"
+WITHOUT_NVIDIA = {"tp_overlap": False, "dispatcher": "alltoall", "checkpoint_mode": "blocking"}
 
-_CHECKPOINTS = Overridable("CHECKPOINT_DIR", "checkpoints")
 _GC_INTERVAL_STEPS = 100
 _SHARDING = {2: "optim_grads", 3: "optim_grads_params"}
 
@@ -21,20 +24,20 @@ _SHARDING = {2: "optim_grads", 3: "optim_grads_params"}
 def write(launch: LaunchSpec) -> Written:
     nodes, gpus_per_node = servers(launch.plan)
     host = "${MASTER_ADDR:-localhost}" if nodes == 1 else "${MASTER_ADDR:?name the first node}"
-    usage = "Run it on every node, in a checkout of Megatron-LM."
-    declaration, remarks = declared(program(launch)), notes(launch)
+    trainer = program(launch)
+    remarks = (*trainer.notes, *placement_notes(launch.plan))
     text = f"""\
 #!/usr/bin/env bash
 # Written by sixnd for {SOFTWARE}.
-{header(launch.plan, [usage, *remarks])}
+{header(launch.plan, ["Run it on every node.", *remarks])}
 set -euo pipefail
 
-{declaration}
+{declared(trainer)}
 
 exec {torchrun(nodes, gpus_per_node, "${RUN_ID:-sixnd}", host)} \\
   "${{program[@]}}" "$@"
 """
-    return Written(text, remarks)
+    return Written(SOFTWARE, text, remarks)
 
 
 def program(launch: LaunchSpec) -> Program:
@@ -45,12 +48,19 @@ def program(launch: LaunchSpec) -> Program:
         "Layout": [*_degrees(launch), *_pipeline(launch), *_sharding(launch), *_recompute(launch)],
         "Precision and kernels": [
             flag
-            for part in (_precision, _kernels, _graphs, _experts, _offload)
+            for part in (_precision, _kernels, _graphs, _experts, _optimizer, _offload)
             for flag in part(launch)
         ],
-        "Batch, length and saving": list(_schedule(launch)),
+        "Batch, length and saving": [*_schedule(launch), *_saving(launch)],
     }
-    return Program(sections, _environment(launch))
+    return Program(
+        sections=sections,
+        environment=_environment(launch),
+        notes=(*launch.notes, *notes(launch)),
+        checkpoints=checkpoint_folders(launch.folders)[0],
+        newest_checkpoint='cat "$checkpoints/latest_checkpointed_iteration.txt"',
+        minutes_flag="--exit-duration-in-mins",
+    )
 
 
 def _environment(launch: LaunchSpec) -> dict[str, str | None]:
@@ -65,7 +75,17 @@ def _environment(launch: LaunchSpec) -> dict[str, str | None]:
         variables["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"
     if launch.job.software.cuda_graphs:  # or graphs fail where the allocator's segments expand
         variables["NCCL_GRAPH_REGISTER"] = "0"
+    gpu = launch.job.machine.gpu
+    has_multicast = gpu.vendor == "NVIDIA" and gpu.fp8_tflops and gpu.topology == "switch"
+    if _overlaps_tp(launch) and not has_multicast:  # Hopper or later, behind an NVSwitch
+        variables["UB_SKIPMC"] = "1"
     return variables
+
+
+def _overlaps_tp(launch: LaunchSpec) -> bool:
+    job, layout = launch.job, launch.layout
+    is_in_domain = layout.tp <= job.machine.domain_size
+    return job.software.tp_overlap and layout.sequence_parallel and is_in_domain
 
 
 def _degrees(launch: LaunchSpec) -> Iterator[Flag]:
@@ -73,9 +93,11 @@ def _degrees(launch: LaunchSpec) -> Iterator[Flag]:
     yield "--tensor-model-parallel-size", layout.tp
     if layout.sequence_parallel:
         yield ("--sequence-parallel",)
-        if launch.job.software.tp_overlap and layout.tp <= launch.job.machine.domain_size:
-            yield ("--tp-comm-overlap",)
+    if _overlaps_tp(launch):
+        yield ("--tp-comm-overlap",)
     yield "--context-parallel-size", layout.cp
+    if exchange := context_exchange(launch):
+        yield "--cp-comm-type", exchange
     if launch.job.architecture.is_moe:
         yield "--expert-model-parallel-size", layout.ep
         yield "--expert-tensor-parallel-size", layout.etp  # left out, it would follow TP
@@ -203,10 +225,15 @@ def _experts(launch: LaunchSpec) -> Iterator[Flag]:
         yield ("--moe-router-force-load-balancing",)
 
 
-def _offload(launch: LaunchSpec) -> Iterator[Flag]:
+def _optimizer(launch: LaunchSpec) -> Iterator[Flag]:
+    if launch.job.optimizer.name == "muon":
+        yield "--optimizer", "muon"
     if launch.job.software.optimizer_offload:
         yield ("--optimizer-cpu-offload",)
         yield ("--use-precision-aware-optimizer",)
+
+
+def _offload(launch: LaunchSpec) -> Iterator[Flag]:
     if launch.job.software.activation_offload:
         yield "--cpu-offloading-num-layers", len(launch.job.architecture.blocks) - 1
 
@@ -215,16 +242,24 @@ def _schedule(launch: LaunchSpec) -> Iterator[Flag]:
     yield "--micro-batch-size", launch.layout.micro_batch
     yield "--global-batch-size", launch.layout.global_batch
     yield "--train-iters", launch.plan.work.steps
-    yield "--save", _CHECKPOINTS
-    yield "--load", _CHECKPOINTS
+    yield "--log-interval", launch.log_interval
+    yield ("--log-throughput",)
+
+
+def _saving(launch: LaunchSpec) -> Iterator[Flag]:
+    own, earlier = checkpoint_folders(launch.folders)
+    yield "--save", own
+    yield "--load", own
+    if earlier:  # read only while --load is empty, so a restart resumes; --finetune would not
+        yield "--pretrained-checkpoint", earlier
     yield "--save-interval", launch.save_interval
     yield "--save-retain-interval", _retain_interval(launch)
     yield "--ckpt-format", "fsdp_dtensor" if launch.layout.zero >= 2 else "torch_dist"
     if launch.saves_in_background:
         yield ("--async-save",)
         yield ("--use-persistent-ckpt-worker",)
-    yield ("--exit-signal-handler",)
-    yield ("--log-throughput",)
+    else:  # the signal would kill the worker above, and the trainer would wait for it for ever
+        yield ("--exit-signal-handler",)
 
 
 def _retain_interval(launch: LaunchSpec) -> int:

@@ -7,6 +7,7 @@ from typing import NoReturn, TypeVar
 
 from sixnd.architecture import layers
 from sixnd.architecture.blocks import Attention, Block, Experts, Layer, Mlp, Recurrence
+from sixnd.frameworks.megatron import has_mamba
 from sixnd.frameworks.rules import layers_of
 from sixnd.launchers.launch import LaunchSpec
 from sixnd.launchers.shell import Flag
@@ -29,7 +30,7 @@ def model_flags(launch: LaunchSpec) -> list[Flag]:
 
 def is_hybrid(launch: LaunchSpec) -> bool:
     """Whether the stack is given as a pattern of single layers, which Mamba models need."""
-    return any(mixer.kind == "mamba2" for mixer in layers_of(launch.job.architecture, Recurrence))
+    return has_mamba(launch.job)
 
 
 def _refuse(launch: LaunchSpec, what: str) -> NoReturn:

@@ -8,14 +8,24 @@ from sixnd.architecture.blocks import Attention
 from sixnd.frameworks.rules import layers_of
 from sixnd.launchers.launch import LaunchSpec, Written, header
 from sixnd.launchers.python import Call, call
-from sixnd.launchers.shell import Flag, Overridable, Program
-from sixnd.launchers.torchtitan_limits import LORA_HALVES, REMAT, Flavor, check_recipe, flavor_of
+from sixnd.launchers.racks import placement_notes
+from sixnd.launchers.shell import Flag, Overridable, Program, checkpoint_folders
+from sixnd.launchers.torchtitan_limits import (
+    LORA_HALVES,
+    Flavor,
+    check_recipe,
+    flavor_of,
+    notes,
+    settings,
+)
+
+__all__ = ["MODULE", "SOFTWARE", "WITHOUT_NVIDIA", "program", "settings", "write"]
 
 SOFTWARE = "torchtitan 0.4.0"
 MODULE = "sixnd_recipe"
-LEFT_TO_YOU = "The tokenizer's folder, the data and the learning rate are placeholders: set yours."
+WITHOUT_NVIDIA = {"dispatcher": "alltoall"}
 
-
+_OUTPUTS = "outputs"  # TorchTitan's own default
 _HOMES = {
     "components.checkpointer": "CheckpointManager",
     "components.data": "ConcatThenSplitPackingConfig GrainDataLoader",
@@ -27,8 +37,7 @@ _HOMES = {
     "config.transform": "AsyncTensorParallelTransform ContextParallelTransform LoRATransform "
     "MXFP8GroupedLinearConverter MXFP8LinearConverter NVFP4GroupedLinearConverter "
     "NVFP4LinearConverter TokenDispatcherTransform apply_transforms",
-    "distributed.activation_remat": "ActivationRematConfig DefaultActivationRematConfig "
-    "FullActivationRematConfig",
+    "distributed.activation_remat": "ActivationRematConfig FullActivationRematConfig",
     "distributed.context_parallel": "HeadTailCPLoadBalancer",
     "models.common.attention": "FlexInnerAttention SlidingWindowFlexInnerAttention",
     "models.common.attention.cp_attention": "AllGatherKVFlexInnerAttention "
@@ -50,8 +59,9 @@ def write(launch: LaunchSpec) -> Written:
         *_stages(launch),
         f"parallelism = {_parallelism(launch).source()}",
         f"model = {_model(launch, flavor).source()}",
-        *([] if launch.job.software.compile else ["model.local_compile_regions = []"]),
+        *_compiled_regions(launch),
         *_remat(launch),
+        *_folders(launch),
         f"config = {_trainer(launch).source()}",
     ]
     if launch.layout.cp > 1:  # the config refuses CP until its attention is transformed
@@ -63,6 +73,7 @@ def write(launch: LaunchSpec) -> Written:
     transformed = Call("apply_transforms(", ["config", Call("[", transforms, "]")])
     statements.append(f"return {transformed.source() if transforms else 'config'}")
     body = "\n".join(f"    {statement}" for statement in statements)
+    remarks = (*launch.notes, *notes(launch), *placement_notes(launch.plan))
     usage = (
         f"Save it as {MODULE}.py, and start it on every node with",
         f"  torchrun ... -m torchtitan.train --module {MODULE} --config recipe",
@@ -71,7 +82,10 @@ def write(launch: LaunchSpec) -> Written:
     text = f"""\
 # Written by sixnd for {SOFTWARE}.
 #
-{header(launch.plan, [*usage, LEFT_TO_YOU])}
+{header(launch.plan, [*usage, *remarks])}
+
+import os
+from pathlib import Path
 
 {_imports(body, flavor)}
 
@@ -79,7 +93,7 @@ def write(launch: LaunchSpec) -> Written:
 def recipe() -> Trainer.Config:
 {body}
 """
-    return Written(text, (LEFT_TO_YOU,))
+    return Written(SOFTWARE, text, remarks)
 
 
 def program(launch: LaunchSpec) -> Program:
@@ -91,7 +105,16 @@ def program(launch: LaunchSpec) -> Program:
         ("--module", Overridable("RECIPE", MODULE)),
         ("--config", "recipe"),
     ]
-    return Program({"": words})
+    usage = (
+        f"It runs this plan's recipe, from `sixnd export torchtitan -o {MODULE}.py`. TorchTitan "
+        "does not save on a signal, so a requeued job starts from its last save."
+    )
+    return Program(
+        sections={"": words},
+        notes=(*launch.notes, usage),
+        checkpoints=checkpoint_folders(launch.folders, _OUTPUTS)[0],
+        newest_checkpoint='ls -v "$checkpoints"/checkpoint/step-*/.metadata | tail -n 1',
+    )
 
 
 def _imports(body: str, flavor: Flavor) -> str:
@@ -167,14 +190,42 @@ def _model(launch: LaunchSpec, flavor: Flavor) -> Call:
     return call("build_model_config", **arguments)
 
 
+def _compiled_regions(launch: LaunchSpec) -> Iterator[str]:
+    """Compiling the loss is what fuses it."""
+    software = launch.job.software
+    if not software.compile:
+        regions = '["loss"]' if software.loss_kernel == "fused" else "[]"
+        yield f"model.local_compile_regions = {regions}"
+    elif software.loss_kernel == "plain":
+        yield 'model.local_compile_regions.remove("loss")'
+
+
 def _remat(launch: LaunchSpec) -> Iterator[str]:
     recompute = launch.layout.recompute
-    if recompute != "selective" or launch.job.architecture.is_moe:
-        yield f"remat = {REMAT[recompute]}"
+    if recompute != "selective":
+        yield f"remat = {'FullActivationRematConfig()' if recompute == 'full' else None}"
         return
-    yield "# DefaultActivationRematConfig keeps every matmul of a dense model; the plan keeps half."
+    yield "# DefaultActivationRematConfig keeps far more activations than the plan has room for."
     regions = {"save_regions": '["*"]', "recompute_regions": '["*feed_forward.w13.*"]'}
+    if launch.job.architecture.is_moe:
+        regions = {"save_regions": '["*inner_attention"]'}
     yield "remat = " + call("ActivationRematConfig", **regions).source()
+
+
+def _folders(launch: LaunchSpec) -> Iterator[str]:
+    yield f'outputs = Path(os.environ.get("CHECKPOINT_DIR") or "{_OUTPUTS}").resolve()'
+    if launch.folders.earlier and not launch.starts_from_a_base_model:
+        default = f'f"{{outputs}}{launch.folders.earlier}"'
+        yield f'earlier = Path(os.environ.get("EARLIER_CHECKPOINT") or {default}).resolve()'
+        yield 'saves = [path.parent for path in earlier.glob("checkpoint/step-*/.metadata")]'
+        yield "weights = max(saves, key=lambda path: int(path.name[5:]), default=earlier)"
+
+
+def _first_weights(launch: LaunchSpec) -> dict[str, object]:
+    """Read only while the run has no checkpoint. TorchTitan's own format would lack adapters."""
+    if launch.starts_from_a_base_model:
+        return {"initial_load_in_hf": True}
+    return {"initial_load_path": "str(weights)"} if launch.folders.earlier else {}
 
 
 def _trainer(launch: LaunchSpec) -> Call:
@@ -209,7 +260,9 @@ def _trainer(launch: LaunchSpec) -> Call:
             interval=launch.save_interval,
             keep_latest_k=launch.plan.scenario.checkpoints_kept,
             async_mode='"async"' if launch.saves_in_background else '"disabled"',
+            **_first_weights(launch),
         ),
+        dump_folder=f'f"{{outputs}}{launch.folders.own}"' if launch.folders.own else "str(outputs)",
         **(seeds if software.optimizer_offload else {}),
         hf_assets_path='"./assets/hf/tokenizer"',
         dataloader=call(

@@ -1,21 +1,46 @@
 """What TorchTitan can express: its built-in shapes, and the settings that it has."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from sixnd.errors import quoted
 from sixnd.launchers.launch import LaunchSpec
+from sixnd.launchers.settings import ANY, Table, only
+from sixnd.messages import flag
 
-REMAT = {
-    "none": "None",
-    "selective": "DefaultActivationRematConfig()",
-    "full": "FullActivationRematConfig()",
-}
 # It fuses q, k and v, and gate and up, so adapters go on whole halves of a block.
 LORA_HALVES = {
     "all": ("attention", "feed_forward"),
     "attention": ("attention",),
     "mlp": ("feed_forward",),
+}
+_SETTINGS = {
+    "method": only("full", "lora", advice="Export it for TRL or Axolotl."),
+    "objective": only("pretrain", "sft", advice="Export it for TRL or Axolotl."),
+    "precision": only(
+        "bf16", "mxfp8", "nvfp4", advice="It has bf16, and mxfp8 and nvfp4 on Blackwell."
+    ),
+    "pipeline_schedule": only("1f1b", "zero-bubble", advice="Its DualPipeV is another schedule."),
+    "attention": only("flash"),
+    "compile": ANY,
+    "fused_layers": only(False, advice="It fuses layers by compiling them."),
+    "tp_overlap": ANY,
+    "ep_overlap": only(False, advice="Export it for Megatron."),
+    "cuda_graphs": ANY,
+    "routing": only("real"),
+    "dispatcher": only("alltoall", "deepep"),
+    "grad_bytes": only(4, 2),
+    "loss_kernel": only("chunked", "fused", "plain"),
+    "activation_offload": only(False),
+    "optimizer_offload": ANY,
+    "param_offload": ANY,
+    "lora_rank": ANY,
+    "lora_targets": only(
+        *LORA_HALVES, advice=f"Its projections are fused: choose one of {', '.join(LORA_HALVES)}."
+    ),
+    "recompute": only("full", "selective", "none", advice="It cannot skip every second layer."),
+    "checkpoint_mode": only("async", "blocking", advice="It has async and blocking."),
 }
 
 
@@ -68,35 +93,47 @@ def flavor_of(launch: LaunchSpec) -> Flavor:
     return flavor
 
 
+def settings(launch: LaunchSpec) -> Table:
+    table, job = dict(_SETTINGS), launch.job
+    if launch.layout.ep > 1:
+        table["cuda_graphs"] = only(False, advice="With EP they would drop tokens.")
+    if job.software.optimizer_offload:
+        table["param_offload"] = only(True, advice="FSDP offloads both, or neither.")
+    elif job.software.param_offload:
+        table["optimizer_offload"] = only(True, advice="FSDP offloads both, or neither.")
+    if job.architecture.is_moe:
+        table["method"] = only("full", advice="For adapters on experts, export it for TRL.")
+    return table
+
+
 def check_recipe(launch: LaunchSpec) -> None:
-    software, layout, model = launch.job.software, launch.layout, launch.job.architecture
-    launch.refuse_settings({"precision": "fp8"}, "It has bf16, and mxfp8 and nvfp4 on Blackwell.")
-    launch.refuse_settings(
-        {"precision": "fp16", "attention": "unfused", "method": "qlora", "activation_offload": True}
-    )
-    if layout.recompute not in REMAT:
-        launch.refuse("recomputing every second layer", f"It has {', '.join(REMAT)}.", "recompute")
-    if layout.pp > 1:
-        launch.refuse_settings(
-            {"pipeline_schedule": "dualpipe"}, "Its DualPipeV is another schedule."
-        )
-        if layout.vp == 1:
-            launch.refuse_settings({"pipeline_schedule": "zero-bubble"}, "It needs --vp 2 or more.")
-    if model.is_moe:
-        launch.refuse_settings({"routing": "balanced"})
-    if layout.ep > 1:
-        launch.refuse_settings({"cuda_graphs": True}, "With EP they would drop tokens.")
-        launch.refuse_settings({"ep_overlap": True}, "Export it for Megatron.")
-    launch.refuse_saves_to_memory()
     if launch.plan.scenario.checkpoints_kept == 1:
         advice = "It keeps two or more, as the latest may be half written."
-        launch.refuse("--checkpoints-kept 1", advice, "checkpoints_kept")
-    if layout.tp > 1 and not layout.sequence_parallel:
-        launch.refuse_settings({"tp_overlap": True}, "It needs sequence parallelism.")
-    if launch.job.method.trains_adapters and model.is_moe:
-        launch.refuse(
-            "the plan's adapters on a mixture of experts", "Export it for DeepSpeed.", "method"
+        launch.refuse(flag("checkpoints_kept", 1), advice, "checkpoints_kept")
+
+
+def notes(launch: LaunchSpec) -> Iterator[str]:
+    job, layout = launch.job, launch.layout
+    yield "The tokenizer's folder, the data and the learning rate are placeholders: set yours."
+    needs = "torch 2.15 or later" + ", built for ROCm" * (job.machine.gpu.vendor == "AMD")
+    if layout.ep > 1 and job.software.dispatcher == "deepep":
+        needs += ", and DeepEP" + ("'s hybrid-ep branch" if job.machine.is_rack_scale else " 2")
+    yield f"Beside {launch.target}, it needs {needs}."
+    if launch.starts_from_a_base_model:
+        source = " Convert the earlier phase's to that format." if launch.folders.earlier else ""
+        yield f"The base model's safetensors must be in the tokenizer's folder.{source}"
+        yield from replace(launch.folders, earlier="").notes()
+    else:
+        yield from launch.folders.notes()
+    if job.software.compile:
+        yield (
+            "The plan counts on compiled layers, and TorchTitan compiles only the loss, the "
+            "activation and RoPE. With eager layers throughout, this layout "
+            f"{launch.outcome(compile=False)}."
         )
-    if launch.job.method.trains_adapters and software.lora_targets not in LORA_HALVES:
-        advice = f"Its projections are fused: choose one of {', '.join(LORA_HALVES)}."
-        launch.refuse(f"adapters on {quoted(software.lora_targets)}", advice, "lora_targets")
+    if layout.recompute == "selective" and job.architecture.is_moe:
+        yield (
+            "To keep to the plan's memory, the recipe recomputes all of the experts, where the "
+            "plan's speed counts half. With everything recomputed, this layout "
+            f"{launch.outcome(recompute='full')}."
+        )
