@@ -83,3 +83,14 @@ def test_a_folder_of_several_runs(tmp_path):
 def test_a_file_without_scalars(tmp_path):
     with pytest.raises(InputError, match="holds no scalar"):
         sixnd.track(events(tmp_path, []))
+
+
+def test_the_trainers_evaluations_are_not_step_time(tmp_path):
+    scalars = []
+    for n in range(1, 9):  # 10 steps of 3 s, then 45 s of evaluation
+        tags = ("train/loss", "train/learning_rate", "train/epoch")
+        scalars += [(75 * n - 45, 10 * n, tag, 1) for tag in tags]
+        scalars += [(75 * n, 10 * n, "eval/runtime", 45), (75 * n, 10 * n, "train/epoch", 1)]
+    report = sixnd.track(events(tmp_path, scalars), gpus=1, global_batch=8, seq_len=512)
+    assert (report.measured.step_time_s, report.measured.evaluation_s) == (3, 45)
+    assert any("--mean-len" in note for note in report.notes)

@@ -12,6 +12,7 @@ from sixnd.errors import InputError
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.job import Job, Layout
+from sixnd.measurements.batches import accumulated_batch
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.run_log import SAME_MODEL_WITHIN, RunLog
 from sixnd.messages import Message, flags
@@ -24,6 +25,7 @@ from sixnd.units import COUNT, TERA
 PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
 SAME_BUT_FOR_VOCABULARY_WITHIN = 0.2  # unsourced: of the parameters
 WRITE_A_ROW = "write the run as a row of a table (see docs/calibration.md)"
+_OF_A_SAMPLE = {"mean_len", "packed", "objective"}
 _SEARCHED = ("tp", "pp", "cp", "ep", "zero", "micro_batch", "recompute")
 
 
@@ -61,8 +63,10 @@ def logged_layout(job: Job, spec: JobSpec, constants: Constants) -> tuple[Layout
 def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Constants) -> LoggedRun:
     assumed: list[str] = []
     default_length = planned.architecture and planned.architecture.default_seq_len
-    length = JobSpec({"seq_len": default_length})
-    log, borrowed = _sized(log, merged(planned, length))
+    log = log.planned_with(planned.settings.get("framework"))
+    batch = accumulated_batch(merged(log.spec, planned), planned.settings.get("grad_accum"))
+    implied = JobSpec({"seq_len": default_length, "global_batch": batch})
+    log, borrowed = _sized(log, merged(planned, implied))
     year = JobSpec({"year": planned.settings.get("year")})  # a log's date is only a guess at it
     settings = merged(year, log.spec, planned)
     if missing := [name for name in borrowed if name not in settings]:
@@ -94,6 +98,8 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
         )
     if log.takes_samples_as_full:
         assumed.append(f"samples of a full {settings['seq_len']:,} tokens each")
+    if log.takes_all_weights_as_trained:
+        assumed.append("all weights trained")
     if searched:
         assumed.append("the fastest layout that the plan allows")
     run = Run(
@@ -121,6 +127,7 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
 def _sized(log: RunLog, planned: Mapping[str, Any]) -> tuple[RunLog, list[str]]:
     """The log with the plan's sizes where its own tokens per step do not imply them, and those."""
     borrowed = []
+    log = log.knowing(**{name: planned.get(name) for name in _OF_A_SAMPLE - log.facts.keys()})
     for name in SIZES:
         # Samples of any length can make up a count of tokens, so there the plan's batch stands.
         is_open = name == "global_batch" and name in planned and log.facts.get("uneven_samples")

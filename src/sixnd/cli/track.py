@@ -22,7 +22,7 @@ from sixnd.views.results.track import describe, live_line
 
 _INPUTS = (
     *SETTINGS,
-    *(*MODEL_AND_SIZES, "tokens"),
+    *(*MODEL_AND_SIZES, "tokens", "grad_accum"),
     *("gpu", "gpus_per_node", "domain_size", "nic_gbps", "gpu_memory", "oversubscription"),
     *("days", "budget", "start", "goodput", "price_per_gpu_hour"),
 )

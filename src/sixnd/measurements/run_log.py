@@ -11,6 +11,7 @@ from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.load import load_preset
 from sixnd.architecture.presets import preset_names
 from sixnd.hardware.accelerators import Accelerator
+from sixnd.measurements.batches import sequences_per_sample, tokens_per_sample, unpacked_mean_len
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.faults import Fault
 from sixnd.measurements.launch import End, Launch, Window
@@ -22,7 +23,9 @@ from sixnd.units import DAYS_PER_YEAR, SECONDS_PER_DAY
 
 SAME_MODEL_WITHIN = 0.05  # of its parameters
 CLOCK_TOLERANCE = 0.1  # steps that take this much longer than the clock allows are not believed
-SHORT_SAMPLES_BELOW = 0.9  # of the sequence length
+SAME_LENGTH_WITHIN = 0.1  # of the tokens that the batch and the sequence length come to
+# The Trainer writes the same files whichever of these it runs on.
+_UNDER_THE_TRAINER = ("unsloth", "deepspeed", "fsdp")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +79,11 @@ class RunLog:
         known = {name: fact for name, fact in facts.items() if fact is not None}
         return replace(self, facts={**self.facts, **known})
 
+    def planned_with(self, framework: str | None) -> "RunLog":
+        """With the plan's framework, where the files would not show the difference."""
+        is_hidden = self.facts.get("framework") == "hf" and framework in _UNDER_THE_TRAINER
+        return self.knowing(framework=framework) if is_hidden else self
+
     @cached_property
     def as_run(self) -> "RunLog":
         """With the batch and the sequence length that make up the tokens of a step.
@@ -84,15 +92,21 @@ class RunLog:
         """
         tokens = self.speed.tokens_per_step
         batch, seq_len = self.facts.get("global_batch"), self.facts.get("seq_len")
-        if tokens and batch and (not seq_len or tokens < SHORT_SAMPLES_BELOW * batch * seq_len):
-            return self.knowing(seq_len=roundest(tokens / batch, 0.02))
-        if tokens and seq_len and not batch:
+        length, mean_len = tokens_per_sample(self.facts), unpacked_mean_len(self.facts)
+        log = self.knowing(packed=False) if mean_len and "packed" not in self.facts else self
+        if tokens and batch:
+            if length and abs(tokens / batch / length - 1) <= SAME_LENGTH_WITHIN:
+                return log
+            counted = roundest(tokens / batch / sequences_per_sample(self.facts), 0.02)
+            counted = min(counted, seq_len or counted)  # with any padding, so none is to be added
+            return log.knowing(seq_len=counted, mean_len=mean_len and counted)
+        if tokens and length:
             replicas = 1 if "tp" in self.facts else self.facts.get("gpus", 1)
-            batch = roundest(tokens / seq_len, 0.01)
+            batch = roundest(tokens / length, 0.01)
             if self.facts.get("uneven_samples"):  # the fewest that the GPUs can share
-                batch = replicas * ceil(tokens / seq_len / replicas - 0.01)
+                batch = replicas * ceil(tokens / length / replicas - 0.01)
             return self.knowing(global_batch=max(1, batch)).as_run
-        return self
+        return log
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -135,8 +149,16 @@ class RunLog:
     @property
     def takes_samples_as_full(self) -> bool:
         """Whether tokens are taken as samples times their cut-off, which they may not reach."""
-        is_counted = "tokens_per_step" in self.rates
-        return bool(self.facts.get("uneven_samples") and self.speed.tokens_per_s and not is_counted)
+        if "tokens_per_step" in self.rates or self.facts.get("packed") or "mean_len" in self.facts:
+            return False
+        return bool(self.facts.get("uneven_samples") and self.speed.tokens_per_s)
+
+    @property
+    def takes_all_weights_as_trained(self) -> bool:
+        """Whether it is a fine-tune that could have trained adapters, for all that is known."""
+        return "uneven_samples" in self.facts and self.facts.keys().isdisjoint(
+            ("method", "trains_all")
+        )
 
     @property
     def has_unknown_precision(self) -> bool:
@@ -170,7 +192,7 @@ class RunLog:
 
     @property
     def tokens_seen(self) -> float | None:
-        counted = self.tokens_counted or product(self.samples_seen, self.facts.get("seq_len"))
+        counted = self.tokens_counted or product(self.samples_seen, tokens_per_sample(self.facts))
         return counted or product(self.last_step, self.speed.tokens_per_step)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sixnd.measurements.batches import tokens_per_sample
+
 # Both unsourced. A timer that can miss work gives way to a clock this much slower.
 CLOCK_WINS_FROM = 4 / 3
 SAME_TOKENS_WITHIN = 0.05
@@ -41,15 +43,15 @@ def roundest(value: float, within: float) -> int:
 def speed_of(rates: Mapping[str, float], facts: Mapping[str, Any]) -> LoggedSpeed:
     """What the program timed comes first, unless the clock shows that it missed much of a step.
 
-    A step's tokens are those counted, or else the global batch times the sequence length, whatever
+    A step's tokens are those counted, or else the global batch times a sample's length, whatever
     the layout and the accumulation.
     """
-    gpus, batch, seq_len = (facts.get(name) for name in ("gpus", "global_batch", "seq_len"))
+    gpus, batch, length = facts.get("gpus"), facts.get("global_batch"), tokens_per_sample(facts)
     timed_s, clock_s = rates.get("step_time_s"), rates.get("clock_step_time_s")
     per_gpu, samples_per_s = rates.get("tokens_per_s_per_gpu"), rates.get("samples_per_s")
     tokens_per_s = product(per_gpu, gpus) or rates.get("tokens_per_s")
     per_step = rates.get("tokens_per_step") or facts.get("tokens_per_step")
-    per_step = per_step or _tokens_per_step(product(batch, seq_len), product(tokens_per_s, timed_s))
+    per_step = per_step or _tokens_per_step(product(batch, length), product(tokens_per_s, timed_s))
     own_s = timed_s or ratio(per_step, tokens_per_s) or ratio(batch, samples_per_s)
     step_time_s = own_s or clock_s
     if own_s and clock_s and facts.get("partial_timer") and clock_s > CLOCK_WINS_FROM * own_s:
@@ -57,7 +59,7 @@ def speed_of(rates: Mapping[str, float], facts: Mapping[str, Any]) -> LoggedSpee
         per_gpu, samples_per_s, tokens_per_s = (
             product(rate, own_s / clock_s) for rate in (per_gpu, samples_per_s, tokens_per_s)
         )
-    tokens_per_s = tokens_per_s or ratio(per_step, step_time_s) or product(samples_per_s, seq_len)
+    tokens_per_s = tokens_per_s or ratio(per_step, step_time_s) or product(samples_per_s, length)
     return LoggedSpeed(
         step_time_s=step_time_s,
         samples_per_s=samples_per_s or ratio(batch, step_time_s),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from operator import attrgetter
 
+from sixnd.measurements.batches import tokens_per_sample, unpacked_mean_len
 from sixnd.measurements.formats.sacct import LAUNCH_ERROR_WITHIN_S
 from sixnd.measurements.run_log import CLOCK_TOLERANCE, RunLog
 from sixnd.measurements.speed import product, ratio
@@ -80,22 +81,25 @@ def _times_at_odds(log: RunLog) -> Iterator[str]:
 def _tokens_at_odds(log: RunLog) -> Iterator[str]:
     """The log's own tokens against the batch times the sequence length."""
     tokens, facts = log.speed.tokens_per_step, log.facts
-    by_sizes = product(facts.get("global_batch"), facts.get("seq_len"))
+    by_sizes = product(facts.get("global_batch"), tokens_per_sample(facts))
     if tokens and by_sizes and abs(tokens / by_sizes - 1) > TOKENS_TOLERANCE:
-        is_short = facts.get("uneven_samples") and tokens < by_sizes
+        length, why = "sequence", Message("; check {--gpus}, {--global-batch} and {--seq-len}")
+        if unpacked_mean_len(facts):
+            length, why = "mean", Message(", with any padding" * (tokens > by_sizes))
+        elif facts.get("uneven_samples") and tokens < by_sizes:
+            why = Message(": samples are shorter than their cut-off")
         yield Message(
-            "The log gives {} tokens a step, where the batch x the sequence length is {}. The "
+            "The log gives {} tokens a step, where the batch x the {} length is {}. The "
             "log's are used{}.",
             COUNT.show(tokens),
+            length,
             COUNT.show(by_sizes),
-            ": samples are shorter than their cut-off"
-            if is_short
-            else Message("; check {--gpus}, {--global-batch} and {--seq-len}"),
+            why,
         )
     elif log.takes_samples_as_full:
         yield Message(
-            "Every sample is taken to fill {--seq-len}. Unless they are packed, the true tokens/s "
-            "can be several times lower; include_num_input_tokens_seen has them counted."
+            "Every sample is taken to fill {--seq-len}, so the true tokens/s can be several times "
+            "lower. Give {--mean-len} or {--packed}, or train with include_num_input_tokens_seen."
         )
     unpadded = ratio(log.rates.get("unpadded_tokens_per_step"), tokens)
     if unpadded and unpadded < 1 - TOKENS_TOLERANCE:
@@ -116,6 +120,8 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
         )
     yield from _times_at_odds(log)
     yield from _tokens_at_odds(log)
+    if log.takes_all_weights_as_trained and measured.effective_tflops:
+        yield Message("All weights are taken to be trained. For adapters, give {--method}.")
     if log.has_unknown_precision:
         yield Message("The run is quantized, but the log does not say how. Give {--precision}.")
     if (slowdown := ratio(measured.latest_step_time_s, measured.step_time_s) or 1) > SLOWED_FROM:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from sixnd.errors import InputError
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.find import find_accelerator
+from sixnd.measurements.batches import accumulated_batch
 from sixnd.measurements.formats.sacct import Accounting
 from sixnd.measurements.run_log import SAME_MODEL_WITHIN, RunLog
 from sixnd.messages import Message, flag, flags, joined
@@ -23,6 +24,7 @@ _MODEL = MODEL_AND_SIZES
 _NOT_OF_THE_RUN = {
     *SPEEDS,
     *("calibration", "models", "flops", "tokens_per_param", "days", "budget", "power_mw"),
+    "grad_accum",  # it is in the batch
 }
 
 
@@ -61,7 +63,7 @@ class TrackedRun:
 def tracked_run(
     log: RunLog | None, account: Accounting | None, options: TrackOptions
 ) -> TrackedRun:
-    logged = log or RunLog(files=(), program=None)
+    logged = (log or RunLog(files=(), program=None)).planned_with(options.scenario.framework)
     typed, planned = options.flags.given(), options.scenario.given()
     counted = JobSpec({"gpus": account and account.gpus})
     solved = JobSpec({"gpus": options.plan and options.plan.cluster.gpus})
@@ -70,6 +72,8 @@ def tracked_run(
         **merged(JobSpec({"year": options.scenario.year}), *known, solved, options.scenario.spec())
     )
     borrowed = [name for name in SIZES if name in log.facts and name not in merged(*known)]
+    if "global_batch" not in log.facts:
+        log = log.knowing(global_batch=accumulated_batch(log.facts, options.scenario.grad_accum))
 
     gpu = None if "gpu" in typed else log.gpu
     if gpu is None and options.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sixnd.errors import InputError
+from sixnd.measurements.formats.declarations import TRAINER_FACTS
 from sixnd.measurements.launch import Window
 from sixnd.measurements.rows import header_in, number, rows
 from sixnd.measurements.source import Source
@@ -33,6 +34,8 @@ METRICS = {
     "gpu_memory/GPU reserved mem (GiB)": ("peak_reserved_gib", 1),
     "train/num_input_tokens_seen": ("tokens", 1),
 }
+TRAINER_TAGS = {"train/loss", "train/epoch", "train/learning_rate"}
+EVALUATION_TIME = re.compile(r"eval/(?:.*_)?runtime")  # the Trainer's, for each data set
 _STEPS = ("train/global_step", "trainer/global_step", "global_step", "iteration", "step", "_step")
 _UNIX_TIMES = (1e9, 7e9)
 _ONLY_CALLS_ARE_COUNTED = (
@@ -54,6 +57,12 @@ class Export(Trace):
         self.dated, self.numbered = dated, numbered
         super().__init__()
         self.program = self.family = program
+        self._stalled_s = 0.0
+
+    def evaluated(self, seconds: float | None) -> None:
+        """Its time is in the window that ends with the next row."""
+        self.stall("evaluation_s", seconds)
+        self._stalled_s += seconds or 0
 
     def point(self, step: int, clock_s: float | None, values: Mapping[str, float | None]) -> None:
         """Add a row, given its values by the programs' names."""
@@ -69,7 +78,8 @@ class Export(Trace):
         if self.dated and clock_s and not _UNIX_TIMES[0] < clock_s < _UNIX_TIMES[1]:
             return
         clock_s = clock_s if self.numbered else None
-        self.record(Window(step, figures, clock_s, tokens=tokens))
+        if self.record(Window(step, figures, clock_s, tokens=tokens, stalled_s=self._stalled_s)):
+            self._stalled_s = 0.0
         for name, value in peaks.items():
             self.peak(name, value)
 
@@ -131,12 +141,17 @@ def wandb_history(source: Source) -> list[Trace] | None:
             # An evaluation's row repeats the step, later, and has none of these.
             timed = [metrics[name] for name in metrics if METRICS[name][0] != "tokens"]
             timed += [columns["train/loss"]] if "train/loss" in columns else []
+            evaluations = [columns[name] for name in columns if EVALUATION_TIME.fullmatch(name)]
             if steps == "_step":
                 trace.notes.append(_ONLY_CALLS_ARE_COUNTED)
         step = step_in(row, steps or "")
         if step is not None and (not timed or any(map(row.text, timed))):
             values = {name: number(row, column) for name, column in metrics.items()}
             trace.point(step, number(row, clock), values)
+        for column in evaluations:
+            trace.evaluated(number(row, column))
+    if columns.keys() >= TRAINER_TAGS:
+        trace.learn(**TRAINER_FACTS)
     return [trace]
 
 

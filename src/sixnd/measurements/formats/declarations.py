@@ -65,7 +65,7 @@ def _trains_adapters(known: Values) -> bool:
 
 
 # What the Trainer and the programs built on it have in common. Its bar has a reader of its own.
-TRAINER_FACTS = {"uneven_samples": True}
+TRAINER_FACTS = {"framework": "hf", "uneven_samples": True}
 _TRAINER_STARTS = (
     "Instantaneous batch size per device = {micro_batch}",
     "Total train batch size (w. parallel, distributed & accumulation) = {global_batch}",
@@ -75,13 +75,19 @@ _TRAINER_STARTS = (
     "Resuming training from checkpoint with epoch {} and global step {resumed_from}",
     "trainable params: {trainable_params} || all params: {all_params} ||",
     # Unsloth's banner
+    "Unsloth - 2x faster free finetuning | Num GPUs used = {unsloth_gpus}",
+    "Unsloth - 2x faster free finetuning | Num GPUs = {unsloth_gpus}",
     "| Num Epochs = {} | Total steps = {total_steps}",
     "| Total batch size ({micro_batch} x {accumulation} x {gpus}) = {global_batch}",
+    ("Total batch size = {global_batch} |", "| Total steps = {total_steps}"),  # in 2024
+    "Batch size per device = {micro_batch} |",
     " Trainable parameters = {trainable_params} of {all_params} (",
 )
 _TRAINER_DERIVED = {
     "gpus": lambda v: v["global_batch"] // (v["micro_batch"] * v["accumulation"]),
+    "framework": lambda v: v["unsloth_gpus"] and "unsloth",
     "method": lambda v: "lora" if _trains_adapters(v) else None,
+    "trains_all": lambda v: not _trains_adapters(v),
     "params": lambda v: v["all_params"] - v["trainable_params"] * _trains_adapters(v),
 }
 TRAINER = LineFormat(

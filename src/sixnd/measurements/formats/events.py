@@ -7,7 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from sixnd.measurements.formats.dashboards import METRICS, Scalar
+from sixnd.measurements.formats.dashboards import EVALUATION_TIME, METRICS, TRAINER_TAGS, Scalar
+from sixnd.measurements.formats.declarations import TRAINER_FACTS
 from sixnd.measurements.pace import CLOCK
 from sixnd.measurements.source import Source
 from sixnd.measurements.text import positive, whole
@@ -41,6 +42,7 @@ class Events:
     def __init__(self) -> None:
         self._tags: dict[str, Scalar] = {}
         self._facts: dict[str, int | None] = {}
+        self._trainer_tags: set[str] = set()
         self._rest = b""  # of a record that is not whole yet
         self._skipping = 0  # bytes
         self._damaged = 0
@@ -76,6 +78,11 @@ class Events:
     def _add(self, tag: str, step: int, clock_s: float, value: float) -> None:
         if tag in _SETTINGS:
             self._facts[_SETTINGS[tag]] = whole(value)
+        elif tag in TRAINER_TAGS:
+            self._trainer_tags.add(tag)
+        elif EVALUATION_TIME.fullmatch(tag):
+            for each in self._tags.values():
+                each.evaluated(positive(value))
         scalar = self._tags.get(tag) or self._followed(tag)
         if scalar and step >= 0 and clock_s > 0:
             scalar.add(step, clock_s, positive(value))
@@ -102,7 +109,7 @@ class Events:
         for other in scalars.values():
             if other.metric and other is not lead:
                 _add_figures(other, lead)
-        lead.learn(**self._facts)
+        lead.learn(**self._facts, **TRAINER_FACTS if self._trainer_tags == TRAINER_TAGS else {})
         return [lead]
 
 
