@@ -9,9 +9,10 @@ from sixnd.reliability.finish import enter_percentiles, finish
 from sixnd.reliability.goodput import reliability
 from sixnd.reliability.spares import spares
 from sixnd.scenario.inputs import Scenario
-from sixnd.site.cost import cost, hourly_rent
+from sixnd.site.cost import cost
 from sixnd.site.fabric import fabric
 from sixnd.site.power import peak_power, power
+from sixnd.site.rent import hourly_rent
 from sixnd.units import COUNT, DAYS, SECONDS, WHOLE
 
 

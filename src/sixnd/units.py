@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -18,6 +20,9 @@ HOURS_PER_DAY = 24
 SECONDS_PER_DAY = SECONDS_PER_HOUR * HOURS_PER_DAY
 DAYS_PER_YEAR = 365
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12
+HOURS_PER_MONTH = HOURS_PER_DAY * DAYS_PER_YEAR // 12
+DOLLAR = "USD"
+CURRENCY_SIGNS = {DOLLAR: "$", "EUR": "\u20ac", "GBP": "\u00a3", "JPY": "\u00a5", "INR": "\u20b9"}
 
 _NUMBER = re.compile(r"([+-]?(?:\d[\d,]*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)\s*(.*)", re.ASCII)
 _GROUPED_BY_COMMAS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -62,11 +67,31 @@ def _count(value: float) -> str:
     return _scaled(value, {"k": 1e3, "M": 1e6, "B": 1e9, "T": 1e12})
 
 
-def _dollars(value: float) -> str:
-    sign, size = "-" if value < 0 else "", abs(value)
-    if 0.1 <= size < 100:
-        return f"{sign}${size:.2f}"
-    return f"{sign}${_count(size)}"
+@dataclass(frozen=True)
+class Currency:
+    code: str = DOLLAR
+    usd: float = 1  # for one unit
+
+    @property
+    def sign(self) -> str:
+        return CURRENCY_SIGNS.get(self.code, f"{self.code} ")
+
+    def show(self, usd: float) -> str:
+        minus, size = "-" if usd < 0 else "", abs(usd) / self.usd
+        return minus + self.sign + (f"{size:.2f}" if 0.1 <= size < 100 else _count(size))
+
+
+_SHOWN_IN = ContextVar("shown_in", default=Currency())  # noqa: B039 (it is frozen)
+
+
+@contextmanager
+def shown_in(currency: Currency) -> Iterator[None]:
+    """Inside, `USD.show` converts dollars to this currency."""
+    token = _SHOWN_IN.set(currency)
+    try:
+        yield
+    finally:
+        _SHOWN_IN.reset(token)
 
 
 def _days(value: float) -> str:
@@ -155,7 +180,7 @@ WHOLE = Unit("whole", lambda value: f"{value:,.0f}", "2,048 or 100k", _MAGNITUDE
 TOKEN_LENGTH = Unit("tokens", WHOLE.show, "8192 or 8k", {"k": 2**10, "m": 2**20})
 RATIO = Unit("ratio", three_digits, "1.25", {"x": 1, "%": 0.01})
 SHARE = Unit("share", lambda value: three_digits(100 * value) + "%", "38% or 0.38", {"%": 0.01})
-USD = Unit("$", _dollars, "$2.60 or $12M", _MAGNITUDES)
+USD = Unit("$", lambda usd: _SHOWN_IN.get().show(usd), "$2.60 or $12M", _MAGNITUDES)
 DAYS = Unit("days", _days, "60, 8w or 36h", _spellings(_DURATIONS_S, SECONDS_PER_DAY))
 HOURS = Unit(
     "hours",

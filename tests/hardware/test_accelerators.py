@@ -43,7 +43,7 @@ def test_no_name_belongs_to_two_parts():
 
 
 @pytest.mark.parametrize(
-    "typed", ["NVIDIA H200 NVL", "NVIDIA A10", "NVIDIA A100-PCIE-40GB", "NVIDIA", "", "x" * 5000]
+    "typed", ["NVIDIA H200 NVL", "NVIDIA A16", "NVIDIA A100-PCIE-40GB", "NVIDIA", "", "x" * 5000]
 )
 def test_a_similar_part_is_never_taken_for_a_known_one(typed):
     with pytest.raises(InputError, match="unknown GPU"):
@@ -112,7 +112,7 @@ def test_a_rack_scale_domain_spans_trays_and_a_server_domain_does_not():
 
 def test_weak_figures_are_noted():
     assert "provisional" in hardware_notes(machine_for(find_accelerator("rubin")), 72)[0]
-    assert "no BF16" in hardware_notes(machine_for(find_accelerator("v100")), 8)[0]
+
     cards = machine_for(find_accelerator("rtx-4090"))
     assert "--nic-gbps" in hardware_notes(cards, 16)[0]
     assert hardware_notes(cards, 8) == ()

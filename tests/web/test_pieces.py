@@ -18,7 +18,7 @@ CONFIG = json.dumps(dict(find_preset("gpt-2").config), indent=2)
 def test_every_input_that_needs_no_file_has_one_field():
     groups = [form.fields_in_view(), *form.folded_groups().values()]
     names = [field.name for group in groups for field in group]
-    assert sorted(names) == sorted(INPUTS.keys() - {"calibration", "models"})
+    assert sorted(names) == sorted(INPUTS.keys() - {"calibration", "models", "offers"})
 
 
 @pytest.mark.parametrize("label", form.PRESETS)

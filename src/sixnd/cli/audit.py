@@ -13,7 +13,7 @@ from sixnd.views.results.audit import describe
 
 PROBE_FILE = Path("sixnd-probe.json")
 _INPUTS = (
-    *ClusterInputs.model_fields,
+    *(*ClusterInputs.model_fields, "machine", "offers"),
     *("oversubscription", *MODEL_AND_SIZES, "tokens", "seq_len", "global_batch"),
     *("days", "precision", "framework"),
 )

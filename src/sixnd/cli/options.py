@@ -9,6 +9,7 @@ import typer
 
 from sixnd.architecture.presets import preset_names
 from sixnd.hardware.accelerators import accelerators
+from sixnd.hardware.offers import instances, supercomputers
 from sixnd.messages import flag
 from sixnd.scenario.fields import Choice, Number, Reference
 from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
@@ -81,7 +82,7 @@ def _completer(name: str) -> Callable[[], list[str]] | None:
     input_ = INPUTS[name]
     if isinstance(input_, Choice):
         return lambda: list(input_.choices)
-    return {"model": complete_model, "gpu": complete_gpu}.get(name)
+    return {"model": complete_model, "gpu": complete_gpu, "machine": complete_machine}.get(name)
 
 
 def complete_model() -> list[str]:
@@ -90,3 +91,7 @@ def complete_model() -> list[str]:
 
 def complete_gpu() -> list[str]:
     return [gpu.id for gpu in accelerators()]
+
+
+def complete_machine() -> list[str]:
+    return [offer.name for offer in (*instances(), *supercomputers())]

@@ -12,6 +12,7 @@ from rich.segment import ControlType
 from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
 from sixnd.cli.output import emit
 from sixnd.cli.reading import PlanOption, progress_bar
+from sixnd.scenario.quote import PRICES
 from sixnd.scenario.resolve import SETTINGS
 from sixnd.scenario.shape import MODEL_AND_SIZES
 from sixnd.tracking.follower import follow_files
@@ -24,7 +25,8 @@ _INPUTS = (
     *SETTINGS,
     *(*MODEL_AND_SIZES, "tokens", "grad_accum"),
     *("gpu", "gpus_per_node", "domain_size", "nic_gbps", "gpu_memory", "oversubscription"),
-    *("days", "budget", "start", "goodput", "price_per_gpu_hour"),
+    *("days", "budget", "start", "goodput"),
+    *("machine", "offers", *PRICES, "currency", "exchange_rate"),
 )
 
 

@@ -11,7 +11,6 @@ from sixnd.calibration.calibration import Calibration
 from sixnd.calibration.load import load_calibration
 from sixnd.errors import InputError, for_input
 from sixnd.formula import Origin
-from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.job import Job
 from sixnd.job.methods import METHODS
@@ -80,7 +79,7 @@ class Problem:
         """Whether the model or the tokens are to fill a cluster and its time, or a budget."""
         scenario = self.scenario
         has_time_and_cluster = scenario.days and (scenario.gpus or scenario.power_mw)
-        return not self.fixes_compute and bool(has_time_and_cluster or scenario.budget)
+        return not self.fixes_compute and bool(has_time_and_cluster or scenario.has_budget)
 
     def overridden(self, **changes: Any) -> Self:
         """With other inputs, none of which has a name to look up."""
@@ -99,7 +98,7 @@ class Problem:
                 f"{COUNT.show(MAX_TOKENS)}. Check the units of the other inputs."
             )
         batch = batch_of(scenario, job, size.active_params, tokens)
-        workload = Workload(size, job, tokens, origin, batch)
+        workload = Workload(size, job, tokens, origin, batch, scenario.tokens_done or 0)
         self._refuse_disagreement(workload)
         return workload
 
@@ -107,6 +106,8 @@ class Problem:
         scenario = self.scenario
         if scenario.examples or scenario.epochs or METHODS[scenario.method].trains_adapters:
             raise InputError(Message("a fine-tune needs {--model} or {--params}."), "model")
+        if scenario.tokens_done:
+            raise InputError(Message("{--tokens-done} needs {--model} or {--params}."), "model")
         if scenario.tokens and scenario.tokens_per_param:
             params = scenario.tokens / scenario.tokens_per_param
         elif not flops:
@@ -140,7 +141,7 @@ class Problem:
         if scenario.tokens_per_param:
             return scenario.tokens_per_param * size.active_params, "derived"
         if flops:
-            return flops / size.flops_per_token(job), "solved"
+            return flops / size.flops_per_token(job) + (scenario.tokens_done or 0), "solved"
         if job.is_fine_tune:
             examples = (scenario.examples or EXAMPLES) * (scenario.epochs or 1)
             return examples * job.sequences_per_example * job.example_len, "derived"
@@ -148,6 +149,11 @@ class Problem:
 
     def _refuse_disagreement(self, workload: Workload) -> None:
         flops, ratio = self.scenario.flops, self.scenario.tokens_per_param
+        if workload.tokens_done >= workload.tokens:
+            raise InputError(
+                Message("{--tokens-done} leaves none of {} tokens.", COUNT.show(workload.tokens)),
+                "tokens_done",
+            )
         if flops and abs(workload.flops / flops - 1) > _AGREEING:
             raise InputError(
                 Message(
@@ -168,8 +174,7 @@ class Problem:
 
 
 def _machine(scenario: Scenario) -> Machine:
-    with for_input("gpu"):
-        gpu = find_accelerator(scenario.gpu)
+    gpu = scenario.accelerator()
     with for_input("precision"):
         gpu.peak_tflops(scenario.precision)
     return machine_for(

@@ -52,10 +52,11 @@ class Workload:
     tokens: float
     tokens_origin: Origin
     batch: Batch
+    tokens_done: float = 0  # in the checkpoint from which the run continues
 
     @property
     def flops(self) -> float:
-        return self.size.flops_per_token(self.job) * self.tokens
+        return self.size.flops_per_token(self.job) * (self.tokens - self.tokens_done)
 
 
 def given_size(scenario: Scenario) -> Size | None:
@@ -119,6 +120,8 @@ def enter_work(sheet: Worksheet, workload: Workload) -> None:
         tokens = sheet.derive("tokens", ratio * active, COUNT, "Tokens")
     else:
         tokens = sheet.settle("tokens", workload.tokens, COUNT, "Tokens")
+    if "tokens_done" in sheet:
+        tokens = sheet.derive("tokens_left", tokens - sheet["tokens_done"], COUNT, "Tokens left")
     passes = job.method.flops_per_weight
     per_token = sheet.derive("flops_per_token", passes * flop_params, COUNT, "FLOPs per token")
     sheet.derive("flops", per_token * tokens, FLOPS, "Compute")

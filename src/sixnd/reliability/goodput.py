@@ -11,6 +11,7 @@ from sixnd.reliability.campaign import campaign_factor
 from sixnd.reliability.checkpoints import MAX_EXPONENT, bounded_exp
 from sixnd.reliability.failures import job_mtbf_hours
 from sixnd.reliability.spares import chance_whole, mean_in_repair
+from sixnd.reliability.stops import with_evictions, with_job_changes
 from sixnd.scenario.failures import FailureInputs
 from sixnd.units import HOURS, SECONDS, SECONDS_PER_DAY, SECONDS_PER_HOUR, SHARE
 
@@ -50,7 +51,7 @@ class Reliability:
 
 def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
     """Define `mtbf_hours`, `checkpoint_bytes`, `checkpoint_interval_s` and `goodput`."""
-    mtbf_hours = job_mtbf_hours(sheet)
+    mtbf_hours = with_evictions(sheet, job_mtbf_hours(sheet))
     mtbf = sheet.derive("mtbf_s", mtbf_hours * SECONDS_PER_HOUR, SECONDS, "The same in seconds")
     size = checkpoints.checkpoint_bytes(sheet)
     stall, background = checkpoints.checkpoint_stall(sheet, inputs)
@@ -122,7 +123,7 @@ def _goodput(
     after_failures = sheet.derive(
         "failure_goodput", surviving, SHARE, "Left after failures", "Daly 2006, equation 20"
     )
-    pauses = sheet["planned_pauses"]
+    pauses = with_job_changes(sheet, sheet["planned_pauses"])
     goodput, factor = after_failures * (1 - pauses), 1.0
     if inputs.campaign_factor is not None or _takes_default_campaign(inputs):
         campaign = campaign_factor(sheet)
@@ -183,7 +184,7 @@ def _campaign_notes(sheet: Worksheet, inputs: FailureInputs, factor: float) -> t
 
 def _spare_notes(sheet: Worksheet, inputs: FailureInputs) -> tuple[str, ...]:
     share = sheet["spare_nodes"].value / sheet["nodes"].value
-    if inputs.spare_nodes is not None or share <= _MANY_SPARES:
+    if inputs.spare_nodes is not None or inputs.spare_share or share <= _MANY_SPARES:
         return ()
     return (
         Message(

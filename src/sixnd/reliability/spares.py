@@ -3,7 +3,7 @@
 import math
 from statistics import NormalDist
 
-from sixnd.formula import Expr, Figure, Worksheet, exp, floor, if_above, smaller, sqrt
+from sixnd.formula import Expr, Figure, Worksheet, ceil, exp, floor, if_above, smaller, sqrt
 from sixnd.reliability.failures import job_mtbf_hours
 from sixnd.scenario.failures import FailureInputs
 from sixnd.units import HOURS_PER_DAY, RATIO, WHOLE
@@ -17,6 +17,10 @@ def spares(sheet: Worksheet, inputs: FailureInputs) -> Figure:
     if "spare_nodes" in sheet:
         return sheet["spare_nodes"]
     nodes = sheet["nodes"]
+    if "spare_share" in sheet:
+        return sheet.derive(
+            "spare_nodes", ceil(nodes * sheet["spare_share"]), WHOLE, "Spare servers"
+        )
     in_repair = sheet.derive("nodes_in_repair", mean_in_repair(sheet), RATIO, "Servers in repair")
     deviations = sheet.enter(
         "spare_deviations",

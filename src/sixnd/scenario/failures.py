@@ -120,6 +120,10 @@ class FailureInputs(Inputs):
             high=1e6,
         ),
     ] = None
+    spare_share: Annotated[
+        float | None,
+        Number("Spare share", "The same as a share of the servers", unit=SHARE, low=0, high=1),
+    ] = None
     repair_days: Annotated[
         float,
         Number(

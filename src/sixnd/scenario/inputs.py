@@ -11,14 +11,16 @@ from sixnd.formula import Figure
 from sixnd.hardware.machine import Machine
 from sixnd.messages import Message, flags
 from sixnd.scenario.failures import FailureInputs
-from sixnd.scenario.fields import UNSET, UNSOURCED, Inputs, Number, Reference, declarations
+from sixnd.scenario.fields import UNSET, Inputs, Number, Reference, declarations
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
+from sixnd.scenario.placement import Placed
+from sixnd.scenario.quote import PRICES, SPARES, QuoteInputs
 from sixnd.scenario.resolve import JobSpec
 from sixnd.scenario.scaling import ScalingInputs
 from sixnd.scenario.shape import SHAPE, ShapeInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs, SiteInputs
 from sixnd.scenario.tuning import DataInputs, TuningInputs
-from sixnd.scenario.work import ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
+from sixnd.scenario.work import BUDGETS, ClusterInputs, LimitInputs, SpeedInputs, WorkInputs
 from sixnd.units import COUNT
 
 GROUPS: dict[str, type[Inputs]] = {
@@ -27,6 +29,7 @@ GROUPS: dict[str, type[Inputs]] = {
     "Fine-tuning data": DataInputs,
     "Fine-tuning": TuningInputs,
     "Cluster": ClusterInputs,
+    "Machine and quote": QuoteInputs,
     "Limits": LimitInputs,
     "Speed": SpeedInputs,
     "Software": SoftwareInputs,
@@ -47,7 +50,7 @@ _SHEET_NAMES = {"days": "deadline_days", "flops": "flops_given"}
 
 # Ways to say the same thing: one may be given, and an override of one drops the others.
 _RIVALS = (
-    SPEEDS,
+    *(SPEEDS, PRICES, SPARES, BUDGETS),
     *((name, size) for name in ("model", *SHAPE) for size in ("params", "active_params")),
     ("gpu_price", "node_price"),
     ("examples", "tokens"),
@@ -67,7 +70,7 @@ class Scenario(
     SoftwareInputs,
     SpeedInputs,
     LimitInputs,
-    ClusterInputs,
+    Placed,
     TuningInputs,
     DataInputs,
     ShapeInputs,
@@ -90,7 +93,7 @@ class Scenario(
     def given(self) -> dict[str, Any]:
         """The inputs that the user set, in a form that reads back the same."""
         return {
-            name: input_.written(getattr(self, name))
+            name: input_.written(self.as_typed(name))
             for name, input_ in INPUTS.items()
             if name in self.model_fields_set and getattr(self, name) is not None
         }
@@ -129,11 +132,15 @@ class Scenario(
                 label=input_.label,
                 unit=input_.unit,
                 origin="given" if name in self.model_fields_set else "default",
-                source="" if name in self.model_fields_set else input_.source or UNSOURCED,
+                source=self.source_of(name, input_),
             )
             for name, input_ in INPUTS.items()
             if isinstance(input_, Number) and (value := getattr(self, name)) is not None
         }
+
+    @property
+    def has_budget(self) -> bool:
+        return any(getattr(self, name) for name in BUDGETS)
 
     @property
     def given_speed(self) -> str | None:
@@ -212,6 +219,7 @@ def override(inputs: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
         if made.intersection(rivals)
         for name in rivals
     }
+    replaced.update(("gpu", *PRICES) if "machine" in made else ())
     return {name: value for name, value in inputs.items() if name not in replaced} | dict(changes)
 
 

@@ -18,7 +18,7 @@ from sixnd.files import FORMAT_VERSION, check_format_version, may_open_files, re
 from sixnd.messages import Message
 from sixnd.scenario.fields import UNSET, Number, Reference
 from sixnd.scenario.inputs import INPUTS, Scenario, override
-from sixnd.units import COUNT, GPU_BYTES, SHARE, USD, WHOLE
+from sixnd.units import COUNT, DOLLAR, GPU_BYTES, SHARE, USD, WHOLE, Currency
 
 MAX_PHASES = 100
 
@@ -131,9 +131,11 @@ def stored_form(plan_file: PlanFile, folder: Path = Path()) -> dict[str, Any]:
 def as_toml(plan_file: PlanFile, folder: Path = Path()) -> str:
     """The stored form as a person would write it: 15T, not 15000000000000.0."""
 
+    money = plan_file.scenario.money
+
     def friendly(content: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            name: [friendly(phase) for phase in value] if name == "phases" else _typed(name, value)
+            name: list(map(friendly, value)) if name == "phases" else _typed(name, value, money)
             for name, value in content.items()
         }
 
@@ -142,7 +144,7 @@ def as_toml(plan_file: PlanFile, folder: Path = Path()) -> str:
     return tomli_w.dumps(content) + "".join(phases)
 
 
-def _typed(name: str, value: Any) -> Any:
+def _typed(name: str, value: Any, money: Currency) -> Any:
     input_ = INPUTS.get(name)
     if value is None:
         return UNSET
@@ -150,7 +152,7 @@ def _typed(name: str, value: Any) -> Any:
         return json.dumps(value)  # TOML has no null, and a config may need it
     if not isinstance(input_, Number) or not isinstance(value, float):
         return value
-    if input_.unit in (COUNT, SHARE, USD, GPU_BYTES):
+    if input_.unit in (COUNT, SHARE, GPU_BYTES) or (input_.unit is USD and money.code == DOLLAR):
         shown = input_.unit.show(value)
         if input_.unit.read(shown) == value:
             return shown

@@ -113,9 +113,6 @@ class FabricInputs(Inputs):
 
 
 class MoneyInputs(Inputs):
-    price_per_gpu_hour: Annotated[
-        float | None, _price("Rent", "Dollars per GPU-hour; a dated list price by default", 1e4)
-    ] = None
     gpu_price: Annotated[
         float | None, _price("GPU price", "Dollars to buy a GPU with its share of the server", 1e8)
     ] = None

@@ -23,6 +23,7 @@ from sixnd.units import (
 
 MIN_TOKENS, MAX_TOKENS = 1e4, 1e18
 MAX_DAYS = 36_500
+BUDGETS = ("budget", "budget_gpu_hours", "budget_node_hours")
 TFLOPS = unit_of("TFLOP/s")
 TOKENS_PER_S = unit_of("tokens/s")
 
@@ -57,6 +58,16 @@ class WorkInputs(Inputs):
         float | None,
         Number(
             "Tokens", "Tokens to train on, such as 15T", unit=COUNT, low=MIN_TOKENS, high=MAX_TOKENS
+        ),
+    ] = None
+    tokens_done: Annotated[
+        float | None,
+        Number(
+            "Tokens done",
+            "Tokens in the checkpoint from which the run continues; the plan is for the rest",
+            unit=COUNT,
+            low=MIN_TOKENS,
+            high=MAX_TOKENS,
         ),
     ] = None
     tokens_per_param: Annotated[
@@ -156,6 +167,10 @@ class ClusterInputs(Inputs):
     ] = None
 
 
+def _hours(unit: str, help_: str) -> Number:
+    return Number(f"Budget in {unit}", help_, unit=unit_of(unit), low=0.01, high=1e13)
+
+
 class LimitInputs(Inputs):
     days: Annotated[
         float | None,
@@ -165,6 +180,12 @@ class LimitInputs(Inputs):
         float | None,
         Number("Budget", "Dollars of GPU rental, such as $12M", unit=USD, low=1, high=1e13),
     ] = None
+    budget_gpu_hours: Annotated[
+        float | None, _hours("GPU-hours", "A budget in GPU-hours, as the machine counts them")
+    ] = None
+    budget_node_hours: Annotated[float | None, _hours("node-hours", "A budget in node-hours")] = (
+        None
+    )
     power_mw: Annotated[
         float | None,
         Number("Power cap", "Facility megawatts available", unit=MW, low=1e-4, high=1e5),

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field, fields
 
-from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above
+from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above, larger
 from sixnd.hardware.catalogue import PLACEHOLDER
 from sixnd.hardware.machine import Machine
-from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
-from sixnd.scenario.site import MoneyInputs
+from sixnd.scenario.inputs import Scenario
+from sixnd.scenario.quote import TERMS
 from sixnd.site import ownership
-from sixnd.site.installed import billed_gpus, priced
+from sixnd.site.installed import billed_gpus
+from sixnd.site.rent import price_notes
 from sixnd.units import DAYS, DAYS_PER_MONTH, HOURS_PER_DAY, USD, unit_of
 
 BYTES_PER_TOKEN = 4  # a stored token id
@@ -18,6 +19,8 @@ _BOOKED_IN_WEEKS_FROM_DAYS = 28
 # The prices that a plan may use: what each is for, and the figure that says how much is bought.
 _PRICES = {
     "price_per_gpu_hour": ("GPU-hour", "billed_gpus"),
+    "price_per_node_hour": ("node-hour", "billed_gpus"),
+    "price_per_node_month": ("node-month", "billed_gpus"),
     "storage_price": ("TB-month", "storage_tb"),
     "gpu_price": ("GPU", "billed_gpus"),
     "node_price": ("server", "nodes"),
@@ -50,6 +53,9 @@ class Cost:
 
     billed_gpus: int
     prices: tuple[PriceUsed, ...]
+    currency: str  # what views show; every amount here is in dollars
+    exchange_rate: float
+    has_terms: bool = field(metadata=NOT_IN_JSON)  # by which the invoice is more than what is used
     notes: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)
 
     # Rented
@@ -64,6 +70,15 @@ class Cost:
     total_usd: float | None  # rental and storage
     reservation_days: float | None  # the term that covers P90
     reservation_usd: float | None
+
+    # As billed
+    billed_days: float | None
+    invoice_usd: float | None  # GPUs, spares, storage and fees
+    invoice_usd_p90: float | None
+    overrun_usd: float | None  # what finishing at P90 adds
+    idle_days: float | None  # paid for after the run has ended
+    idle_usd: float | None
+    due_at_signing_usd: float | None
 
     # Bought
     servers_usd: float | None
@@ -84,24 +99,13 @@ class Cost:
     break_even_months: float | None
 
 
-def hourly_rent(sheet: Worksheet, inputs: MoneyInputs, machine: Machine) -> Figure | None:
-    """Define `billed_gpus` and, unless the GPU has no price, `rental_usd_per_hour`."""
-    gpus = billed_gpus(sheet)
-    if inputs.price_per_gpu_hour is not None:
-        price = sheet["price_per_gpu_hour"]
-    elif machine.gpu.rent:
-        price = priced(sheet, "price_per_gpu_hour", "Rent", machine.gpu.rent)
-    else:
-        return None
-    return sheet.derive("rental_usd_per_hour", gpus * price, USD, "Rent per hour")
-
-
-def cost(sheet: Worksheet, inputs: MoneyInputs, machine: Machine) -> Cost:
+def cost(sheet: Worksheet, inputs: Scenario, machine: Machine) -> Cost:
     """Define `rental_usd`, `capex_usd` and the rest. Call it after finish, power and fabric."""
     storage = _storage_tb(sheet) * sheet["storage_price"] * sheet["days"] / DAYS_PER_MONTH
     sheet.derive("storage_usd", storage, USD, "Storage rent")
     if "rental_usd_per_hour" in sheet:
         _rent(sheet)
+        _invoice(sheet)
     if "energy_mwh" in sheet:
         electricity = sheet["energy_mwh"] * 1000 * sheet["electricity_price"]
         sheet.derive("electricity_usd", electricity, USD, "Electricity")
@@ -118,9 +122,12 @@ def cost(sheet: Worksheet, inputs: MoneyInputs, machine: Machine) -> Cost:
         prices=tuple(
             _price_used(figures[name], per)
             for name, (per, quantity) in _PRICES.items()
-            if name in figures and figures[quantity].value
+            if name in figures and figures[quantity].value and not _restates(figures[name])
         ),
-        notes=_notes(inputs, machine),
+        notes=tuple(price_notes(inputs, machine)),
+        currency=inputs.currency,
+        exchange_rate=inputs.money.usd,
+        has_terms=any(getattr(inputs, name) for name in TERMS),
         **{name: figures[name].value if name in figures else None for name in amounts},
     )
 
@@ -142,14 +149,50 @@ def _rent(sheet: Worksheet) -> None:
         label = f"Rent, {percentile.upper()}"
         for_days(f"rental_usd_{percentile}", sheet[f"days_{percentile}"], label)
     sheet.derive("total_usd", rental + sheet["storage_usd"], USD, "Rent with storage")
-    term = sheet.derive("reservation_days", _term(sheet["days_p90"]), DAYS, "Term that covers P90")
+    p90 = sheet["days_p90"]
+    booked = as_billed(sheet, p90 if "billing_days" in sheet else _term(p90))
+    term = sheet.derive("reservation_days", booked, DAYS, "Term that covers P90")
     for_days("reservation_usd", term, "Rent for that term")
+
+
+def _invoice(sheet: Worksheet) -> None:
+    """Storage is kept for as long as the GPUs are billed."""
+    storage = sheet["storage_tb"] * sheet["storage_price"] / DAYS_PER_MONTH
+    daily = sheet["rental_usd_per_hour"] * HOURS_PER_DAY + storage
+    daily = sheet.derive("billed_usd_per_day", daily, USD, "GPUs and storage, a day")
+
+    def invoice_for(days: Expr) -> Expr:
+        return daily * days + sheet["fees"] if "fees" in sheet else daily * days
+
+    billed = sheet.derive("billed_days", as_billed(sheet, sheet["days"]), DAYS, "Time billed")
+    invoice = sheet.derive("invoice_usd", invoice_for(billed), USD, "Invoice")
+    late = invoice_for(as_billed(sheet, sheet["days_p90"]))
+    late = sheet.derive("invoice_usd_p90", late, USD, "Invoice, P90")
+    sheet.derive("overrun_usd", late - invoice, USD, "Overrun at P90")
+    if "billing_days" in sheet or "min_term_days" in sheet:
+        idle = larger(billed - sheet["days"], 0)
+        idle = sheet.derive("idle_days", idle, DAYS, "Idle time that is billed")
+        sheet.derive("idle_usd", daily * idle, USD, "Its cost")
+    if "prepay" in sheet:
+        sheet.derive("due_at_signing_usd", invoice * sheet["prepay"], USD, "Due at signing")
+
+
+def as_billed(sheet: Worksheet, days: Expr) -> Expr:
+    """Whole billing periods, and at least the minimum term."""
+    if "billing_days" in sheet:
+        days = sheet["billing_days"] * ceil(days / sheet["billing_days"])
+    return larger(days, sheet["min_term_days"]) if "min_term_days" in sheet else days
 
 
 def _term(days: Expr) -> Expr:
     """Rounded up as it would be booked: to weeks, to days or to hours."""
     short = if_above(days, 1, ceil(days), ceil(days * HOURS_PER_DAY) / HOURS_PER_DAY)
     return if_above(days, _BOOKED_IN_WEEKS_FROM_DAYS, 7 * ceil(days / 7), short)
+
+
+def _restates(price: Figure) -> bool:
+    """Whether it only follows from another price."""
+    return price.origin == "derived" and not price.source
 
 
 def _price_used(figure: Figure, per: str) -> PriceUsed:
@@ -161,22 +204,4 @@ def _price_used(figure: Figure, per: str) -> PriceUsed:
         origin=figure.origin,
         source=figure.source,
         placeholder=figure.source.startswith(PLACEHOLDER),
-    )
-
-
-def _notes(inputs: MoneyInputs, machine: Machine) -> tuple[str, ...]:
-    rent = machine.gpu.rent
-    if inputs.price_per_gpu_hour is not None or (rent and rent.own):
-        return ()
-    if rent is None:
-        return (
-            Message("No rent is known for the {}; set {--price-per-gpu-hour}.", machine.gpu.name),
-        )
-    return (
-        Message(
-            "${:.2f} per GPU-hour is the {}{}. Put your quote in {--price-per-gpu-hour}.",
-            rent.usd,
-            rent.cited,
-            rent.spread,
-        ),
     )

@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from sixnd.errors import InputError
 from sixnd.files import refuse_overwriting, write_atomically
-from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.machine import machine_for
 from sixnd.measurements.devices import CUT, Inventory, model_of
 from sixnd.measurements.formats.kernel_log import KernelLog
@@ -209,9 +208,7 @@ def _expected(options: TrackOptions) -> Expected:
         "memory_bytes": scenario.gpu_memory,
         "oversubscription": scenario.oversubscription,
     }
-    sold = (
-        machine_for(find_accelerator(scenario.gpu), **installation) if options.names_gpu else None
-    )
+    sold = machine_for(scenario.accelerator(), **installation) if options.names_gpu else None
     gpus = options.plan.cluster.gpus if options.plan else scenario.gpus
     return Expected(sold, installation, options.plan, gpus)
 

@@ -153,7 +153,7 @@ def doubts(measured: Measured, run: TrackedRun) -> Iterator[str]:
             f"Slurm requeued the job {counted(measured.requeues, 'time')}. It does not record why, "
             "so the failures and the MTBF leave that out."
         )
-    if measured.spent_usd and run.options.scenario.price_per_gpu_hour is None and gpu:
+    if measured.spent_usd and not run.options.scenario.given_price and gpu:
         yield (
             Message(
                 "Money is at the catalogue's {} per GPU-hour for the {}. Give yours with "

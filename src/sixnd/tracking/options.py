@@ -30,7 +30,7 @@ class TrackOptions:
     @property
     def names_gpu(self) -> bool:
         """A plan is for its GPU even by default; without one, no GPU is assumed."""
-        return self.has_plan or "gpu" in self.flags.model_fields_set
+        return self.has_plan or self.flags.names_gpu
 
 
 def track_options(

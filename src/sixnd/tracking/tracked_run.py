@@ -44,9 +44,7 @@ class TrackedRun:
 
     @property
     def price_per_gpu_hour(self) -> float | None:
-        given = self.options.scenario.price_per_gpu_hour
-        listed = self.gpu.rent.usd if self.gpu and self.gpu.rent else None
-        return listed if given is None else given
+        return self.options.scenario.usd_per_gpu_hour(self.gpu)
 
     def lacks(self, *names: str, as_run: bool = False) -> tuple[str, ...]:
         """The flags that would supply those of these inputs that are unknown."""
@@ -77,7 +75,7 @@ def tracked_run(
 
     gpu = None if "gpu" in typed else log.gpu
     if gpu is None and options.names_gpu and ("gpu" in typed or "gpu_name" not in log.facts):
-        gpu = find_accelerator(options.scenario.gpu)
+        gpu = options.scenario.accelerator()
     model_inputs = {name: planned[name] for name in _MODEL if name in planned}
     said = given_size(Scenario.of(model_inputs))
     size = said

@@ -9,6 +9,7 @@ from sixnd.architecture.load import load_preset
 from sixnd.architecture.presets import preset_names
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import accelerators, catalogue_accelerator
+from sixnd.hardware.offers import instances, supercomputers
 from sixnd.messages import Message, flag
 from sixnd.scaling.laws import PUBLISHED_LAWS, named_law
 from sixnd.scenario.fields import Reference
@@ -43,6 +44,11 @@ BY_NAME = {
         lambda name: catalogue_accelerator(name).id,
         lambda: {gpu.id: gpu.name for gpu in accelerators()},
     ),
+    "machine": Catalogue(
+        "A cloud instance or a supercomputer",
+        str,  # a Scenario has looked it up, perhaps among the request's own offers
+        lambda: {offer.name: offer.title for offer in (*instances(), *supercomputers())},
+    ),
     "law": Catalogue(
         "A published scaling law",
         lambda name: named_law(name).name,
@@ -67,7 +73,8 @@ def check_references(scenario: Scenario) -> None:
     for name, value in scenario.given().items():
         if isinstance(INPUTS[name], Reference) and not isinstance(value, Mapping):
             for typed in value if isinstance(value, tuple) else [value]:
-                _check_name(name, typed)
+                if not isinstance(typed, Mapping):
+                    _check_name(name, typed)
 
 
 def _check_name(name: str, typed: str) -> None:

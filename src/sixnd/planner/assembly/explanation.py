@@ -23,7 +23,10 @@ _EXPERT_SOFTWARE = ("routing", "dispatcher", "ep_overlap")
 
 def assumptions_of(sheet: Worksheet, candidate: Candidate) -> tuple[Assumption, ...]:
     scenario, job = candidate.problem.scenario, candidate.job
-    chosen = {name: (getattr(scenario, name), INPUTS[name].source) for name in _CHOICES}
+    chosen = {
+        name: (getattr(scenario, name), scenario.supplier_of(name) or INPUTS[name].source)
+        for name in _CHOICES
+    }
     if candidate.fastest:
         names = _SOFTWARE + _EXPERT_SOFTWARE * job.architecture.is_moe
         chosen["framework"] = job.framework.name, "the usual one for this job and GPU"

@@ -9,6 +9,8 @@ from sixnd.planner.results.plan import Plan
 from sixnd.planner.solve.candidate import Candidate, Solution
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search.search import HEADROOM
+from sixnd.site.allocation import allocation_notes
+from sixnd.site.rent import offer_notes
 from sixnd.step.predict import TIME_PARTS
 from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD, lower_first
 
@@ -24,6 +26,8 @@ def notes_on(plan: Plan, solution: Solution) -> tuple[str, ...]:
         *solution.notes,
         *_broken_limits(plan, solution.enough),
         *_memory(plan),
+        *offer_notes(plan.scenario, plan.cluster.gpus, plan.job.machine),
+        *allocation_notes(plan.scenario),
         *_idling(plan),
         *_unused(plan),
         *_chance(plan),
@@ -162,9 +166,10 @@ def _part_racks(plan: Plan) -> Iterator[str]:
     gpu, billed = plan.job.machine.gpu, plan.cost.billed_gpus
     is_rack_scale = gpu.topology == "switch" and gpu.domain_size > gpu.server.gpus
     if is_rack_scale and billed > gpu.domain_size and billed % gpu.domain_size:
-        yield (
-            f"With spares these are {billed / gpu.domain_size:,.1f} racks of {gpu.domain_size}. "
-            "Costs are by the GPU, and a supplier may sell only whole racks."
+        yield Message(
+            "These are {:,.1f} racks. If only whole ones are sold: {--billing-gpus} {}.",
+            billed / gpu.domain_size,
+            gpu.domain_size,
         )
 
 
@@ -185,9 +190,9 @@ def _defaults(plan: Plan) -> Iterator[str]:
         yield Message(
             "No {--tokens} given: {} is 20 for each active parameter.", COUNT.show(plan.work.tokens)
         )
-    if "gpu" not in scenario.model_fields_set:
+    if not scenario.names_gpu:
         yield Message("No {--gpu} given: this is for the {}.", plan.cluster.gpu_name)
-    if scenario.budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
+    if scenario.has_budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
         yield Message(
             "No {--days} or {--gpus} given, so the cluster is sized to spend the budget in "
             "about 90 days."

@@ -23,6 +23,7 @@ from sixnd.reliability.finish import enter_percentiles
 from sixnd.scaling.assessment import Scaling, assess
 from sixnd.scenario.plan_file import PlanFile, stored_form
 from sixnd.search.ranking import sped_up
+from sixnd.site.allocation import allocation
 from sixnd.site.cost import cost
 from sixnd.site.fabric import fabric
 from sixnd.site.power import power
@@ -54,6 +55,7 @@ def build_plan(solution: Solution) -> Plan:
         power=power(sheet.on("Site"), scenario, machine),
         fabric=fabric(sheet.on("Fabric"), scenario, machine),
         cost=cost(sheet.on("Cost"), scenario, machine),
+        allocation=allocation(sheet.on("Cost"), scenario),
         scaling=_scaling(candidate),
         nearest_runs=nearest_runs(job, candidate.gpus),
         notes=(),
@@ -75,6 +77,7 @@ def _work(candidate: Candidate, step: Prediction | None) -> Work:
     needed = flops.training - flops.weights + sheet["flops_per_token"].value
     recomputes = step and candidate.fastest and candidate.fastest.layout.recompute != "none"
     repeated = max(0, step.hardware_flops_per_token - needed) if step and recomputes else 0
+    tokens = workload.tokens - workload.tokens_done
     return Work(
         model=job.architecture.name,
         method=job.method.name,
@@ -85,8 +88,8 @@ def _work(candidate: Candidate, step: Prediction | None) -> Work:
         trainable_params=sheet["trainable_params"].value,
         tokens=sheet["tokens"].value,
         flops=sheet["flops"].value,
-        attention_flops=flops.causal_attention * workload.tokens,
-        recompute_flops=repeated * workload.tokens if step else None,
+        attention_flops=flops.causal_attention * tokens,
+        recompute_flops=repeated * tokens if step else None,
         seq_len=job.seq_len,
         global_batch=sheet["global_batch"].whole,
         steps=sheet["steps"].whole,

@@ -3,6 +3,7 @@
 from sixnd.formula import Expr, Worksheet, ceil
 from sixnd.planner.results.plan import Verdict
 from sixnd.planner.solve.candidate import FLOAT_NOISE, Candidate
+from sixnd.site.budget import charged_per_hour, hour_budget, usd_against_budget
 from sixnd.units import HOURS_PER_DAY, WHOLE
 
 
@@ -23,16 +24,17 @@ def gpus_needed(sheet: Worksheet, candidate: Candidate, enough: Candidate | None
 def verdict_on(candidate: Candidate) -> Verdict | None:
     scenario, sheet, days = candidate.problem.scenario, candidate.sheet, candidate.planned_days
     cap_kw = scenario.power_mw and scenario.power_mw * 1000
-    if not (scenario.days or scenario.budget or cap_kw):
+    if not (scenario.days or scenario.has_budget or cap_kw):
         return None
 
-    hourly_usd = sheet.known("rental_usd_per_hour")
+    hours = hour_budget(scenario, charged_per_hour(sheet, scenario) * days * HOURS_PER_DAY)
     margin_days = margin_of(scenario.days, days)
-    margin_usd = margin_of(scenario.budget, hourly_usd and hourly_usd * days * HOURS_PER_DAY)
+    margin_usd = margin_of(scenario.budget, usd_against_budget(sheet, days))
     margin_kw = margin_of(cap_kw, sheet.known("facility_kw"))
+    margins = (margin_days, margin_usd, margin_kw, hours.margin if hours else None)
     speed_up = scenario.days and days / scenario.days
     return Verdict(
-        holds=all((margin or 0) >= 0 for margin in (margin_days, margin_usd, margin_kw)),
+        holds=all((margin or 0) >= 0 for margin in margins),
         deadline_days=scenario.days,
         meets_deadline=None if margin_days is None else margin_days >= 0,
         margin_days=margin_days,
@@ -40,6 +42,7 @@ def verdict_on(candidate: Candidate) -> Verdict | None:
         effective_tflops_needed=speed_up and speed_up * sheet["effective_tflops"].value,
         budget_usd=scenario.budget,
         margin_usd=margin_usd,
+        hour_budget=hours,
         power_cap_kw=cap_kw,
         margin_kw=margin_kw,
     )

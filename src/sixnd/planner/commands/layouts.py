@@ -38,7 +38,7 @@ def layouts(
         raise InputError(Message("{--top} must be a whole number from 1 to {:,}.", MAX_TOP), "top")
     scenario = run_of(load_plan_file(source, inputs), phase)
     problem = Problem.of(scenario)
-    if scenario.gpus and (problem.fixes_compute or not (scenario.days or scenario.budget)):
+    if scenario.gpus and (problem.fixes_compute or not (scenario.days or scenario.has_budget)):
         return _ranked(problem, problem.workload(), scenario.gpus, top)
     return layouts_of(plan_run(scenario), top)
 

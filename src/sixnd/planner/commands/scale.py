@@ -43,7 +43,7 @@ def scale(
     compared = _read_token_counts(compare_tokens)
     problem = _with_budget(Problem.of(run_of(load_plan_file(source, inputs), phase)))
     scenario = problem.scenario
-    has_limits = scenario.gpus or scenario.days or scenario.budget or scenario.power_mw
+    has_limits = scenario.gpus or scenario.days or scenario.has_budget or scenario.power_mw
     if not (has_limits or compared or (problem.given_size and scenario.tokens)):
         return _sizing(problem, None, compared)
     try:

@@ -15,6 +15,8 @@ from sixnd.reliability.goodput import Reliability
 from sixnd.scaling.assessment import Scaling
 from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.plan_file import PlanFile
+from sixnd.site.allocation import Allocation
+from sixnd.site.budget import HourBudget
 from sixnd.site.cost import Cost
 from sixnd.site.fabric import Fabric
 from sixnd.site.power import Power
@@ -129,6 +131,7 @@ class Verdict:
     effective_tflops_needed: float | None
     budget_usd: float | None
     margin_usd: float | None
+    hour_budget: HourBudget | None
     power_cap_kw: float | None
     margin_kw: float | None
 
@@ -253,6 +256,7 @@ class Plan(Record):
     power: Power
     fabric: Fabric
     cost: Cost
+    allocation: Allocation | None
     scaling: Scaling | None
     nearest_runs: tuple[PublishedRun, ...]
     notes: tuple[str, ...]

@@ -16,8 +16,8 @@ from sixnd.reliability.finish import Finish, finish
 from sixnd.reliability.goodput import Reliability, reliability
 from sixnd.reliability.spares import spares
 from sixnd.search.search import BestLayout, best_layout
-from sixnd.site.cost import hourly_rent
 from sixnd.site.power import peak_power
+from sixnd.site.rent import hourly_rent
 from sixnd.units import (
     COUNT,
     DAYS,
@@ -151,7 +151,8 @@ def _enter_batch(sheet: Worksheet, workload: Workload, fastest: BestLayout | Non
         samples *= job.sequences_per_example
     length = sequence_length(sheet, job) if job.software.packed else example_len(sheet, job)
     batch_tokens = sheet.derive("batch_tokens", samples * length, COUNT, "Tokens in a step")
-    sheet.derive("steps", ceil(sheet["tokens"] / batch_tokens), WHOLE, "Steps")
+    tokens = sheet["tokens_left" if workload.tokens_done else "tokens"]
+    sheet.derive("steps", ceil(tokens / batch_tokens), WHOLE, "Steps")
     return batch_tokens
 
 

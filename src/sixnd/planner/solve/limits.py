@@ -1,14 +1,13 @@
 """What a power cap, a budget and memory allow."""
 
-import math
-
 from sixnd.errors import InputError, NoPlanError
 from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import cluster_sheet
 from sixnd.planner.solve.clusters import ClusterSizes
 from sixnd.scenario.layout import MAX_GPUS
-from sixnd.units import HOURS_PER_DAY, KW, MW
+from sixnd.site import budget
+from sixnd.units import KW, MW
 
 HORIZON_DAYS = 90  # stands in for a deadline where a cluster must be chosen without one
 
@@ -33,7 +32,7 @@ def most_gpus_for_power(problem: Problem) -> int:
 
 
 def most_gpus_for_budget(problem: Problem) -> int:
-    if not problem.scenario.budget:
+    if not problem.scenario.has_budget:
         return MAX_GPUS
     days = problem.scenario.days or HORIZON_DAYS
     return (
@@ -43,14 +42,7 @@ def most_gpus_for_budget(problem: Problem) -> int:
 
 
 def days_that_budget_buys(problem: Problem, gpus: int) -> float:
-    budget = problem.scenario.budget
-    if not budget:
-        return math.inf
-    missing = InputError(
-        Message("{--budget} needs a price above zero: give {--price-per-gpu-hour}."),
-        "price_per_gpu_hour",
-    )
-    return budget / _needed(problem, gpus, "rental_usd_per_hour", missing) / HOURS_PER_DAY
+    return budget.days_that_budget_buys(cluster_sheet(problem, gpus), problem.scenario)
 
 
 def _needed(problem: Problem, gpus: int, name: str, missing: InputError) -> float:

@@ -34,7 +34,9 @@ def max_work(problem: Problem) -> Solution:
             ),
             "tokens_per_s_per_gpu",
         )
-    sizes, candidates = _clusters(problem), []
+    sizes, candidates = [gpus for gpus in _clusters(problem) if _days(problem, gpus) > 0], []
+    if not sizes:
+        raise NoPlanError(Message("{--budget} does not pay for the shortest time that is billed."))
     for gpus in sizes:
         if candidate := _fill(problem, gpus):
             candidates.append(candidate)
@@ -73,7 +75,7 @@ def _is_full(candidate: Candidate) -> bool:
 def _spends_enough(candidate: Candidate) -> bool:
     """Orderable sizes are far enough apart that the next one, for fewer days, may do more."""
     scenario, days = candidate.problem.scenario, _days(candidate.problem, candidate.gpus)
-    if scenario.given_speed or not scenario.budget:
+    if scenario.given_speed or not scenario.has_budget:
         return True
     return days >= _SPENT_ENOUGH * days_that_budget_buys(candidate.problem, candidate.gpus)
 

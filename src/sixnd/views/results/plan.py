@@ -21,6 +21,7 @@ from sixnd.units import (
     SHARE,
     USD,
     counted,
+    shown_in,
     three_digits,
 )
 from sixnd.views.render.document import (
@@ -33,6 +34,7 @@ from sixnd.views.render.document import (
     notes_section,
 )
 from sixnd.views.render.wording import between, if_known, rough_share
+from sixnd.views.results.invoice import exceeded, for_what, payment_facts
 from sixnd.views.results.tuning import data_of, tuning_facts
 
 MAX_NOTES = 4
@@ -41,10 +43,15 @@ _NOTE_COLUMNS = 88
 
 
 def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
-    if isinstance(result, PhasedPlan):
+    with shown_in(result.plan_file.scenario.money):
+        if isinstance(result, Plan):
+            return _describe_run(result, explain)
         from sixnd.views.results.phases import describe_phases
 
         return describe_phases(result, explain)
+
+
+def _describe_run(result: Plan, explain: bool) -> Document:
     shows_sizes = result.solved_for == "sizes" and not result.job.is_fine_tune
     subjects = dict.fromkeys((*(["sizes"] if shows_sizes else []), *result.subjects))
     notes = result.notes if "notes" in subjects else _fitting_notes(result)
@@ -86,7 +93,7 @@ def _answer(plan: Plan) -> str:
     cluster = f"{plan.cluster.gpus:,} x {plan.cluster.gpu_name}"
     model, tokens = _model(plan), data_of(plan)
     time = DAYS.show(plan.schedule.days) + _days_range(plan)
-    rent = "" if plan.cost.rental_usd is None else f", for {USD.show(plan.cost.rental_usd)} in rent"
+    rent = for_what(plan)
     if plan.reliability.goodput < NO_PROGRESS_GOODPUT and not plan.reliability.goodput_is_given:
         return (
             f"on {cluster}, {model} makes almost no progress: failures come faster than recovery."
@@ -136,14 +143,14 @@ def broken_limits(verdict: Verdict) -> list[str]:
         clause.format(unit.show(limit), unit.show(-margin))
         for clause, unit, limit, margin in limits
         if limit and margin and margin < 0
-    ]
+    ] + exceeded(verdict.hour_budget)
 
 
 def key_facts(plan: Plan) -> Iterator[Fact]:
     if plan.job.is_fine_tune and plan.chosen_layout:
         yield from tuning_facts(plan, plan.chosen_layout)
         yield from _finish(plan)
-        yield from _rent(plan)
+        yield from payment_facts(plan)
         return
     yield from _work(plan)
     yield from _cluster(plan)
@@ -262,7 +269,9 @@ def _money(plan: Plan) -> Iterator[Fact]:
         yield Fact(
             "Power", KW.show(power.facility_kw), f"{homes}; {MWH.show(power.energy_mwh)} used"
         )
-    yield from _rent(plan)
+    yield from payment_facts(plan)
+    if plan.scenario.offer:  # it is not for sale
+        return
     if cost.capex_usd is not None and cost.servers_usd is not None:
         servers = f"{USD.show(cost.servers_usd)} of it servers"
         share = if_known(cost.owned_usd, lambda usd: f"; this run's share {USD.show(usd)}")
@@ -283,13 +292,3 @@ def _fitting_notes(plan: Plan) -> tuple[str, ...]:
         if count == MAX_NOTES or (lines > most and count):
             return plan.notes[:count]
     return plan.notes
-
-
-def _rent(plan: Plan) -> Iterator[Fact]:
-    cost = plan.cost
-    if cost.rental_usd is not None:
-        origin = "given" if plan.scenario.price_per_gpu_hour is not None else "default"
-        amounts = cost.rental_usd, cost.rental_usd_p90, cost.rental_usd_per_hour
-        rent, p90, hourly = (if_known(usd, USD.show) for usd in amounts)
-        rate = f"{hourly} an hour at {if_known(cost.price_per_gpu_hour, USD.show)} per GPU-hour"
-        yield Fact("Rent", rent, f"{rate} ({origin})" + (f"; P90 {p90}" if p90 != rent else ""))

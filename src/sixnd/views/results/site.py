@@ -8,6 +8,7 @@ from sixnd.site.power import ORDINARY_RACK_KW
 from sixnd.units import BYTES, COUNT, DAYS, GBPS, HOURS, KW, MWH, SECONDS, SHARE, USD, three_digits
 from sixnd.views.render.document import Fact, Facts, Paragraph, Part, Section, Table
 from sixnd.views.render.wording import between, if_known
+from sixnd.views.results.invoice import invoice_facts
 
 LOSS_LABELS = {
     "checkpoints": "Saving checkpoints",
@@ -187,11 +188,11 @@ def _rent(plan: Plan) -> list[Part]:
         Fact(
             "GPUs",
             _usd(cost.rental_usd),
-            f"{cost.billed_gpus:,} with spares, at {_usd(cost.rental_usd_per_hour)} an hour",
+            f"{cost.billed_gpus:,} billed, at {_usd(cost.rental_usd_per_hour)} an hour",
         ),
         Fact("P10 to P90", between(cost.rental_usd_p10, cost.rental_usd_p90, USD.show)),
         Fact("Storage", _usd(cost.storage_usd), f"{if_known(cost.storage_tb, COUNT.show)} TB"),
-        Fact("In all", _usd(cost.total_usd)),
+        *(invoice_facts(plan) if cost.has_terms else [Fact("Invoice", _usd(cost.invoice_usd))]),
         Fact(
             "Term to reserve",
             if_known(cost.reservation_days, DAYS.show),
@@ -257,7 +258,7 @@ def _break_even(cost: Cost, utilization: float) -> str:
 
 
 def _price_row(price: PriceUsed) -> tuple[str, str, str]:
-    source = "given" if price.origin == "given" else price.source
+    source = price.source or "given"
     return price.label, f"{USD.show(price.usd)} per {price.per}", source
 
 

@@ -46,6 +46,8 @@ def tuning_facts(plan: Plan, layout: Layout) -> Iterator[Fact]:
 def data_of(plan: Plan) -> str:
     work = plan.work
     tokens = f"{COUNT.show(work.tokens)} tokens"
+    if done := plan.workload.tokens_done:
+        return f"the last {COUNT.show(work.tokens - done)} of {tokens}"
     if not work.examples:
         return tokens
     epochs = f" x {work.epochs:g} epochs" if work.epochs != 1 else ""
