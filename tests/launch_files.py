@@ -8,6 +8,10 @@ from launch_scripts import torchrun_call
 from sixnd.launchers.exporting import export
 
 RUN = {"model": "llama-3.1-70b", "tokens": "1T", "gpu": "h100", "gpus": 64, "global_batch": 256}
+NAME = (
+    "a'b\"c $(touch made) `touch made`; \\\ntouch made\r#SBATCH --nodes=1\n"
+    '# coding: rot13 """\u2028x'
+)
 
 
 @cache

@@ -3,7 +3,7 @@ import json
 import math
 
 import pytest
-from launch_files import RUN, keywords_in, megatron_flags, text_of
+from launch_files import NAME, RUN, keywords_in, megatron_flags, text_of
 from launch_scripts import Sandbox, torchrun_call
 
 from sixnd.errors import InputError
@@ -11,10 +11,6 @@ from sixnd.launchers.exporting import export
 from sixnd.planner.commands.plan import plan
 
 MOE = {"model": "qwen3-235b-a22b", "gpus": 512, "global_batch": 4096, "ep": 32}
-NAME = (
-    "a'b\"c $(touch made) `touch made`; \\\ntouch made\r#SBATCH --nodes=1\n"
-    '# coding: rot13 """\u2028x'
-)
 
 
 @pytest.mark.parametrize(("seq_len", "module"), [(4096, "moe_act"), (16384, "moe")])

@@ -157,6 +157,14 @@ def test_a_given_speed_keeps_its_batch_or_says_what_changed(model, gpus):
     assert is_kept != (f"not {asked.steps:,} of {asked.global_batch:,}" in result.notes[0])
 
 
+def settings_in(result):
+    """An export without what only describes it."""
+    if result.target == "deepspeed":
+        config = json.loads(result.text)
+        return config | {"_sixnd": config["_sixnd"]["the_training_script_must"]}
+    return [line for line in result.text.splitlines() if not line.startswith("#")]
+
+
 def other_values(name):
     """Those of a switch or a choice that plain PyTorch does not have."""
     kind = get_type_hints(Software).get(name)
@@ -166,27 +174,27 @@ def other_values(name):
 
 @pytest.mark.parametrize(
     ("target", "base"),
-    [("megatron", {}), ("torchtitan", {"method": "lora"}), ("deepspeed", {"method": "qlora"})],
+    [
+        ("megatron", {}),
+        ("torchtitan", {"method": "lora"}),
+        ("deepspeed", {"method": "qlora"}),
+        ("trl", {"framework": "hf", "objective": "sft", "zero": 1}),
+        ("axolotl", {"framework": "hf", "method": "qlora", "zero": 0}),
+    ],
 )
 def test_a_setting_that_moves_the_prediction_moves_the_file_or_is_refused(target, base):
-    def settings_in(text):
-        return [line for line in text.partition('"plan"')[0].splitlines() if line[:1] != "#"] + [
-            text.partition('"the_training_script_must"')[2].partition('"notes"')[0]
-        ]
-
     pins = {"tp": 1, "pp": 1, "cp": 1, "zero": 3, "micro_batch": 1, "recompute": "full"}
     fixed = {"tokens": "100M", "checkpoint_interval_seconds": 1e6, "cuda_graphs": False}
-    job = RUN | SMALL | pins | fixed | base | {"framework": target, "seq_len": 2048}
-    usual, compared = plan(**job), 0
+    job = RUN | SMALL | pins | fixed | {"framework": target, "seq_len": 2048} | base
+    usual, compared = export(target, **job), 0
     for name, value in [(each, value) for each in SOFTWARE_INPUTS for value in other_values(each)]:
         try:
-            other = plan(**job | {name: value})
-            text = export(target, other).text
+            other = export(target, **job | {name: value})
         except SixndError:
             continue
-        if other.step != usual.step:
+        if other.plan.step != usual.plan.step:
             compared += 1
-            assert settings_in(text) != settings_in(export(target, usual).text), (name, value)
+            assert settings_in(other) != settings_in(usual), (name, value)
     assert compared > 3
 
 

@@ -26,7 +26,7 @@ COMMANDS = {
     "validate": "Score predictions against measured runs",
     "track": "Speed, goodput and finish date from training logs",
     "audit": "Check a cluster's diagnostics against what was sold",
-    "export": "Launch files for Megatron, TorchTitan, DeepSpeed and Slurm",
+    "export": "Launch files for TRL, Axolotl, Megatron, TorchTitan, DeepSpeed and Slurm",
     "serve": "The planner as a web page and an API",
 }
 _SWITCH_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}

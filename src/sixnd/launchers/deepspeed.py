@@ -11,7 +11,6 @@ from sixnd.launchers.settings import ANY, Table, only
 from sixnd.messages import Message
 
 SOFTWARE = "deepspeed 0.20.3"
-WITHOUT_NVIDIA: dict[str, object] = {}
 
 _SETTINGS = {
     # In the config.

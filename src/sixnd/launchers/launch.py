@@ -19,10 +19,19 @@ _LOG_INTERVAL_STEPS = 10
 
 
 @dataclass(frozen=True)
+class Companion:
+    """A file that a launch file names."""
+
+    file_name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Written:
     software: str
     text: str
     notes: tuple[str, ...]
+    companions: tuple[Companion, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,11 +86,15 @@ class LaunchSpec:
             Message("{} cannot express {}.{}", self.target, what, advice and " " + advice), field
         )
 
+    def job_with(self, **settings: Any) -> Job:
+        """On the same backend, which may have followed from the layout."""
+        return changed(self.job, **{"backend": self.job.software.backend} | settings)
+
     def outcome(self, recompute: str | None = None, **settings: Any) -> str:
         """What becomes of the layout under other settings, as the end of a sentence."""
         constants = self.plan.problem.constants
         layout = replace(self.layout, recompute=recompute or self.layout.recompute)
-        other = describe(changed(self.job, **settings), layout, constants)
+        other = describe(self.job_with(**settings), layout, constants)
         if not other.fits:
             return "would not fit in memory"
         # As a ratio, which keeps the plan's calibration.

@@ -1,13 +1,16 @@
 """Plans that no launcher can start as they are, planned again for the same work."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from sixnd.errors import InputError
+from sixnd.errors import InputError, SixndError
 from sixnd.messages import Message, flag
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
 from sixnd.scenario.inputs import Scenario
-from sixnd.units import DAYS
+from sixnd.scenario.layout import LayoutConstraints
+from sixnd.units import DAYS, GPU_BYTES
 
 _WITHOUT_CUDA = ("Google", "AWS", "Intel")  # XLA, or Gaudi's own stack; ROCm passes for CUDA
 _ONE_DIE = {"mi250x": "mi250x-gcd"}
@@ -57,15 +60,28 @@ def with_layout(plan: Plan, notes: tuple[str, ...]) -> tuple[Plan, tuple[str, ..
     return predicted, (*notes, note + _other_batch(plan, predicted))
 
 
+def with_changes(plan: Plan, changes: Mapping[str, object]) -> Plan:
+    """A fine-tune's batch is part of its recipe, so it keeps its GPUs and layout if it can."""
+    layout, pins = plan.chosen_layout, LayoutConstraints.model_fields
+    if plan.job.is_fine_tune and layout and changes.keys().isdisjoint(["backend", *pins]):
+        assert plan.layout
+        kept = {name: getattr(layout, name) for name in ("global_batch", *pins)}
+        with suppress(SixndError):
+            return _again(plan, **{**kept, **plan.layout.options, **changes})
+    return plan_run(plan.scenario.overridden(**changes))
+
+
 def size_of(plan: Plan) -> str:
-    return f"{plan.cluster.gpus:,} GPUs for {DAYS.show(plan.schedule.days)}"
+    gpus, peak = plan.cluster.gpus, plan.memory.peak_bytes
+    size = f"{gpus:,} GPU{'s' * (gpus > 1)} for {DAYS.show(plan.schedule.days)}"
+    return f"{size} at {GPU_BYTES.show(peak)}" if peak and plan.job.is_fine_tune else size
 
 
 def _again(plan: Plan, **changes: Any) -> Plan:
     """What the plan solved for is now given, and its limits are dropped."""
     scenario = plan.scenario
     solved: dict[str, Any] = {"gpus": plan.cluster.gpus}
-    if scenario.examples is None:
+    if plan.work.examples is None:
         solved["tokens"] = plan.work.tokens
     if not (scenario.has_shape or scenario.params):
         solved["params"] = plan.work.params

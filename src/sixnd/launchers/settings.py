@@ -4,7 +4,7 @@ Each launcher has a table of what it writes. An input that is missing from the t
 will be, is refused if the user gave it and noted if it is a default. It is never dropped.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,7 +15,6 @@ from sixnd.launchers.launch import LaunchSpec
 from sixnd.messages import Message, flag, joined
 from sixnd.scenario.inputs import INPUTS, Scenario
 from sixnd.scenario.layout import LayoutConstraints, SoftwareInputs
-from sixnd.scenario.resolve import changed
 
 SOFTWARE_INPUTS = tuple(
     name
@@ -69,15 +68,20 @@ def assumed(launch: LaunchSpec) -> dict[str, Any]:
     return {name: _value(job, name) for name in SOFTWARE_INPUTS if applies.get(name, True)}
 
 
+def default_of(launch: LaunchSpec, name: str) -> object:
+    """What the input would be, had it been left open."""
+    return _value(launch.job_with(**{name: None}), name)
+
+
 def is_plain(name: str, value: object) -> bool:
     """Whether plain PyTorch runs so without being told."""
     plain = ADAMW.name if name == "optimizer" else Scenario.model_fields[name].default
     return bool(value == getattr(Software, name, plain))
 
 
-def replacements(launch: LaunchSpec, table: Table) -> dict[str, object]:
+def replacements(launch: LaunchSpec, table: Table, given: Container[str]) -> dict[str, object]:
     """The inputs to plan again with, so that the file can hold the plan. Refuses given ones."""
-    given, found = launch.plan.scenario.given(), {}
+    found = {}
     for name, value in _unwritten(launch, table):
         values = table.get(name, only(advice="sixnd writes nothing for it."))
         if name in given:
@@ -104,10 +108,8 @@ def _unwritten(launch: LaunchSpec, table: Table) -> Iterator[tuple[str, object]]
     """A table may also limit the layout, and how checkpoints are saved."""
     software = assumed(launch)
     for name, value in software.items():
-        if name not in table:
-            by_default = _value(changed(launch.job, **{name: None}), name)
-            if value != by_default or not is_plain(name, value):
-                yield name, value
+        if name not in table and not (is_plain(name, value) and value == default_of(launch, name)):
+            yield name, value
     for name, values in table.items():
         if name in SOFTWARE_INPUTS and name not in software:
             continue

@@ -115,7 +115,7 @@ def post_download(form: str, body: Body) -> Response:
 
 @router.post("/export/{target}", name="export", **taking(RunOptions, Export))
 def post_export(target: str, body: Body) -> Response:
-    """A launch file for megatron, torchtitan, deepspeed or slurm: `sixnd export --json`."""
+    """A launch file for a trainer or for Slurm: `sixnd export --json`."""
     asked = read(body, RunOptions)
     checked_plan_file(asked.inputs)
     return as_json(export(target, asked.inputs, phase=asked.phase_name))
