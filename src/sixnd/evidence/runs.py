@@ -93,15 +93,14 @@ def shipped_runs() -> tuple[Run, ...]:
 
 def read_runs(path: Path, models: Path | None = None, *, lenient: bool = False) -> tuple[Run, ...]:
     """A model is looked for in `models` (by default the folder of that name beside the table),
-    then among the shipped shapes and the presets.
+    then among the presets, and last among the shipped shapes.
 
     A row that cannot have run as written is an error or, if `lenient`, takes the nearest settings
     that can. A layout that merely breaks a rule is taken as written, and if `lenient` noted.
     """
     if models is not None and not os.path.isdir(models):  # noqa: PTH112
         raise InputError(f"{models} is not a folder of model shapes.", "models")
-    folders = (models or path.parent / "models", MODELS)
-    architecture = cache(lambda name: _architecture(name, folders))
+    architecture = cache(lambda name: _architecture(name, models or path.parent / "models"))
     return tuple(_run(row, architecture, lenient) for row in read_table(path, _COLUMNS))
 
 
@@ -191,18 +190,23 @@ def _machine(row: Row, impossible: Complaint) -> Machine:
     )
 
 
-def _architecture(name: str, folders: tuple[Path, ...]) -> Architecture:
+def shape_file(name: str, folder: Path) -> Path | None:
+    paths = (folder / f"{name}.json", folder / name / CONFIG_FILE, folder / name)
+    return next((path for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
+
+
+def _architecture(name: str, folder: Path) -> Architecture:
     if not name:
         raise InputError("has no value. Fill it in, or remove the row.")
-    for folder in folders:
-        for path in (folder / f"{name}.json", folder / name / CONFIG_FILE, folder / name):
-            if os.path.isfile(path):  # noqa: PTH113
-                return load_architecture(path)
-    if find_preset(name):
+    if path := shape_file(name, folder):
+        return load_architecture(path)
+    if find_preset(name):  # a name means what it means to `plan`
         return load_preset(name)
-    known = {path.stem for folder in folders for path in folder.glob("*.json")}
+    if path := shape_file(name, MODELS):
+        return load_architecture(path)
+    known = {path.stem for each in (folder, MODELS) for path in each.glob("*.json")}
     raise InputError(
-        f"{quoted(name)} is neither a preset nor a file in {folders[0]}."
+        f"{quoted(name)} is neither a preset nor a file in {folder}."
         + (did_you_mean(name, known) or Message(" Give the folder of its shape with {--models}."))
     )
 

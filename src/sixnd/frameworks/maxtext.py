@@ -6,7 +6,10 @@ MAXTEXT = Framework(
     name="maxtext",
     title="MaxText",
     capabilities=Capabilities(
-        degrees=("tp", "cp", "ep"), on_request=("pp", "vp", "etp"), zero_stages=(3, 1, 0)
+        replicates_kv_heads=True,
+        degrees=("tp", "cp", "ep"),
+        on_request=("pp", "vp", "etp"),
+        zero_stages=(3, 1, 0),
     ),
     releases=(
         Release(

@@ -6,7 +6,9 @@ from sixnd.job.framework import DEGREES, RECOMPUTE, Capabilities, Framework, Opt
 OTHER = Framework(
     name="other",
     title="this framework",
-    capabilities=Capabilities(degrees=DEGREES, zero_stages=(1, 3, 2, 0), recompute=RECOMPUTE),
+    capabilities=Capabilities(
+        replicates_kv_heads=True, degrees=DEGREES, zero_stages=(1, 3, 2, 0), recompute=RECOMPUTE
+    ),
     options=(
         Option({"ep_overlap": True}, since_year=2024.25, needs_experts=True),
         Option(
