@@ -22,6 +22,7 @@ test-oracles: .venv-oracles/.installed
 
 fit: .venv/.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tools.fit
+	$(BIN)/python -m tools.campaigns
 	$(BIN)/python -m tools.accuracy
 
 docs: .venv/.installed

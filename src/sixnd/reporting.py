@@ -8,11 +8,11 @@ from sixnd.planner.commands.layouts import layouts_of
 from sixnd.planner.commands.plan import with_detail
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
-from sixnd.planner.results.studies import Studies
 from sixnd.validation.results import Validation
 from sixnd.validation.validate import validate
 from sixnd.views.reports import report
 from sixnd.views.reports.chapters import CHAPTERS
+from sixnd.views.reports.studies import Studies
 
 
 def studied(plan: Plan, needs: Collection[str]) -> tuple[Plan, Studies]:

@@ -1,7 +1,6 @@
 """Tables of whole pre-training campaigns: what each trained, on what, and its GPU-hours."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from sixnd.errors import InputError
 from sixnd.evidence.runs import DATA, shape_file
 from sixnd.hardware.find import find_accelerator
 from sixnd.scenario.inputs import Scenario
-from sixnd.tables import Column, Row, read_table
+from sixnd.tables import Column, MissingHeaderError, Row, read_table
 from sixnd.units import COUNT, DAYS, GBPS, HOURS_PER_DAY, RATIO, SECONDS_PER_DAY, TERA, TOKEN_LENGTH
 
 CAMPAIGNS_FILE = DATA / "campaigns" / "campaigns.csv"
@@ -29,25 +28,21 @@ _NUMBERS = {
     "nic_gbps": GBPS,
 }
 _INPUTS = (*_WORDS, *_NUMBERS)
-_LAYOUT = ("tp", "pp", "ep", "zero", "recompute")
 _OTHERS = (
     *("id", "team", "model", "total_params", "active_params", "global_batch_tokens"),
     *("gpu_hours", "days", "basis", "steady_tokens_per_s_per_gpu", "sound"),
 )
-_COLUMNS = [
-    Column(name, required=name in ("gpu", "tokens")) for name in (*_INPUTS, *_LAYOUT, *_OTHERS)
-]
+_COLUMNS = [Column(name, required=name in ("gpu", "tokens")) for name in (*_INPUTS, *_OTHERS)]
 _USUAL_SEQ_LEN = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
 class Campaign:
-    """Only `scenario` and `layout` go into a prediction."""
+    """Only `scenario` goes into a prediction."""
 
     id: str
     team: str
     scenario: Scenario
-    layout: Mapping[str, Any]  # as far as it was published
     basis: str
     is_sound: bool  # its hours are those of this run alone
     gpu_hours: float
@@ -65,10 +60,11 @@ def shipped_campaigns() -> tuple[Campaign, ...]:
 
 
 def is_campaign_table(path: Path) -> bool:
-    rows = read_table(
-        path, [Column(name, required=False) for name in ("gpu_hours", "days", "tokens")]
-    )
-    return any(row.text("tokens") and (row.text("gpu_hours") or row.text("days")) for row in rows)
+    try:
+        table = read_table(path, _COLUMNS)
+    except MissingHeaderError:
+        return False
+    return "global_batch" not in table and ("gpu_hours" in table or "days" in table)
 
 
 def read_campaigns(path: Path, models: Path | None = None) -> tuple[Campaign, ...]:
@@ -103,7 +99,6 @@ def _campaign(row: Row, folder: Path) -> Campaign:
         id=row.text("id") or f"line {row.line}",
         team=row.text("team"),
         scenario=scenario,
-        layout={name: row.text(name) for name in _LAYOUT if row.text(name)},
         basis=row.text("basis") or "elapsed",
         is_sound=row.switch("sound") is not False,
         gpu_hours=gpu_hours,

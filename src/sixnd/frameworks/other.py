@@ -51,5 +51,11 @@ OTHER = Framework(
                 "all_reduces": False,
             },
         ),
+        Release(
+            "in-house code of 2025",
+            2025.15,
+            "DeepSeek published DeepEP on 25 February 2025; that teams use it is unsourced",
+            {"dispatcher": "deepep"},
+        ),
     ),
 )

@@ -1,6 +1,6 @@
 """A scenario with its names looked up: all that stays fixed while the solver tries sizes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from sixnd.job.methods import METHODS
 from sixnd.messages import Message, example
 from sixnd.planner.batch import batch_of
 from sixnd.planner.workload import EXAMPLES, Size, Workload, given_size
+from sixnd.reliability.campaign import CampaignModel, campaign_model
 from sixnd.scaling.batch import OPTIMAL_TOKENS_PER_PARAM
 from sixnd.scaling.forms import Law
 from sixnd.scaling.laws import find_law
@@ -37,6 +38,7 @@ class Problem:
     calibration: Calibration
     law: Law
     given_size: Size | None
+    campaigns: CampaignModel = field(default_factory=campaign_model)
 
     @classmethod
     def of(cls, scenario: Scenario, logged: Scenario | None = None) -> Self:

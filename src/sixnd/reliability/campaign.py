@@ -1,30 +1,72 @@
-"""What a whole campaign loses beyond failures: slow servers, evaluation, rollbacks, debugging.
+"""How published campaigns went against their plans: slower steps, and time lost between steps.
 
-The figures come from the campaigns that publish both a steady speed and their GPU-hours.
-`python -m tools.campaigns` derives them, and a test holds them to it.
+`make fit` takes the figures from evidence/data/campaigns.
 """
 
-from sixnd.formula import Figure, Worksheet, larger, ln, smaller
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from sixnd.formula import Expr, Operand, Worksheet, larger, ln, smaller
 from sixnd.messages import Message
+from sixnd.scenario.failures import Execution
 from sixnd.units import SHARE
 
-MEDIAN_FACTOR, P10_FACTOR, P90_FACTOR = 0.911, 0.80, 1.0
+FITS_FILE = Path(__file__).with_name("campaigns.json")
 
-# The smallest measured campaign had 128 GPUs. A job on one server is no campaign.
-_NONE_UP_TO_GPUS, _WHOLE_FROM_GPUS = 8, 128
+# A run becomes a campaign between these. The ends are judgements: of the published runs, three
+# have under 32 GPUs and five were planned for under two days.
+_GPUS, _DAYS = (2, 32), (0.25, 2)
 
 
-def campaign_factor(sheet: Worksheet) -> Figure:
-    if "campaign_factor" in sheet:
-        return sheet["campaign_factor"]
-    typical = sheet.enter(
-        "typical_campaign",
-        MEDIAN_FACTOR,
-        SHARE,
-        "Pace of a large campaign",
-        "default",
-        Message("the median of six published campaigns; {--campaign-factor} replaces it"),
+@dataclass(frozen=True)
+class Factor:
+    """A median factor on the pace of a large, long campaign, and its P10 and P90 over that."""
+
+    median: float
+    p10: float
+    p90: float
+
+    def at(self, extent: float) -> "Factor":
+        return Factor(self.median**extent, self.p10**extent, self.p90**extent)
+
+
+@dataclass(frozen=True)
+class CampaignModel:
+    steps: Factor  # a team's steady speed over that of the best layout
+    pace: Factor  # its mean speed over its steady speed, failures apart
+
+
+@cache
+def campaign_model(without_team: str | None = None) -> CampaignModel:
+    stored = json.loads(FITS_FILE.read_text(encoding="utf-8"))
+    fit = stored["without"].get(without_team, stored["all"])
+    return CampaignModel(Factor(*fit["steps"]), Factor(*fit["pace"]))
+
+
+def extent_of(gpus: Operand, days: Operand) -> Expr:
+    """How much of a campaign a run is, from 0 for a small or short one to 1."""
+
+    def ramp(value: Operand, none: float, whole: float) -> Expr:
+        return smaller(larger(ln(value / none) / ln(whole / none), 0), 1)
+
+    return ramp(gpus, *_GPUS) * ramp(days, *_DAYS)
+
+
+def campaign_factor(sheet: Worksheet, execution: Execution, pace: Factor) -> tuple[float, float]:
+    """Define `campaign_factor`. Returns its P10 and P90, as factors on it."""
+    source = "the median of the published campaigns that give their steady speed"
+    if execution == "expert":  # as far above a typical campaign as its P90 is
+        pace = Factor(pace.median * pace.p90, 1 / pace.p90, 1 / (pace.median * pace.p90))
+        source = "the best tenth of the published campaigns that give their steady speed"
+    source = Message("{}; {--campaign-factor} replaces it", source)
+    label = "Pace of a large, long campaign"
+    full = sheet.enter("typical_campaign", pace.median, SHARE, label, "default", source)
+    days = sheet["training_days"] if "training_days" in sheet else _DAYS[1]
+    extent = sheet.derive(
+        "campaign_extent", extent_of(sheet["gpus"], days), SHARE, "Share of that which applies"
     )
-    size = ln(sheet["gpus"] / _NONE_UP_TO_GPUS) / ln(_WHOLE_FROM_GPUS / _NONE_UP_TO_GPUS)
-    factor = typical ** smaller(larger(size, 0), 1)
-    return sheet.derive("campaign_factor", factor, SHARE, "Campaign factor")
+    here = pace.at(extent.value)
+    sheet.derive("campaign_factor", full**extent, SHARE, "Campaign factor")
+    return here.p10, here.p90

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from sixnd.formula import Worksheet
 from sixnd.records import NOT_IN_JSON
-from sixnd.reliability import campaign
 from sixnd.reliability.checkpoints import MAX_EXPONENT
 from sixnd.reliability.goodput import Reliability
 from sixnd.units import DAYS, HOURS_PER_DAY, RATIO, SECONDS_PER_DAY, SECONDS_PER_HOUR
@@ -105,15 +104,23 @@ def enter_percentiles(sheet: Worksheet, finish: Finish) -> None:
 def simulate_days(
     days: float, reliability: Reliability, speed_p10: float, speed_p90: float, seed: int
 ) -> Floats:
-    """Calendar days of many runs, of which one at the planned speed expects to take `days`."""
-    random = np.random.default_rng(seed)
-    expected_days = days / _spread(_normal_quantiles(), speed_p10, speed_p90)
+    """Calendar days of many runs, of which the median one expects to take `days`."""
+    z, speeds = _normal_quantiles(), (speed_p10, speed_p90)
+    paces = _spread(z, *combined(speeds, reliability.campaign_range))
+    # However well a campaign goes, its steps take their time.
+    expected_days = days * np.maximum(1 / paces, reliability.campaign_factor / _spread(z, *speeds))
     if reliability.goodput_is_given:
         return expected_days
-    runs = expected_days * _luck(expected_days * reliability.goodput, reliability, random)
-    if reliability.campaign_factor_is_default:
-        return np.asarray(runs * random.permutation(_campaign_times(reliability.campaign_factor)))
-    return runs
+    random = np.random.default_rng(seed)
+    return expected_days * _luck(expected_days * reliability.goodput, reliability, random)
+
+
+def combined(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    """P10 and P90 of the product of two independent factors, whose logarithms add in squares."""
+    if second == (1, 1):
+        return first
+    low, high = (math.hypot(math.log(a), math.log(b)) for a, b in zip(first, second, strict=True))
+    return math.exp(-low), math.exp(high)
 
 
 def date_after(start: date | None, days: float) -> date | None:
@@ -134,16 +141,6 @@ def _spread(z: Floats, p10: float, p90: float) -> Floats:
     median = 1.0 if p10 <= 1 <= p90 else math.sqrt(p10 * p90)
     width = np.where(z < 0, math.log(median / p10), math.log(p90 / median)) / Z90
     return median * np.exp(width * z)
-
-
-def _campaign_times(factor: float) -> Floats:
-    """How long campaigns take over their mean. A small cluster gets part of the spread."""
-    typical = campaign.MEDIAN_FACTOR
-    paces = typical * _spread(
-        _normal_quantiles(), campaign.P10_FACTOR / typical, campaign.P90_FACTOR / typical
-    )
-    times: Floats = np.minimum(paces, 1) ** -math.log(factor, typical)
-    return times / float(times.mean())
 
 
 def _luck(training_days: Floats, reliability: Reliability, random: np.random.Generator) -> Floats:

@@ -7,7 +7,7 @@ from sixnd.formula import Expr, Figure, Worksheet, smaller
 from sixnd.messages import Message
 from sixnd.records import NOT_IN_JSON
 from sixnd.reliability import checkpoints
-from sixnd.reliability.campaign import campaign_factor
+from sixnd.reliability.campaign import CampaignModel, campaign_factor, campaign_model
 from sixnd.reliability.checkpoints import MAX_EXPONENT, bounded_exp
 from sixnd.reliability.failures import job_mtbf_hours
 from sixnd.reliability.spares import chance_whole, mean_in_repair
@@ -42,14 +42,16 @@ class Reliability:
     failure_goodput: float  # after checkpoints and failures alone
     planned_pauses: float
     campaign_factor: float
-    campaign_factor_is_default: bool = field(metadata=NOT_IN_JSON)
+    campaign_range: tuple[float, float] = field(metadata=NOT_IN_JSON)  # factors on a default one
     lost_shares: dict[str, float]  # of calendar time, by cause; they add up to 1 - goodput
     nodes_in_repair: float
     chance_spares_suffice: float
     notes: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)
 
 
-def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
+def reliability(
+    sheet: Worksheet, inputs: FailureInputs, campaigns: CampaignModel | None = None
+) -> Reliability:
     """Define `mtbf_hours`, `checkpoint_bytes`, `checkpoint_interval_s` and `goodput`."""
     mtbf_hours = with_evictions(sheet, job_mtbf_hours(sheet))
     mtbf = sheet.derive("mtbf_s", mtbf_hours * SECONDS_PER_HOUR, SECONDS, "The same in seconds")
@@ -62,16 +64,21 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         recovery = sheet.derive("recovery_s", restart + background, SECONDS, "Recovery")
     surviving = failure_goodput(mtbf, stall, recovery, interval)
 
+    if inputs.execution == "ideal":
+        sheet.assume("goodput", 1, SHARE, "Goodput", "an ideal run loses no time")
     is_given = "goodput" in sheet  # by the user, or measured in a log
+    campaign_range = (1.0, 1.0)
+    if not is_given and _takes_default_campaign(inputs):
+        pace = (campaigns or campaign_model()).pace
+        campaign_range = campaign_factor(sheet, inputs.execution, pace)
     if is_given:
         goodput, pauses, campaign = sheet["goodput"].value, 0.0, 1.0
         lost, notes = {"unspecified": 1 - goodput}, tuple[str, ...]()
     else:
-        goodput, pauses, campaign = _goodput(sheet, inputs, surviving)
+        goodput, pauses, campaign = _goodput(sheet, surviving)
         cycle = (mtbf.value, stall.value, recovery.value, interval.value)
         lost = _lost_shares(surviving.value, pauses, campaign, *cycle)
-        grave = _failure_notes(mtbf_hours, surviving.value)
-        notes = grave or _campaign_notes(sheet, inputs, campaign)
+        notes = _failure_notes(mtbf_hours, surviving.value)
 
     in_repair = mean_in_repair(sheet).value
     step_s = sheet.known("step_seconds")
@@ -93,7 +100,7 @@ def reliability(sheet: Worksheet, inputs: FailureInputs) -> Reliability:
         failure_goodput=surviving.value,
         planned_pauses=pauses,
         campaign_factor=campaign,
-        campaign_factor_is_default=not is_given and _takes_default_campaign(inputs),
+        campaign_range=campaign_range,
         lost_shares=lost,
         nodes_in_repair=in_repair,
         chance_spares_suffice=chance_whole(sheet["spare_nodes"].whole, in_repair),
@@ -116,17 +123,15 @@ def _takes_default_campaign(inputs: FailureInputs) -> bool:
     return inputs.campaign_factor is None and None in own_figures
 
 
-def _goodput(
-    sheet: Worksheet, inputs: FailureInputs, surviving: Expr
-) -> tuple[float, float, float]:
+def _goodput(sheet: Worksheet, surviving: Expr) -> tuple[float, float, float]:
     """The goodput, with the planned pauses and the campaign factor that are in it."""
     after_failures = sheet.derive(
         "failure_goodput", surviving, SHARE, "Left after failures", "Daly 2006, equation 20"
     )
     pauses = with_job_changes(sheet, sheet["planned_pauses"])
     goodput, factor = after_failures * (1 - pauses), 1.0
-    if inputs.campaign_factor is not None or _takes_default_campaign(inputs):
-        campaign = campaign_factor(sheet)
+    if "campaign_factor" in sheet:
+        campaign = sheet["campaign_factor"]
         goodput, factor = goodput * campaign, campaign.value
     return sheet.derive("goodput", goodput, SHARE, "Goodput").value, pauses.value, factor
 
@@ -168,18 +173,6 @@ def _failure_notes(mtbf_hours: Figure, surviving: float) -> tuple[str, ...]:
             effect,
         ),
     )
-
-
-def _campaign_notes(sheet: Worksheet, inputs: FailureInputs, factor: float) -> tuple[str, ...]:
-    if inputs.campaign_factor is not None or factor == 1:
-        return ()
-    note = Message(
-        "Goodput allows {:.0%} for what real campaigns lose beyond failures ({--campaign-factor}).",
-        1 - factor,
-    )
-    if any(each.name == "tokens_per_s_per_gpu" and each.origin == "predicted" for each in sheet):
-        note += " The speed is a well-tuned run's: most published campaigns took longer."
-    return (note,)
 
 
 def _spare_notes(sheet: Worksheet, inputs: FailureInputs) -> tuple[str, ...]:

@@ -43,6 +43,7 @@ class Scaling:
     critical_batch_tokens: float
     wasted_tokens: float
     notes: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)
+    warnings: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)  # those to act on
 
 
 def assess(
@@ -78,15 +79,18 @@ def assess(
         critical_batch_tokens=critical_batch_tokens(tokens),
         wasted_tokens=wasted_tokens(tokens, batch_tokens or 0),
     )
-    notes = (
-        *_balance_notes(scaling, inference_tokens),
-        *([_EXPERTS_NOTE] if has_experts else []),
+    balance = tuple(_balance_notes(scaling, inference_tokens))
+    # Most models are over-trained on purpose, so that is no warning.
+    is_deliberate = tokens > scaling.optimal_tokens and not inference_tokens
+    warnings = (
+        *(() if is_deliberate else balance),
         *_repeat_notes(scaling, tokens),
         *_batch_notes(scaling, tokens, batch_tokens or 0),
         *_law_notes(law, unique_tokens, inference_tokens),
         *extrapolation_notes(law, params, tokens),
     )
-    return replace(scaling, notes=notes)
+    notes = (*balance, *([_EXPERTS_NOTE] if has_experts else []), *warnings)
+    return replace(scaling, notes=tuple(dict.fromkeys(notes)), warnings=warnings)
 
 
 def extrapolation_notes(law: Law, params: float, tokens: float) -> Iterator[str]:

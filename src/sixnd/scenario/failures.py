@@ -7,6 +7,7 @@ from sixnd.scenario.fields import UNSOURCED, Choice, Inputs, Number
 from sixnd.units import DAYS, HOURS, RATIO, SECONDS, SECONDS_PER_DAY, SHARE, WHOLE, unit_of
 
 CheckpointMode = Literal["async", "blocking", "in-memory"]
+Execution = Literal["typical", "expert", "ideal"]
 
 
 def _duration(label: str, help_: str, low: float = 0) -> Number:
@@ -16,6 +17,16 @@ def _duration(label: str, help_: str, low: float = 0) -> Number:
 class FailureInputs(Inputs):
     """The defaults are those of a competent team."""
 
+    execution: Annotated[
+        Execution,
+        Choice(
+            "Execution",
+            "typical: as published campaigns of this size and length went. expert: the best "
+            "layout, tuned and well run. ideal: the textbook sum, with no failures, spares or "
+            "lost time",
+            of=Execution,
+        ),
+    ] = "typical"
     goodput: Annotated[
         float | None,
         Number(

@@ -94,7 +94,7 @@ def _suggestions(setup: Setup, overflows: bool) -> Iterator[Suggestion | None]:
         yield from (setup.tried(each) for each in _leaner_kernels(job))
     yield from _released_constraints(setup)
     if not overflows or (setup.batch.exact and not job.is_fine_tune):
-        yield setup.first({"global_batch": size} for size in _nearby_batches(setup))
+        yield setup.first({"global_batch": size} for size in nearby_batches(setup))
     if not (overflows and job.is_fine_tune):
         halved = (1 << shift for shift in reversed(range((setup.gpus - 1).bit_length())))
         yield setup.on_first([*_sizes_from(setup, -1), *(() if overflows else halved)])
@@ -186,7 +186,7 @@ def _with_constraints_released(setup: Setup, overflows: bool) -> tuple[Suggestio
     return tuple(filter(None, moved))
 
 
-def _nearby_batches(setup: Setup) -> list[int]:
+def nearby_batches(setup: Setup) -> list[int]:
     """Batches that the cluster's larger factors divide, the nearest first."""
     sequences, factors = setup.batch.on(setup.gpus).sequences, divisors(setup.gpus).tolist()
     units = {factor * (setup.constraints.micro_batch or 1) for factor in factors[-_NEARBY:]}

@@ -31,6 +31,7 @@ class ScoredRun:
     model: str
     gpu: str
     gpus: int
+    kind: str
     framework: str
     precision: str
     is_moe: bool
@@ -49,6 +50,47 @@ class Summary(Scores):
     speed_bias: float | None  # the median signed error: above 0, predictions are too fast
 
 
+@dataclass(frozen=True)
+class Hours:
+    """A plan's GPU-hours against the published ones."""
+
+    gpu_hours: float
+    p10: float
+    p90: float
+    error: float
+    inside_range: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredCampaign:
+    id: str
+    team: str
+    gpus: int
+    basis: str
+    is_whole: bool  # its hours are sound, and hold the time lost between steps
+    gpu_hours: float
+    predicted: Hours | None  # None where there is no plan
+    given_speed: Hours | None  # planned with its own steady speed
+
+
+@dataclass(frozen=True, kw_only=True)
+class CampaignScores:
+    campaigns: int
+    error_median: float
+    bias: float  # below 0, plans have too few hours
+    inside_range: float
+    p90_over_p10: float  # the median width of a range
+
+
+@dataclass(frozen=True, kw_only=True)
+class CampaignValidation:
+    """The scores are over the whole campaigns."""
+
+    whole: CampaignScores | None
+    given_speed: CampaignScores | None
+    campaigns: tuple[ScoredCampaign, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Validation(Record):
     table: str | None  # None for the shipped one
@@ -56,7 +98,9 @@ class Validation(Record):
     summary: Summary
     by_gpu: Mapping[str, Summary]
     by_framework: Mapping[str, Summary]
+    by_kind: Mapping[str, Summary]  # pre-training, and fine-tuning by the trust in its rows
     runs: tuple[ScoredRun, ...]
+    campaigns: CampaignValidation | None
     notes: tuple[str, ...]
     is_calibrated: bool = field(default=False, metadata=NOT_IN_JSON)
 

@@ -30,9 +30,11 @@ class Scores:
 def score(runs: Sequence[Run], forecasts: RunPredictions) -> Scores:
     speed = np.abs(speed_errors(runs, forecasts))
     memory = np.abs(memory_errors(runs, forecasts))
-    is_moe = np.array([run.job.architecture.is_moe for run in runs])
-    oom = np.array([run.outcome == "oom" for run in runs])
-    ok = np.array([run.outcome == "ok" and not run.job.software.activation_offload for run in runs])
+    is_moe = np.array([run.job.architecture.is_moe for run in runs], bool)
+    oom = np.array([run.outcome == "oom" for run in runs], bool)
+    ok = np.array(
+        [run.outcome == "ok" and not run.job.software.activation_offload for run in runs], bool
+    )
     return Scores(
         timed_runs=int(np.isfinite(speed).sum()),
         speed_error_median=_over(speed, np.median),

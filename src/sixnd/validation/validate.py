@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sixnd.calibration.calibration import Calibration
 from sixnd.calibration.ranges import calibrated
 from sixnd.calibration.user_runs import UserRuns, read_user_runs
 from sixnd.errors import InputError, for_input
+from sixnd.evidence.campaigns import is_campaign_table, read_campaigns, shipped_campaigns
 from sixnd.evidence.published import published
 from sixnd.evidence.replay import RunPredictions
 from sixnd.evidence.runs import Run, read_runs, shipped_runs
@@ -19,8 +21,16 @@ from sixnd.messages import Message
 from sixnd.scenario.resolve import JobSpec, spec_of
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.inputs.layouts import Floats
+from sixnd.validation.campaigns import validate_campaigns
 from sixnd.validation.held_out import held_out_bands, held_out_fits, traits_of
-from sixnd.validation.results import RunMeasurement, RunPrediction, ScoredRun, Summary, Validation
+from sixnd.validation.results import (
+    CampaignValidation,
+    RunMeasurement,
+    RunPrediction,
+    ScoredRun,
+    Summary,
+    Validation,
+)
 from sixnd.validation.scores import memory_errors, score, speed_errors
 
 PathLike = str | os.PathLike[str]
@@ -35,7 +45,8 @@ def validate(
 ) -> Validation:
     """Score the step model on a table of runs, whose shapes are in the folder `models`.
 
-    Without a table, each shipped run is predicted by constants fitted without its publisher.
+    The table may be of whole campaigns instead. Without one, each shipped run and campaign is
+    predicted by constants fitted without its publisher.
     """
     listed = [calibration] if isinstance(calibration, str | os.PathLike) else calibration or ()
     files = [os.fspath(file) for file in listed]
@@ -44,6 +55,8 @@ def validate(
             Message("{--models} is the folder of a table's shapes: name the table too."), "models"
         )
     folder = _path(models) if models else None
+    if runs is not None and is_campaign_table(_path(runs)):
+        return _of_campaigns(runs, folder, files)
     table = shipped_runs() if runs is None else read_runs(_path(runs), folder, lenient=True)
     with for_input("calibration"):
         own = read_user_runs(files, os.fspath(models) if models else None)
@@ -83,10 +96,41 @@ def validate(
         summary=_summary(table, forecasts, scored, np.arange(len(table))),
         by_gpu=by(lambda run: run.gpu),
         by_framework=by(lambda run: run.framework),
+        by_kind=by(lambda run: run.kind),
         runs=scored,
+        campaigns=None if runs or files else _shipped_campaigns(),
         notes=tuple(notes),
         is_calibrated=bool(files),
     )
+
+
+@cache
+def _shipped_campaigns() -> CampaignValidation:
+    return validate_campaigns(shipped_campaigns(), leave_out=True)
+
+
+def _of_campaigns(table: PathLike, models: Path | None, calibration: Sequence[str]) -> Validation:
+    if calibration:
+        message = Message("{--calibration} is for a table of runs, and this one has campaigns.")
+        raise InputError(message, "calibration")
+    nothing = np.empty(0)
+    return Validation(
+        table=os.fspath(table),
+        out_of_fold=False,
+        summary=_summary((), RunPredictions(nothing, nothing, nothing > 0), (), np.arange(0)),
+        by_gpu={},
+        by_framework={},
+        by_kind={},
+        runs=(),
+        campaigns=validate_campaigns(read_campaigns(_path(table), models), leave_out=False),
+        notes=(),
+    )
+
+
+def _kind(run: Run) -> str:
+    if not (run.job.is_fine_tune or run.trust):
+        return "pre-training"
+    return "fine-tuning, trust C" if run.trust == "C" else "fine-tuning"
 
 
 def _path(name: PathLike) -> Path:
@@ -127,6 +171,7 @@ def _scored(
             model=run.model,
             gpu=run.job.machine.gpu.id,
             gpus=run.layout.gpus,
+            kind=_kind(run),
             framework=run.job.framework.name,
             precision=run.job.software.precision,
             is_moe=run.job.architecture.is_moe,

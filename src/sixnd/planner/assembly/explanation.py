@@ -7,7 +7,16 @@ from sixnd.scenario.inputs import INPUTS
 from sixnd.units import spelt
 
 # Choices that move the answer and are no number on the sheet.
-_CHOICES = ("gpu", "precision", "method", "network", "topology", "checkpoint_mode", "law")
+_CHOICES = (
+    "execution",
+    "gpu",
+    "precision",
+    "method",
+    "network",
+    "topology",
+    "checkpoint_mode",
+    "law",
+)
 _SOFTWARE = (
     "year",
     "attention",
@@ -18,6 +27,7 @@ _SOFTWARE = (
     "loss_kernel",
     "pipeline_schedule",
 )
+_TUNING_SOFTWARE = ("objective", "weight_dtype", "frozen_dtype", "packed", "activation_offload")
 _EXPERT_SOFTWARE = ("routing", "dispatcher", "ep_overlap")
 
 
@@ -27,11 +37,17 @@ def assumptions_of(sheet: Worksheet, candidate: Candidate) -> tuple[Assumption, 
         name: (getattr(scenario, name), scenario.supplier_of(name) or INPUTS[name].source)
         for name in _CHOICES
     }
+    chosen["method"] = job.method.name, INPUTS["method"].source
+    chosen["precision"] = job.software.precision, INPUTS["precision"].source
     if candidate.fastest:
         names = _SOFTWARE + _EXPERT_SOFTWARE * job.architecture.is_moe
         chosen["framework"] = job.framework.name, "the usual one for this job and GPU"
         source = f"{job.release.name}: {job.release.source}"
+        names += _TUNING_SOFTWARE * job.is_fine_tune
         chosen |= {name: (getattr(job.software, name), source) for name in names}
+        chosen |= {"optimizer": (job.optimizer.name, source)} if job.is_fine_tune else {}
+        searched = candidate.fastest.options.items()
+        chosen |= {name: (value, "the search found it to pay") for name, value in searched}
     choices = (
         Assumption(name, INPUTS[name].label, value, spelt(value), "given", "")
         if name in scenario.model_fields_set

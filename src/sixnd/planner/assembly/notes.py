@@ -1,14 +1,17 @@
 """What a reader of a plan should watch, the gravest first."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from sixnd.evidence.neighbours import doubt_about_mfu
 from sixnd.hardware.machine import hardware_notes
-from sixnd.messages import Message, flags
+from sixnd.messages import Message, flag, flags
 from sixnd.planner.results.plan import Plan
 from sixnd.planner.solve.candidate import Candidate, Solution
+from sixnd.planner.solve.shortfall import setup_of
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search.search import HEADROOM
+from sixnd.search.suggestions import nearby_batches
 from sixnd.site.allocation import allocation_notes
 from sixnd.site.rent import offer_notes
 from sixnd.step.predict import TIME_PARTS
@@ -16,6 +19,9 @@ from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD, lower_first
 
 _MUCH_ATTENTION = 0.25  # of 6ND
 _SAFE_CHANCE = 0.8
+_MUCH_LAUNCHING = 0.2  # of a step
+_NEARLY_THE_BATCH, _WORTH_IT = 0.1, 1.15
+_AS_PLANNED = 0.99
 _MOSTLY_IDLE_MFU = 0.1  # with causal attention
 _COMPUTE_PARTS = ("matmuls", "attention", "memory_bound", "recompute")
 
@@ -28,18 +34,22 @@ def notes_on(plan: Plan, solution: Solution) -> tuple[str, ...]:
         *_memory(plan),
         *offer_notes(plan.scenario, plan.cluster.gpus, plan.job.machine),
         *allocation_notes(plan.scenario),
+        *_awkward_batch(plan),
         *_idling(plan),
+        *_launch_floor(plan),
         *_unused(plan),
         *_chance(plan),
         *_speed(plan),
+        *_missing_inputs(plan),
         *candidate.problem.calibration.notes,
+        *(plan.scaling.warnings if plan.scaling else ()),
+        *_tighter_range(plan),
         *(candidate.forecast.notes if candidate.forecast else ()),
         *plan.reliability.notes,
         *_defaults(plan),
         *hardware_notes(plan.job.machine, plan.cluster.gpus),
         *plan.cost.notes,
         *plan.job.architecture.notes,
-        *(plan.scaling.notes if plan.scaling else ()),
         *plan.power.notes,
         *_part_racks(plan),
         *plan.fabric.notes,
@@ -102,6 +112,10 @@ def _unused(plan: Plan) -> Iterator[str]:
             LayoutConstraints.model_fields,
         ),
         "a given goodput covers it": (scenario.goodput, ("planned_pauses", "campaign_factor")),
+        "an ideal run loses no time": (
+            scenario.execution == "ideal" and not scenario.goodput,
+            ("planned_pauses", "campaign_factor"),
+        ),
         Message("{--method} is full"): (
             not plan.job.method.trains_adapters,
             ("lora_rank", "lora_targets"),
@@ -148,6 +162,43 @@ def _idling(plan: Plan) -> Iterator[str]:
     )
 
 
+def _awkward_batch(plan: Plan) -> Iterator[str]:
+    """A typed batch that the cluster does not divide can leave only poor layouts."""
+    typed, gpus, problem = plan.scenario.global_batch, plan.cluster.gpus, plan.problem
+    if not (typed and plan.layout) or typed % gpus == 0 or gpus % typed == 0:
+        return
+    setup = setup_of(problem, plan.workload, gpus)
+    nearby = (size for size in nearby_batches(setup) if abs(size / typed - 1) <= _NEARLY_THE_BATCH)
+    found = [each for size in islice(nearby, 2) if (each := setup.tried({"global_batch": size}))]
+    now = setup.tried({}) if found else None
+    best = max(found, key=lambda each: each.tokens_per_s_per_gpu, default=None)
+    if best and now and (gain := best.tokens_per_s_per_gpu / now.tokens_per_s_per_gpu) > _WORTH_IT:
+        yield Message(
+            "A batch of {:,} divides badly among {:,} GPUs. {} would be {:.0%} faster.",
+            typed,
+            gpus,
+            flag("global_batch", best.layout.global_batch),
+            gain - 1,
+        )
+
+
+def _launch_floor(plan: Plan) -> Iterator[str]:
+    if plan.step and (share := plan.step.parts_s["launch"] / plan.step.step_s) > _MUCH_LAUNCHING:
+        yield Message(
+            "The GPUs wait for the CPU to launch kernels for {:.0%} of a step, so the speed hangs "
+            "on the CPU. A larger micro-batch or fewer GPUs would waste less.",
+            share,
+        )
+
+
+def _tighter_range(plan: Plan) -> Iterator[str]:
+    if plan.execution.step_factor < _AS_PLANNED:
+        yield Message(
+            "The range is that of published campaigns. For a tighter one, time a short run and "
+            "give its log to {--calibration}."
+        )
+
+
 def _speed(plan: Plan) -> Iterator[str]:
     scenario, work = plan.scenario, plan.work
     is_open = plan.layout and not scenario.calibration and not plan.job.is_fine_tune
@@ -173,7 +224,7 @@ def _part_racks(plan: Plan) -> Iterator[str]:
         )
 
 
-def _defaults(plan: Plan) -> Iterator[str]:
+def _missing_inputs(plan: Plan) -> Iterator[str]:
     scenario, workload = plan.scenario, plan.workload
     if plan.work.examples and not scenario.examples:
         yield Message(
@@ -192,6 +243,12 @@ def _defaults(plan: Plan) -> Iterator[str]:
         )
     if not scenario.names_gpu:
         yield Message("No {--gpu} given: this is for the {}.", plan.cluster.gpu_name)
+    if "precision" not in dict(plan.job.given) and plan.job.software.precision == "fp16":
+        yield f"The {plan.cluster.gpu_name} has no BF16, so this is for FP16."
+
+
+def _defaults(plan: Plan) -> Iterator[str]:
+    scenario, workload = plan.scenario, plan.workload
     if scenario.has_budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
         yield Message(
             "No {--days} or {--gpus} given, so the cluster is sized to spend the budget in "

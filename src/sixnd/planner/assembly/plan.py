@@ -5,6 +5,7 @@ from dataclasses import replace
 from sixnd.architecture.flops import token_flops
 from sixnd.evidence.neighbours import nearest_runs
 from sixnd.formula import Worksheet
+from sixnd.job.job import name_layout
 from sixnd.planner.assembly.explanation import assumptions_of, equations_of
 from sixnd.planner.assembly.memory import memory_section
 from sixnd.planner.assembly.notes import notes_on
@@ -13,6 +14,8 @@ from sixnd.planner.assembly.verdict import gpus_needed, verdict_on
 from sixnd.planner.results.plan import (
     ChosenLayout,
     Cluster,
+    ExecutionSummary,
+    FastestLayout,
     Plan,
     Schedule,
     Work,
@@ -23,6 +26,7 @@ from sixnd.reliability.finish import enter_percentiles
 from sixnd.scaling.assessment import Scaling, assess
 from sixnd.scenario.plan_file import PlanFile, stored_form
 from sixnd.search.ranking import sped_up
+from sixnd.search.search import BestLayout
 from sixnd.site.allocation import allocation
 from sixnd.site.cost import cost
 from sixnd.site.fabric import fabric
@@ -46,6 +50,9 @@ def build_plan(solution: Solution) -> Plan:
         cluster=_cluster(candidate, gpus_needed(sheet.on("Schedule"), candidate, solution.enough)),
         speed=speed_section(sheet, job, candidate.speed_range, step),
         schedule=_schedule(sheet),
+        execution=ExecutionSummary(
+            scenario.execution, candidate.step_factor, 1 - candidate.reliability.goodput
+        ),
         verdict=verdict_on(candidate),
         layout=_layout(candidate),
         step=step,
@@ -138,7 +145,15 @@ def _layout(candidate: Candidate) -> ChosenLayout | None:
         precision=job.software.precision,
         options=candidate.fastest.options,
         searched=candidate.fastest.searched,
+        fastest=_fastest(candidate.fastest),
     )
+
+
+def _fastest(best: BestLayout) -> FastestLayout | None:
+    if best.fastest is None:
+        return None
+    factor = best.fastest.tokens_per_s_per_gpu / best.tokens_per_s_per_gpu
+    return FastestLayout(name_layout(best.fastest.layout), factor, best.fastest.peak_bytes)
 
 
 def _scaling(candidate: Candidate) -> Scaling | None:

@@ -5,7 +5,7 @@ from sixnd.formula import Worksheet
 from sixnd.job.job import Job
 from sixnd.planner.results.plan import Speed
 from sixnd.step.predict import Prediction
-from sixnd.units import GB
+from sixnd.units import GB, TERA
 
 
 def speed_section(
@@ -15,6 +15,7 @@ def speed_section(
     mfu, rate = sheet["mfu"].value, sheet["tokens_per_s_per_gpu"].value
     gpu, flops = job.machine.gpu, token_flops(job.architecture, job.seq_len)
     mfu_per_flop = mfu / sheet["flops_per_token"].value
+    hfu, network_gbps = hfu_and_network_gbps(job, step) if step else (None, None)
     return Speed(
         origin="predicted" if step else "given",
         mfu=mfu,
@@ -30,6 +31,11 @@ def speed_section(
         mfu_causal_attention=mfu + mfu_per_flop * flops.causal_attention,
         mfu_full_attention=mfu + mfu_per_flop * flops.full_attention,
         mfu_of_precision_peak=mfu * gpu.bf16_tflops / gpu.peak_tflops(job.software.precision),
-        hfu=mfu_per_flop * step.hardware_flops_per_token if step else None,
-        mean_network_gbps=step.scale_out_bytes * 8 / GB / step.step_s if step else None,
+        hfu=hfu,
+        mean_network_gbps=network_gbps,
     )
+
+
+def hfu_and_network_gbps(job: Job, step: Prediction) -> tuple[float, float]:
+    tflops = step.hardware_flops_per_token * step.tokens_per_s_per_gpu / TERA
+    return tflops / job.machine.gpu.bf16_tflops, step.scale_out_bytes * 8 / GB / step.step_s

@@ -3,12 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sixnd.errors import InputError
 from sixnd.formula import Figure, recalculate
+from sixnd.job.job import name_layout
 from sixnd.planner.assembly.plan import build_plan
-from sixnd.planner.results.plan import NetworkOption, OwnershipOption, Plan, Sensitivity, SizeOption
+from sixnd.planner.assembly.speed import hfu_and_network_gbps
+from sixnd.planner.results.plan import (
+    ExecutionSummary,
+    Indicative,
+    NetworkOption,
+    OwnershipOption,
+    Plan,
+    Sensitivity,
+    SizeOption,
+)
 from sixnd.planner.solve.candidate import Solution, try_cluster
 from sixnd.planner.solve.clusters import ClusterSizes
 from sixnd.scenario.layout import MAX_GPUS
+from sixnd.search.ranking import sped_up
+from sixnd.search.search import best_layout
+from sixnd.step.predict import describe
 
 _SIZE_FACTORS = (1 / 4, 1 / 2, 1, 2, 4, 8)
 _SIZES_SHOWN = 5
@@ -27,6 +41,36 @@ _SWINGS = {
 }
 _GIVEN_SPEED_SWING = (0.9, 1.1)
 _GOODPUT_SWING = 1.05
+
+
+def with_expert(plan: Plan) -> ExecutionSummary:
+    """The plan's execution, with what an expert team would need on the same cluster."""
+    if plan.execution.level != "typical":
+        return plan.execution
+    problem = plan.problem.overridden(execution="expert")
+    candidate = try_cluster(problem, plan.workload, plan.cluster.gpus)
+    assert candidate  # the same layouts fit
+    days = candidate.sheet["days"].value
+    rental_usd = recalculate(plan.figures, {"days": days}).get("rental_usd")
+    return replace(plan.execution, expert_days=days, expert_rental_usd=rental_usd)
+
+
+def indicative(plan: Plan) -> Indicative | None:
+    """For a given speed: what the best layout would hold and send. None if there is none."""
+    problem, workload = plan.problem, plan.workload
+    try:
+        best = best_layout(
+            plan.job, plan.cluster.gpus, workload.batch, problem.constraints, problem.constants
+        )
+    except InputError:
+        return None
+    if best is None:
+        return None
+    step = describe(best.job, best.layout, problem.constants)
+    step = sped_up(step, plan.speed.tokens_per_s_per_gpu / step.tokens_per_s_per_gpu)
+    hfu, network_gbps = hfu_and_network_gbps(best.job, step)
+    activations = step.parts_bytes["activations"]
+    return Indicative(name_layout(best.layout), step.peak_bytes, activations, hfu, network_gbps)
 
 
 def cluster_sizes(plan: Plan) -> tuple[SizeOption, ...]:

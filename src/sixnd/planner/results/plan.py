@@ -120,6 +120,37 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class ExecutionSummary:
+    """Why the run takes longer than its best layout would, and what an expert team would need."""
+
+    level: str
+    step_factor: float  # the steady speed, over that of the best layout
+    lost_share: float  # of calendar time, between steps
+    expert_days: float | None = None  # on the same cluster
+    expert_rental_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Indicative:
+    """A usual layout for a run whose speed was given, at that speed."""
+
+    layout: str
+    peak_bytes: float
+    activation_bytes: float
+    hfu: float
+    mean_network_gbps: float
+
+
+@dataclass(frozen=True)
+class FastestLayout:
+    """One that was passed over for a more usual layout."""
+
+    name: str
+    speed_factor: float
+    peak_bytes: float
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The plan against the limits that were given. A margin is what is left over."""
 
@@ -167,6 +198,7 @@ class ChosenLayout(LayoutSettings):
     precision: str
     options: Mapping[str, Any]  # software inputs that the search turned on
     searched: int
+    fastest: FastestLayout | None
 
 
 @dataclass(frozen=True)
@@ -247,6 +279,7 @@ class Plan(Record):
     cluster: Cluster
     speed: Speed
     schedule: Schedule
+    execution: ExecutionSummary
     verdict: Verdict | None
     layout: ChosenLayout | None
     step: Prediction | None
@@ -260,6 +293,7 @@ class Plan(Record):
     scaling: Scaling | None
     nearest_runs: tuple[PublishedRun, ...]
     notes: tuple[str, ...]
+    indicative: Indicative | None = None
     # Studies plan the run again under other conditions, so they are made only on request.
     sizes: tuple[SizeOption, ...] = ()
     networks: tuple[NetworkOption, ...] = ()

@@ -1,6 +1,6 @@
 """One workload on one cluster, worked out as far as its days."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sixnd.allowance import spend
@@ -12,9 +12,11 @@ from sixnd.planner.problem import Problem
 from sixnd.planner.results.plan import Question
 from sixnd.planner.solve.speed import enter_speed
 from sixnd.planner.workload import Workload, enter_work, example_len, sequence_length
+from sixnd.reliability.campaign import Factor, extent_of
 from sixnd.reliability.finish import Finish, finish
 from sixnd.reliability.goodput import Reliability, reliability
 from sixnd.reliability.spares import spares
+from sixnd.scenario.work import TOKENS_PER_S
 from sixnd.search.search import BestLayout, best_layout
 from sixnd.site.power import peak_power
 from sixnd.site.rent import hourly_rent
@@ -41,6 +43,7 @@ class Candidate:
     reliability: Reliability
     fastest: BestLayout | None  # None, like the forecast, when the speed is given
     forecast: SpeedRange | None
+    step_factor: float = 1  # the part of the forecast's factor that is a typical team's
 
     @property
     def gpus(self) -> int:
@@ -93,6 +96,8 @@ def cluster_sheet(problem: Problem, gpus: int) -> Worksheet:
         f"the usual {machine.gpu.name} server",
     )
     sheet.derive("nodes", ceil(count / per_node), WHOLE, "Nodes")
+    if scenario.execution == "ideal" and not any("spare" in name for name in scenario.given()):
+        sheet.assume("spare_nodes", 0, WHOLE, "Spare servers", "an ideal run needs none")
     spares(sheet, scenario)
     hourly_rent(sheet.on("Cost"), scenario, machine)
     peak_power(sheet.on("Site"), scenario, machine)
@@ -104,6 +109,7 @@ def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | 
     spend()
     scenario, job = problem.scenario, workload.job
     fastest = expected = rate = None
+    steps = Factor(1, 1, 1)
     if not scenario.given_speed:
         if not (
             fastest := best_layout(
@@ -113,33 +119,54 @@ def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | 
             return None
         job = fastest.job
         flops_per_s = fastest.tokens_per_s_per_gpu * workload.size.flops_per_token(job)
-        expected = speed_range(job, fastest.layout, problem.calibration).within_peak(
-            job, flops_per_s
-        )
+        steps = _typical_steps(problem, workload, fastest)
+        expected = speed_range(job, fastest.layout, problem.calibration)
+        expected = replace(
+            expected,
+            factor=expected.factor * steps.median,
+            p10=min(expected.p10, steps.p10),
+            p90=max(expected.p90, steps.p90),
+        ).within_peak(job, flops_per_s)
         rate = fastest.tokens_per_s_per_gpu * expected.factor
 
     sheet = cluster_sheet(problem, gpus).on("Work")
     enter_work(sheet, workload)
     batch_tokens = _enter_batch(sheet, workload, fastest)
     sheet = sheet.on("Speed")
+    if fastest and steps.median != 1:
+        label, source = "Best layout's tokens/s per GPU", "the step model"
+        steady = fastest.tokens_per_s_per_gpu
+        sheet.enter("steady_tokens_per_s_per_gpu", steady, TOKENS_PER_S, label, "predicted", source)
+        label, source = "Share of it that a typical team reaches", "published campaigns"
+        sheet.enter("step_factor", steps.median, SHARE, label, "default", source)
     tflops = enter_speed(sheet, scenario, job, rate)
     sheet.derive("step_seconds", batch_tokens / sheet["tokens_per_s"], SECONDS, "Step time")
-    sheet = sheet.on("Failures")
-    if (measured := problem.calibration.goodput_on(gpus)) and scenario.goodput is None:
-        sheet.enter("goodput", measured, SHARE, "Goodput", "measured", "the calibration log")
-    failures = reliability(sheet, scenario)
-
     sheet = sheet.on("Schedule")
     flops_per_day = sheet["gpus"] * tflops * TERA * SECONDS_PER_DAY
     training = sheet.derive(
         "training_days", sheet["flops"] / flops_per_day, DAYS, "Time inside steps"
     )
     sheet.derive("ideal_days", training * sheet["mfu"], DAYS, "Time at the 16-bit peak")
+    measured = problem.calibration.goodput_on(gpus)
+    if measured and scenario.goodput is None and scenario.execution != "ideal":
+        source = "the calibration log"
+        sheet.on("Failures").enter("goodput", measured, SHARE, "Goodput", "measured", source)
+    failures = reliability(sheet.on("Failures"), scenario, problem.campaigns)
     days = sheet.derive("days", training / sheet["goodput"], DAYS, "Calendar time")
     sheet.derive(
         "gpu_hours", sheet["gpus"] * days * HOURS_PER_DAY, unit_of("GPU-hours"), "GPU-hours"
     )
-    return Candidate(problem, workload, sheet, failures, fastest, expected)
+    return Candidate(problem, workload, sheet, failures, fastest, expected, steps.median)
+
+
+def _typical_steps(problem: Problem, workload: Workload, fastest: BestLayout) -> Factor:
+    """A calibration is the team's own speed, and the measured fine-tunes are ordinary ones."""
+    is_open = not (problem.calibration.correction or workload.job.is_fine_tune)
+    if problem.scenario.execution != "typical" or not is_open:
+        return Factor(1, 1, 1)
+    gpus = fastest.layout.gpus
+    days = workload.tokens / (fastest.tokens_per_s_per_gpu * gpus * SECONDS_PER_DAY)
+    return problem.campaigns.steps.at(extent_of(gpus, days).value)
 
 
 def _enter_batch(sheet: Worksheet, workload: Workload, fastest: BestLayout | None) -> Figure:

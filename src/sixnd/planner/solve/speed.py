@@ -32,7 +32,9 @@ def enter_speed(
             TOKENS_PER_S,
             rate_label,
             "predicted",
-            "tokens in a step / the sum of its parts / GPUs",
+            "the best layout's, times that share"
+            if "step_factor" in sheet
+            else "tokens in a step / the sum of its parts / GPUs",
         )
     if "tokens_per_s_per_gpu" in sheet:
         tflops = sheet.derive(

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import sixnd
 from sixnd.planner.results.plan import Plan
-from sixnd.planner.results.studies import Studies
 from sixnd.views.charts.plan import pictures
 from sixnd.views.charts.risk import accuracy, swings
 from sixnd.views.charts.style import Chart
 from sixnd.views.render.document import Document, Facts, Paragraph, Part, Section, Table
+from sixnd.views.reports.studies import Studies
 from sixnd.views.results.explanation import explanation
 from sixnd.views.results.layouts import ranked_table
 from sixnd.views.results.plan import key_facts

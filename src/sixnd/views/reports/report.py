@@ -11,7 +11,6 @@ from markupsafe import Markup
 import sixnd
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
-from sixnd.planner.results.studies import Studies
 from sixnd.scenario.plan_file import as_toml
 from sixnd.units import COUNT
 from sixnd.views.charts.plan import hours_by_phase, memory, step_time
@@ -29,6 +28,7 @@ from sixnd.views.render.templating import STATIC, plotly_script, templates
 from sixnd.views.reports.briefing import briefing, question
 from sixnd.views.reports.chapters import CHAPTERS, Content, on_subjects, overview
 from sixnd.views.reports.highlights import highlights, phased_highlights
+from sixnd.views.reports.studies import Studies
 from sixnd.views.results import phases
 from sixnd.views.results.plan import headline
 from sixnd.views.results.validate import overall

@@ -13,6 +13,7 @@ from sixnd.units import (
     COUNT,
     DAYS,
     FLOPS,
+    GBPS,
     GPU_BYTES,
     HOURS,
     KW,
@@ -38,6 +39,7 @@ from sixnd.views.results.invoice import exceeded, for_what, payment_facts
 from sixnd.views.results.tuning import data_of, tuning_facts
 
 MAX_NOTES = 4
+_AS_PLANNED = 0.99
 _NOTE_LINES, _TUNING_NOTE_LINES = 9, 4  # so that the answer stays on one screen
 _NOTE_COLUMNS = 88
 
@@ -218,6 +220,9 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
             f"{plan.layout.framework}, {plan.layout.precision}",
             ", ".join([name_layout(plan.chosen_layout), *name_options(plan.layout.options)]),
         )
+        if fastest := plan.layout.fastest:
+            about = f"{fastest.name}; {GPU_BYTES.show(fastest.peak_bytes)}"
+            yield Fact("Fastest", f"{fastest.speed_factor - 1:+.1%} in speed", about)
         capacity = f"predicted peak, of {GPU_BYTES.show(memory.usable_bytes)}; {state} in all"
         yield Fact("Memory", f"{GPU_BYTES.show(memory.peak_bytes)} per GPU", capacity)
     else:
@@ -225,13 +230,22 @@ def _cluster(plan: Plan) -> Iterator[Fact]:
         held = "the part on GPUs" if memory.host_bytes_per_node else "it"
         room += f"; {held} fills {counted(memory.min_gpus_for_state, 'GPU')}"
         yield Fact("Memory", state, room)
+    if usual := plan.indicative:
+        network = GBPS.show(float(f"{usual.mean_network_gbps:.3g}"))
+        yield Fact(
+            "Indicative",
+            f"{SHARE.show(usual.hfu)} HFU",
+            f"{GPU_BYTES.show(usual.activation_bytes)} of activations and "
+            f"{network} for each GPU, with {usual.layout}",
+        )
 
 
 def _time(plan: Plan) -> Iterator[Fact]:
     failures, schedule = plan.reliability, plan.schedule
     checkpoint = BYTES.show(failures.checkpoint_bytes)
     if failures.goodput_is_given:
-        detail = f"{'given' if plan.scenario.goodput else 'measured'}; a checkpoint is {checkpoint}"
+        origin = "ideal" if plan.execution.level == "ideal" else "measured"
+        detail = f"{'given' if plan.scenario.goodput else origin}; a checkpoint is {checkpoint}"
     else:
         detail = (
             f"predicted; a failure every {HOURS.show(failures.mtbf_hours)}; "
@@ -244,6 +258,19 @@ def _time(plan: Plan) -> Iterator[Fact]:
         f"{DAYS.show(schedule.training_days)} in steps; {DAYS.show(schedule.ideal_days)} at peak; "
         f"{COUNT.show(schedule.gpu_hours)} GPU-hours",
     )
+    yield from _execution(plan)
+
+
+def _execution(plan: Plan) -> Iterator[Fact]:
+    execution = plan.execution
+    if not execution.expert_days or execution.expert_days > _AS_PLANNED * plan.schedule.days:
+        return
+    slower = f"steps {1 - execution.step_factor:.0%} slower than the best layout's; "
+    lost = f"{execution.lost_share:.0%} lost between steps"
+    yield Fact("Execution", "typical", slower * (execution.step_factor < _AS_PLANNED) + lost)
+    rent = if_known(execution.expert_rental_usd, lambda usd: f"{USD.show(usd)}, ")
+    remark = Message("{}if tuned and well run ({--execution expert})", rent)
+    yield Fact("Expert", DAYS.show(execution.expert_days), remark)
 
 
 def _finish(plan: Plan) -> Iterator[Fact]:

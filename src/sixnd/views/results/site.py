@@ -72,7 +72,7 @@ def _where_time_goes(plan: Plan) -> list[Part]:
     parts: list[Part] = [Table(("Where the time goes", "Time", "Share"), rows, marked_row=0)]
     if model.goodput_is_given:
         parts.append(Paragraph("This goodput replaces the failure model above.", quiet=True))
-    elif model.campaign_factor_is_default and model.campaign_factor < 1:
+    elif model.campaign_range != (1, 1):
         remark = Message(
             "Failures and checkpoints alone leave {}. Published campaigns lost more, to "
             "slow servers, evaluation and rollbacks; {--campaign-factor} 100% leaves that "

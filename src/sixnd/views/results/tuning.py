@@ -7,12 +7,14 @@ from sixnd.planner.results.plan import Plan
 from sixnd.units import COUNT, DAYS, GPU_BYTES, SECONDS, counted
 from sixnd.views.render.document import Fact
 
+_WORTH_SHOWING = 0.02
 _BACKENDS = {"ddp": "DDP", "fsdp": "FSDP", "deepspeed": "DeepSpeed"}
 _WEIGHTS = {"mixed": "mixed precision", "bf16": "pure BF16", "fp32": "FP32 weights"}
 
 
 def tuning_facts(plan: Plan, layout: Layout) -> Iterator[Fact]:
     job, work, memory = plan.job, plan.work, plan.memory
+    lost = plan.execution.lost_share
     free = GPU_BYTES.show(memory.usable_bytes - (memory.peak_bytes or 0))
     host = f"; {GPU_BYTES.show(memory.host_bytes_per_node)} on the host"
     yield Fact(
@@ -39,7 +41,9 @@ def tuning_facts(plan: Plan, layout: Layout) -> Iterator[Fact]:
         "Time",
         DAYS.show(plan.schedule.days),
         f"{counted(work.steps, 'step')} of {SECONDS.show(plan.schedule.step_s)}; "
-        f"{COUNT.show(plan.speed.tokens_per_s)} tokens/s",
+        f"{COUNT.show(plan.speed.tokens_per_s)} tokens/s"
+        + f"; {lost:.0%} lost between steps"
+        * (lost >= _WORTH_SHOWING),
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from sixnd.messages import Message
-from sixnd.units import counted, spelt, three_digits
-from sixnd.validation.results import ScoredRun, Summary, Validation
+from sixnd.units import COUNT, counted, spelt, three_digits
+from sixnd.validation.results import ScoredCampaign, ScoredRun, Summary, Validation
 from sixnd.views.render.document import (
     Document,
     Fact,
@@ -22,6 +22,11 @@ WORST_RUNS = 5
 
 def describe(result: Validation, every_run: bool = False) -> Document:
     summary, sections = result.summary, overall(result)
+    if result.campaigns and (every_run or not summary.runs):
+        rows = [*map(_campaign_cells, result.campaigns.campaigns)]
+        sections.append(Section("Campaigns, in GPU-hours", [Table.of(rows)]))
+    if not summary.runs:
+        return sections
     if every_run or summary.runs <= LISTED_RUNS or not summary.timed_runs:
         sections.append(Section("Runs", [Table.of([*map(_cells, result.runs)]), _UNITS]))
     else:
@@ -34,7 +39,11 @@ def describe(result: Validation, every_run: bool = False) -> Document:
 def overall(result: Validation) -> list[Section]:
     """The headline and the tables by group, without single runs."""
     summary = result.summary
-    sections = [Section("", [Headline(_headline(result)), Facts(_facts(summary))])]
+    sections = _campaigns(result)
+    if summary.runs:
+        sections.append(Section("", [Headline(_headline(result)), Facts(_facts(summary))]))
+    if len(result.by_kind) > 1:
+        sections.append(Section("By kind of job", [kinds_table(result.by_kind)]))
     for title, heading, groups in (
         ("By GPU", "GPU", result.by_gpu),
         ("By framework", "Framework", result.by_framework),
@@ -62,6 +71,60 @@ def grouped(title: str, groups: Mapping[str, Summary]) -> Table:
             if group.timed_runs
         ],
     )
+
+
+def kinds_table(groups: Mapping[str, Summary]) -> Table:
+    rows = [
+        {
+            "Kind": name,
+            "Runs": f"{group.runs:,}",
+            "Speed error": percent(group.speed_error_median),
+            "In P10-P90": percent(group.inside_range, ".0%"),
+            "Memory error": percent(group.memory_error_median),
+            "Fits called": percent(group.ok_called_share, ".0%"),
+            "Failures called": percent(group.oom_called_share, ".0%"),
+        }
+        for name, group in sorted(groups.items(), key=lambda item: -item[1].runs)
+    ]
+    return Table.of(rows)
+
+
+def _campaigns(result: Validation) -> list[Section]:
+    if not result.campaigns:
+        return []
+    if not (whole := result.campaigns.whole):
+        return [Section("", [Headline(f"No campaign in {result.table} can be scored as whole.")])]
+    where = ", with publishers left out of the fit" if result.out_of_fold else f" in {result.table}"
+    headline = (
+        f"On {counted(whole.campaigns, 'whole campaign')}{where}, the planned GPU-hours are off "
+        f"by {percent(whole.error_median)} at the median."
+    )
+    facts = [
+        Fact("Bias", percent(whole.bias, "+.1%"), "below zero, plans have too few hours"),
+        Fact(
+            "Inside P10-P90",
+            percent(whole.inside_range),
+            f"of a range whose P90 is {whole.p90_over_p10:.1f} times its P10",
+        ),
+    ]
+    if given := result.campaigns.given_speed:
+        inside = f"{percent(given.inside_range, '.0%')} inside P10-P90"
+        remark = f"median error on {counted(given.campaigns, 'campaign')}; {inside}"
+        facts.append(Fact("Given their speed", percent(given.error_median), remark))
+    return [Section("", [Headline(headline), Facts(facts)])]
+
+
+def _campaign_cells(campaign: ScoredCampaign) -> dict[str, str]:
+    plan = campaign.predicted
+    return {
+        "Campaign": campaign.id,
+        "GPUs": f"{campaign.gpus:,}",
+        "Published": COUNT.show(campaign.gpu_hours),
+        "Planned": COUNT.show(plan.gpu_hours) if plan else "no plan",
+        "P10-P90": f"{COUNT.show(plan.p10)}-{COUNT.show(plan.p90)}" if plan else "",
+        "Error": percent(plan.error if plan else None, "+.1%"),
+        "Scored": spelt(campaign.is_whole),
+    }
 
 
 def percent(share: float | None, form: str = ".1%") -> str:
