@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sixnd.planner.commands.layouts import layouts as layouts
     from sixnd.planner.commands.model import model as model
     from sixnd.planner.commands.plan import plan as plan
+    from sixnd.planner.commands.rent import rent as rent
     from sixnd.planner.commands.scale import scale as scale
     from sixnd.planner.commands.sweep import sweep as sweep
     from sixnd.planner.results.phases import PhasedPlan as PhasedPlan
@@ -41,6 +42,7 @@ _HOMES = {
     "layouts": "planner.commands.layouts",
     "model": "planner.commands.model",
     "plan": "planner.commands.plan",
+    "rent": "planner.commands.rent",
     "save": "saving",
     "scale": "planner.commands.scale",
     "serve": "web.server",

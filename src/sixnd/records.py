@@ -30,6 +30,10 @@ class Record:
     def __str__(self) -> str:
         return str(import_module("sixnd.views.notebook").as_text(self))
 
+    def to_pandas(self) -> Any:
+        """A DataFrame of a sweep, offers, layouts, a validation, GPUs or phases. Needs pandas."""
+        return import_module("sixnd.views.tabular").as_frame(self)
+
     def _repr_html_(self) -> str:
         return str(import_module("sixnd.views.notebook").as_html(self))
 

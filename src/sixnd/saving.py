@@ -1,15 +1,20 @@
-"""A plan as a file. The file's ending chooses the form."""
+"""A result as a file. The file's ending chooses the form."""
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+from sixnd.errors import InputError
 from sixnd.files import check_ending, refuse_overwriting, write_atomically
 from sixnd.planner.commands.plan import with_detail
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
+from sixnd.records import Record
 from sixnd.scenario.plan_file import as_toml, stored_form
+from sixnd.units import shown_in
+from sixnd.views.tabular import as_csv, has_rows
 
 
 def _toml(result: Plan | PhasedPlan, folder: Path) -> str:
@@ -24,13 +29,15 @@ def _json(result: Plan | PhasedPlan, folder: Path) -> str:
 def _markdown(result: Plan | PhasedPlan, folder: Path) -> str:
     from sixnd.reporting import markdown_report
 
-    return markdown_report(result)
+    with shown_in(result.plan_file.scenario.money):
+        return markdown_report(result)
 
 
 def _html(result: Plan | PhasedPlan, folder: Path) -> str:
     from sixnd.reporting import html_report
 
-    return html_report(result)
+    with shown_in(result.plan_file.scenario.money):
+        return html_report(result)
 
 
 def _workbook(result: Plan | PhasedPlan, folder: Path) -> bytes:
@@ -46,10 +53,45 @@ FORMS: dict[str, Callable[[Plan | PhasedPlan, Path], str | bytes]] = {
     ".html": _html,
     ".xlsx": _workbook,
 }
+TABLE_ENDINGS = (".csv", ".json", ".md")
 
 
-def save(result: Plan | PhasedPlan, path: str | os.PathLike[str]) -> None:
-    """Write a plan as .toml (its inputs), .json, .md, .html or .xlsx."""
+def save(result: Record, path: str | os.PathLike[str]) -> None:
+    """Write a plan as .toml (its inputs), .json, .md, .html or .xlsx.
+
+    Any other result goes to .json or .md, a table also to .csv, and a fitted law to .toml.
+    A launch file is written as it is, whatever its ending.
+    """
+    if not isinstance(result, Record):
+        raise InputError(
+            f"a {type(result).__name__} is not a result of sixnd, and cannot be saved."
+        )
     path = Path(path).expanduser()
-    refuse_overwriting(path, *result.plan_file.files())
-    write_atomically(path, FORMS[check_ending(path, FORMS)](result, path.parent))
+    refuse_overwriting(path, *_files_behind(result))
+    write_atomically(path, _content(result, path))
+
+
+def _content(result: Any, path: Path) -> str | bytes:
+    if isinstance(result, Plan | PhasedPlan):
+        return FORMS[check_ending(path, FORMS)](result, path.parent)
+    if type(result).__name__ == "Export":
+        return str(result)
+    from sixnd.scaling.law_file import law_text
+    from sixnd.views.notebook import document_of
+    from sixnd.views.render.markdown import as_markdown
+
+    forms: dict[str, Callable[[], str]] = {
+        ".json": lambda: result.to_json() + "\n",
+        ".md": lambda: as_markdown(document_of(result)),
+    }
+    if has_rows(result):
+        forms[".csv"] = lambda: as_csv(result)
+    if type(result).__name__ == "LawFit":
+        forms[".toml"] = lambda: law_text(result.law)
+    return forms[check_ending(path, forms)]()
+
+
+def _files_behind(result: Record) -> Iterator[Path]:
+    for each in (result, *getattr(result, "plans", ())):
+        if hasattr(each, "plan_file"):
+            yield from each.plan_file.files()

@@ -16,13 +16,17 @@ def command(
             metavar="GPU", help="Names or hardware files to compare", autocompletion=complete_gpu
         ),
     ] = None,
+    machines: Annotated[
+        bool, typer.Option("--machines", help="List the instances and supercomputers instead")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List the accelerators, or compare the ones named, with their sources.
 
     sixnd gpus h100 b200 mi355x
     """
-    emit(gpus(*(name for text in names or () for name in _listed(text))), describe, as_json)
+    parts = (name for text in names or () for name in _listed(text))
+    emit(gpus(*parts, machines=machines), describe, as_json)
 
 
 def _listed(text: str) -> list[str]:

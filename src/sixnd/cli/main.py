@@ -1,5 +1,6 @@
 """The `sixnd` command. Only the subcommand that is called gets imported."""
 
+import errno
 import gc
 import io
 import os
@@ -18,6 +19,7 @@ from sixnd.errors import SixndError
 
 COMMANDS = {
     "plan": "How many GPUs, for how long, at what cost",
+    "rent": "The cheapest places to run a job",
     "sweep": "Plans side by side, with any inputs varied",
     "layouts": "Rank the parallel layouts of a job, or explain one",
     "scale": "The best model size and token count for a budget",
@@ -41,12 +43,21 @@ def main() -> None:
     # So would pydantic's search of every installed package, and collections while importing.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    _replace_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every terminal has every character
     status = run(sys.argv[1:])
     gc.freeze()  # the process ends, and needs no last collection
     sys.exit(status)
+
+
+def _replace_closed_streams() -> None:
+    """Python gives None for a stream that was closed at the start, as by `>&-`."""
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w", encoding="utf-8")  # noqa: PTH123, SIM115
+    if sys.stdout is None:  # opened for reading, so that writing fails as on the closed one
+        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w", encoding="utf-8")  # noqa: PTH123, SIM115
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -64,16 +75,25 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(str(error), error.exit_status)
     except typer.TyperException as error:
         return _fail(error.format_message(), error.exit_code)
-    except OSError as error:  # the results could not be written, so drop what is left of them
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1 if isinstance(error, BrokenPipeError) else _fail(str(error), 1)
+    except OSError as error:
+        _drop_output()
+        reason = "standard output is closed." if error.errno == errno.EBADF else str(error)
+        return 1 if isinstance(error, BrokenPipeError) else _fail(reason, 1)
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     return status or 0
 
 
+def _drop_output() -> None:
+    """The results could not be written, so drop what is left of them."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _fail(message: str, status: int) -> int:
-    sys.stdout.flush()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
     lines = ["".join(filter(str.isprintable, line)) for line in message.splitlines()]
     if sys.stderr.isatty():
         width = min(shutil.get_terminal_size().columns, 100) - len(_ERROR)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from sixnd.errors import NoPlanError
@@ -10,6 +10,7 @@ from sixnd.records import Record
 from sixnd.views.render.document import Document
 from sixnd.views.render.terminal import print_document
 
+Item = TypeVar("Item")
 Result = TypeVar("Result", bound=Record)
 
 
@@ -40,3 +41,13 @@ def answer(
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def progress(items: Sequence[Item]) -> Iterable[Item]:
+    """With a bar, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, "Planning", console=Console(stderr=True), transient=True)

@@ -1,20 +1,19 @@
-import sys
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_inputs, typed
-from sixnd.cli.output import answer, tell
+from sixnd.cli.output import answer, progress, tell
 from sixnd.errors import InputError
-from sixnd.files import check_ending, refuse_overwriting, write_atomically
+from sixnd.files import check_ending, refuse_overwriting
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.sweep import combinations, sweep_of
 from sixnd.planner.results.sweep import Sweep
-from sixnd.scenario.inputs import Scenario
+from sixnd.saving import TABLE_ENDINGS, save
 from sixnd.scenario.plan_file import load_plan_file
-from sixnd.views.results.sweep import FORMS, as_csv, describe
+from sixnd.views.results.sweep import describe
+from sixnd.views.tabular import as_csv
 
 
 @takes_inputs()
@@ -22,7 +21,7 @@ def command(
     plan_file: PlanPath = None,
     vary: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=A,B,C", help="An input and its values; repeatable"),
+        typer.Option(metavar="NAME=A,B,C", help="An input and its values, or all; repeatable"),
     ] = None,
     paired: Annotated[
         bool, typer.Option("--paired", help="Take the values in step, not in every combination")
@@ -40,16 +39,15 @@ def command(
     if csv and as_json:
         raise InputError("give --csv or --json, not both.")
     if output:
-        check_ending(output, FORMS)
+        check_ending(output, TABLE_ENDINGS)
     changes = combinations(vary or (), paired)
 
     def compute() -> Sweep:
         loaded = load_plan_file(plan_file, typed(inputs))
-        result = sweep_of(run_of(loaded, phase), changes, _progress)
+        result = sweep_of(run_of(loaded, phase), changes, progress)
         if output:
-            varied = (file for plan in result.plans for file in plan.plan_file.files())
-            refuse_overwriting(output, plan_file, *loaded.files(), *varied)
-            write_atomically(output, FORMS[output.suffix.lower()](result))
+            refuse_overwriting(output, plan_file, *loaded.files())
+            save(result, output)
             tell(f"saved {output}")
         return result
 
@@ -57,12 +55,3 @@ def command(
         print(as_csv(compute()), end="")
     else:
         answer(compute, describe, as_json)
-
-
-def _progress(scenarios: Sequence[Scenario]) -> Iterable[Scenario]:
-    if not sys.stderr.isatty():
-        return scenarios
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(scenarios, "Planning", console=Console(stderr=True), transient=True)

@@ -13,9 +13,11 @@ from typing import Any
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.catalogue import table
+from sixnd.hardware.find import find_accelerator
 from sixnd.units import GIB
 
 STALE_AFTER_DAYS = 90
+SPOT_PRICE = "spot_price_per_node_hour"
 
 _NUMBER_INPUTS = (
     *("gpus_per_node", "nic_gbps", "price_per_node_hour"),
@@ -41,11 +43,20 @@ class Offer:
     units_per_node_hour: float = 1
     region: str = ""
     date: str = ""  # of the price
+    spot_date: str = ""
     second_hand: tuple[str, ...] = ()
     unverified: tuple[str, ...] = ()
     source: str = ""
     notes: str = ""
-    own: bool = False
+    entries: tuple[Mapping[str, Any], ...] = ()  # an own offer as `offers` takes it
+
+    @property
+    def own(self) -> bool:
+        return bool(self.entries)
+
+    @property
+    def gpu_id(self) -> str:
+        return find_accelerator(self.inputs["gpu"]).id
 
     @property
     def title(self) -> str:
@@ -53,21 +64,25 @@ class Offer:
             return self.provider or self.name
         return f"{self.name} at {self.provider}"
 
-    def cited(self, *names: str) -> str:
-        """The source of these of its figures."""
-        dated = f", {self.date}" if self.date and "price" in names[0] else ""
-        return self.title + dated + "".join(f"; {mark}" for mark in self.marks(*names))
+    def cited(self, name: str) -> str:
+        """The source of one of its figures."""
+        dated = f", {self.date_of(name)}" if self.date_of(name) and "price" in name else ""
+        return self.title + dated + "".join(f"; {mark}" for mark in self.marks(name))
 
-    def marks(self, *names: str) -> list[str]:
-        """Why these of its figures may be wrong."""
+    def date_of(self, price: str) -> str:
+        return self.spot_date if price == SPOT_PRICE else self.date
+
+    def marks(self, name: str) -> list[str]:
+        """Why one of its figures may be wrong."""
         kinds = {"second-hand": self.second_hand, "unverified": self.unverified}
-        return [kind for kind, marked in kinds.items() if set(names) & set(marked)]
+        return [kind for kind, marked in kinds.items() if name in marked]
 
-    def is_stale(self, today: datetime.date) -> bool:
+    def is_stale(self, price: str, today: datetime.date) -> bool:
         """An own quote without a date is taken to be current."""
-        if not self.date[:4].isdecimal():
+        dated = self.date_of(price)
+        if not dated[:4].isdecimal():
             return not self.own
-        return (today - _first_day(self.date)).days > STALE_AFTER_DAYS
+        return (today - _first_day(dated)).days > STALE_AFTER_DAYS
 
     def wired(self, gpu: Accelerator) -> Accelerator:
         """The part with the links that it has here."""
@@ -143,7 +158,7 @@ def _from_row(row: dict[str, str]) -> Offer:
         provider=cells["provider"],
         inputs=inputs,
         from_nodes=from_nodes,
-        spot_price_per_node_hour=float(cells.get("spot_price_per_node_hour", 0)) or None,
+        spot_price_per_node_hour=float(cells.get(SPOT_PRICE, 0)) or None,
         min_gpus=per_node * int(cells.get("min_nodes", 1)),
         max_gpus=per_node * int(most_nodes) if most_nodes else None,
         switchless="switchless" in cells,
@@ -153,6 +168,7 @@ def _from_row(row: dict[str, str]) -> Offer:
         units_per_node_hour=float(cells.get("units_per_node_hour", 1)),
         region=cells.get("region", ""),
         date=cells.get("date", ""),
+        spot_date=cells.get("spot_date", cells.get("date", "")),
         second_hand=tuple(row["second_hand"].replace("_gib", "").split()),
         unverified=tuple(row["unverified"].replace("_gib", "").split()),
         source=row["source"],

@@ -6,6 +6,7 @@ from pathlib import Path
 from sixnd.errors import InputError
 from sixnd.hardware.accelerators import Accelerator, accelerators
 from sixnd.hardware.find import find_accelerator
+from sixnd.hardware.listing import ListedMachine, machines_with
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.units import GIB
 
@@ -26,14 +27,21 @@ class GpuSummary(Accelerator):
 class Gpus(Record):
     gpus: tuple[GpuSummary, ...]
     whole_catalogue: bool = field(metadata=NOT_IN_JSON)
+    machines: tuple[ListedMachine, ...] = ()
 
 
-def gpus(*names: str | Path) -> Gpus:
-    """The accelerators with these names or hardware files; with none, the whole catalogue."""
+def gpus(*names: str | Path, machines: bool = False) -> Gpus:
+    """The accelerators with these names or hardware files; with none, the whole catalogue.
+
+    With `machines`, also the cloud instances and supercomputers that have them.
+    """
     if len(names) > MAX_COMPARED:
         raise InputError(f"{len(names):,} GPUs are more than the limit of {MAX_COMPARED}.")
     parts = dict.fromkeys(map(find_accelerator, names)) or accelerators()
-    return Gpus(tuple(map(_summary, parts)), whole_catalogue=not names)
+    listed = machines_with({gpu.id for gpu in parts}) if machines else ()
+    if machines and not listed:
+        raise InputError(f"no listed machine has the {' or '.join(gpu.name for gpu in parts)}.")
+    return Gpus(tuple(map(_summary, parts)), not names, listed)
 
 
 def _summary(gpu: Accelerator) -> GpuSummary:

@@ -158,7 +158,7 @@ def _offer(entries: Mapping[str, Any], money: Currency) -> Offer:
         second_hand=tuple(key for key in base.second_hand if key not in values),
         unverified=tuple(key for key in base.unverified if key not in values),
         notes=_text(values.get("notes", "")),
-        own=True,
+        entries=(entries,),
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 from sixnd.errors import InputError, for_input
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.find import find_accelerator
-from sixnd.hardware.offers import Offer, find_offer
+from sixnd.hardware.offers import SPOT_PRICE, Offer, find_offer
 from sixnd.messages import Message
 from sixnd.scenario.fields import UNSOURCED, Input, declarations
 from sixnd.scenario.money import amounts_in, currency_of, is_money
@@ -47,6 +47,13 @@ class Placed(QuoteInputs, ClusterInputs):
     def given_price(self) -> str | None:
         """The name of the input that holds the rent, typed or the machine's."""
         return next((name for name in PRICES if getattr(self, name) is not None), None)
+
+    @property
+    def is_sold_by_node(self) -> bool:
+        """A machine that is priced by the node is sold so, whatever price is typed over its own."""
+        if self.offer and "price_per_gpu_hour" not in self.offer.inputs:
+            return True
+        return self.given_price not in (None, "price_per_gpu_hour")
 
     @property
     def names_gpu(self) -> bool:
@@ -107,7 +114,7 @@ def _supplied(offer: Offer, first: Placed, typed: Mapping[str, Any]) -> dict[str
     taken = {name for name, value in typed.items() if value is not None}
     for rivals in (PRICES, SPARES):
         taken.update(rivals if taken.intersection(rivals) else ())
-    if "gpu" in taken and first.accelerator().id != find_accelerator(offer.inputs["gpu"]).id:
+    if "gpu" in taken and first.accelerator().id != offer.gpu_id:
         taken.update(PRICES)  # the price was that of another part
     supplied = {name: (value, offer.cited(name)) for name, value in offer.inputs.items()}
     if first.spot and not offer.inputs.get("spot") and not taken.intersection(PRICES):
@@ -118,6 +125,6 @@ def _supplied(offer: Offer, first: Placed, typed: Mapping[str, Any]) -> dict[str
                 ),
                 "spot",
             )
-        source = "spot price of " + offer.cited("spot_price_per_node_hour")
+        source = "spot price of " + offer.cited(SPOT_PRICE)
         supplied["price_per_node_hour"] = offer.spot_price_per_node_hour, source
     return {name: entry for name, entry in supplied.items() if name not in taken}

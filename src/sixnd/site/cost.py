@@ -101,11 +101,7 @@ class Cost:
 
 def cost(sheet: Worksheet, inputs: Scenario, machine: Machine) -> Cost:
     """Define `rental_usd`, `capex_usd` and the rest. Call it after finish, power and fabric."""
-    storage = _storage_tb(sheet) * sheet["storage_price"] * sheet["days"] / DAYS_PER_MONTH
-    sheet.derive("storage_usd", storage, USD, "Storage rent")
-    if "rental_usd_per_hour" in sheet:
-        _rent(sheet)
-        _invoice(sheet)
+    invoice(sheet)
     if "energy_mwh" in sheet:
         electricity = sheet["energy_mwh"] * 1000 * sheet["electricity_price"]
         sheet.derive("electricity_usd", electricity, USD, "Electricity")
@@ -132,6 +128,15 @@ def cost(sheet: Worksheet, inputs: Scenario, machine: Machine) -> Cost:
     )
 
 
+def invoice(sheet: Worksheet) -> None:
+    """Define `storage_usd` and, where there is a price, `rental_usd` and `invoice_usd`."""
+    storage = _storage_tb(sheet) * sheet["storage_price"] * sheet["days"] / DAYS_PER_MONTH
+    sheet.derive("storage_usd", storage, USD, "Storage rent")
+    if "rental_usd_per_hour" in sheet:
+        _rent(sheet)
+        _bill(sheet)
+
+
 def _storage_tb(sheet: Worksheet) -> Figure:
     if "storage_tb" in sheet:
         return sheet["storage_tb"]
@@ -155,7 +160,7 @@ def _rent(sheet: Worksheet) -> None:
     for_days("reservation_usd", term, "Rent for that term")
 
 
-def _invoice(sheet: Worksheet) -> None:
+def _bill(sheet: Worksheet) -> None:
     """Storage is kept for as long as the GPUs are billed."""
     storage = sheet["storage_tb"] * sheet["storage_price"] / DAYS_PER_MONTH
     daily = sheet["rental_usd_per_hour"] * HOURS_PER_DAY + storage

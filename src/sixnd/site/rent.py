@@ -1,17 +1,20 @@
 """The rent by the hour, however it was quoted."""
 
+import math
 from collections.abc import Iterator
 from datetime import date
 
 from sixnd.formula import Expr, Figure, Worksheet, ceil, if_above, larger
 from sixnd.hardware.machine import Machine
-from sixnd.hardware.offers import Offer
+from sixnd.hardware.offers import SPOT_PRICE, Offer
 from sixnd.messages import Message
 from sixnd.scenario.fields import UNSOURCED
 from sixnd.scenario.inputs import INPUTS, Scenario
-from sixnd.scenario.quote import EVICTION_HOURS
+from sixnd.scenario.quote import EVICTION_HOURS, PRICES
 from sixnd.site.installed import billed_gpus, gpus_with_spares, priced
 from sixnd.units import HOURS, HOURS_PER_MONTH, USD, WHOLE, counted
+
+NO_RDMA, UNVERIFIED_NETWORK = "no RDMA", "unverified network"
 
 
 def hourly_rent(sheet: Worksheet, scenario: Scenario, machine: Machine) -> Figure | None:
@@ -41,7 +44,8 @@ def _takes_list_price(scenario: Scenario) -> bool:
 def _terms_by_size(sheet: Worksheet, scenario: Scenario) -> None:
     """Define the machine's terms that depend on the size: a discount, a longer time limit."""
     for name, steps in scenario.offer.from_nodes.items() if scenario.offer else ():
-        if source := scenario.supplier_of(name):
+        is_spot_price = scenario.spot and name in PRICES
+        if (source := scenario.supplier_of(name)) and not is_spot_price:
             given = scenario.figures()[name]
             label = f"{given.label}, below {min(steps)} nodes"
             first = sheet.enter(f"first_{name}", given.value, given.unit, label, "default", source)
@@ -52,10 +56,7 @@ def _terms_by_size(sheet: Worksheet, scenario: Scenario) -> None:
 
 
 def _gpus_as_sold(sheet: Worksheet, scenario: Scenario) -> Figure:
-    offer = scenario.offer
-    by_the_node = scenario.given_price not in (None, "price_per_gpu_hour") or (
-        offer and "gpus_per_node" in offer.inputs and "price_per_gpu_hour" not in offer.inputs
-    )
+    offer, by_the_node = scenario.offer, scenario.is_sold_by_node
     if not (offer or by_the_node or scenario.billing_gpus):
         return billed_gpus(sheet)
     gpus = gpus_with_spares(sheet)
@@ -72,11 +73,23 @@ def _gpus_as_sold(sheet: Worksheet, scenario: Scenario) -> Figure:
 
 def price_marks(scenario: Scenario) -> list[str]:
     """Why the machine's price, if that is the one used, may not hold."""
+    offer, name = scenario.offer, _listed_price(scenario)
+    if not (offer and name):
+        return []
+    return [*["stale"] * offer.is_stale(name, date.today()), *offer.marks(name)]
+
+
+def price_date(scenario: Scenario) -> str | None:
+    offer, name = scenario.offer, _listed_price(scenario)
+    return offer.date_of(name) or None if offer and name else None
+
+
+def _listed_price(scenario: Scenario) -> str | None:
+    """Which of the machine's prices is used, if any."""
     offer, name = scenario.offer, scenario.given_price
     if not (offer and name and scenario.supplier_of(name)):
-        return []
-    stale = ["stale"] if offer.is_stale(date.today()) else []
-    return [*stale, *offer.marks(f"spot_{name}" if scenario.spot else name)]
+        return None
+    return SPOT_PRICE if scenario.spot and not offer.own else name
 
 
 def price_notes(scenario: Scenario, machine: Machine) -> Iterator[str]:
@@ -86,14 +99,10 @@ def price_notes(scenario: Scenario, machine: Machine) -> Iterator[str]:
             "The price of {} is {} ({}). Put today's in {--price-per-node-hour}.",
             offer.name,
             " and ".join(marks),
-            offer.date,
+            price_date(scenario),
         )
-    if scenario.spot and not (scenario.eviction_hours or scenario.goodput):
-        yield Message(
-            "A spot node is taken to run {} h between evictions, without a source "
-            "({--eviction-hours}). Waits for new nodes are not counted.",
-            EVICTION_HOURS,
-        )
+    if scenario.spot:
+        yield from eviction_notes(scenario)
     if scenario.price_per_node_month and not (scenario.billing_days or scenario.min_term_days):
         yield Message("Part of a month is billed pro rata. For whole months: {--billing-days} 1mo.")
     if scenario.given_price or (offer and offer.billing_unit):
@@ -101,7 +110,7 @@ def price_notes(scenario: Scenario, machine: Machine) -> Iterator[str]:
     if offer:
         spot = Message(", or add {--spot}") if offer.spot_price_per_node_hour else ""
         yield Message(
-            "No on-demand price is known for this {}; set {--price-per-node-hour}{}.",
+            "No on-demand price is known for {}; set {--price-per-node-hour}{}.",
             offer.name,
             spot,
         )
@@ -118,25 +127,50 @@ def price_notes(scenario: Scenario, machine: Machine) -> Iterator[str]:
         )
 
 
+def eviction_notes(scenario: Scenario) -> Iterator[str]:
+    if not (scenario.eviction_hours or scenario.goodput):
+        yield Message(
+            "A spot node is taken to run {} h between evictions, without a source "
+            "({--eviction-hours}). Waits for new nodes are not counted.",
+            EVICTION_HOURS,
+        )
+
+
 def offer_notes(scenario: Scenario, gpus: int, machine: Machine) -> Iterator[str]:
     """Where a run of this size asks more of its machine than that is known to give."""
-    offer, nodes = scenario.offer, -(-gpus // machine.gpus_per_node)
-    if not offer:
+    offer = scenario.offer
+    yield from over_limit(scenario, gpus, machine)
+    if not offer or not (mark := network_mark(scenario, gpus, machine)):
         return
-    if offer.max_gpus and gpus > offer.max_gpus:
+    if mark == NO_RDMA:
+        yield (
+            f"No RDMA network is listed for {offer.name}. Across nodes it may be slower than "
+            "predicted; time a few steps first."
+        )
+    else:
+        yield Message(
+            "The network of {}, {:g} Gbit/s per GPU, is unverified ({--nic-gbps}).",
+            offer.name,
+            machine.nic_gbps,
+        )
+
+
+def over_limit(scenario: Scenario, gpus: int, machine: Machine) -> Iterator[str]:
+    offer, nodes = scenario.offer, math.ceil(gpus / machine.gpus_per_node)
+    if offer and offer.max_gpus and gpus > offer.max_gpus:
         yield f"This plan has {counted(nodes, 'node')}, but {size_limit(offer, machine)}."
-    elif gpus > machine.domain_size and nodes > 1 and scenario.supplier_of("nic_gbps"):
-        if not offer.rdma:
-            yield (
-                f"No RDMA network is listed for {offer.name}. Across nodes it may be slower "
-                "than predicted; time a few steps first."
-            )
-        elif "nic_gbps" in offer.unverified:
-            yield Message(
-                "The network of {}, {:g} Gbit/s per GPU, is unverified ({--nic-gbps}).",
-                offer.name,
-                machine.nic_gbps,
-            )
+
+
+def network_mark(scenario: Scenario, gpus: int, machine: Machine) -> str | None:
+    """Why the machine's network, if the run uses it, may not hold."""
+    offer = scenario.offer
+    if not (offer and scenario.supplier_of("nic_gbps")):
+        return None
+    if gpus <= max(machine.domain_size, machine.gpus_per_node):
+        return None
+    if not offer.rdma:
+        return NO_RDMA
+    return UNVERIFIED_NETWORK if "nic_gbps" in offer.unverified else None
 
 
 def size_limit(offer: Offer, machine: Machine) -> str:

@@ -11,6 +11,7 @@ _VIEWS = {
     "Plan": ("plan", "describe"),
     "PhasedPlan": ("plan", "describe"),
     "Gpus": ("gpus", "describe"),
+    "Rentals": ("rent", "describe"),
     "Sweep": ("sweep", "describe"),
     "Sizing": ("scale", "describe"),
     "LawFit": ("scale", "describe_fit"),
@@ -24,14 +25,14 @@ _VIEWS = {
 
 
 def as_text(result: Record) -> str:
-    return terminal.as_text(_document_of(result))
+    return terminal.as_text(document_of(result))
 
 
 def as_html(result: Record) -> str:
-    return html.as_html(_document_of(result))
+    return html.as_html(document_of(result))
 
 
-def _document_of(result: Record) -> Document:
+def document_of(result: Record) -> Document:
     if type(result).__name__ == "Export":
         return [Section("", [Code(str(result))])]
     module, function = _VIEWS[type(result).__name__]

@@ -7,12 +7,14 @@ from itertools import product
 from typing import Any, TypeAlias
 
 from sixnd.errors import InputError, NoPlanError, did_you_mean, quoted
+from sixnd.hardware.accelerators import accelerators
+from sixnd.hardware.offers import instances, supercomputers
 from sixnd.messages import Message
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.results.plan import Plan
 from sixnd.planner.results.sweep import Sweep, SweepPoint
-from sixnd.scenario.fields import Number, Reference
+from sixnd.scenario.fields import Choice, Number, Reference
 from sixnd.scenario.inputs import INPUTS, Scenario, override
 from sixnd.scenario.plan_file import Source, load_plan_file
 
@@ -110,8 +112,20 @@ def _axes(vary: Vary) -> dict[str, list[Any]]:
     return axes
 
 
+def _every_value(name: str) -> list[str]:
+    """Of an input that takes its values from a list."""
+    if name == "gpu":
+        return [gpu.id for gpu in accelerators()]
+    if name == "machine":
+        return [offer.name for offer in (*instances(), *supercomputers())]
+    input_ = INPUTS[name]
+    return list(input_.choices) if isinstance(input_, Choice) else []
+
+
 def _split(name: str, text: str) -> list[str]:
     """Values are parted by commas, or by semicolons where they hold commas themselves."""
+    if text.strip().lower() == "all" and (every := _every_value(name)):
+        return every
     values = [value.strip() for value in text.split(";" if ";" in text else ",") if value.strip()]
     groups = re.findall(r"(?<![\d.])\d{1,3},(\d{3})(?![\d.])", text)
     if ";" in text or not groups or not isinstance(INPUTS[name], Number):

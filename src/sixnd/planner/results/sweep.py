@@ -25,3 +25,20 @@ class Sweep(Record):
 
     def plan_at(self, point: SweepPoint) -> Plan | None:
         return None if point.plan_index is None else self.plans[point.plan_index]
+
+    @property
+    def cheapest(self) -> SweepPoint | None:
+        """By invoice, where points differ in that, do the same work, and keep their limits."""
+        if len({(plan.work.model, plan.work.params, plan.work.tokens) for plan in self.plans}) > 1:
+            return None
+        invoices = {
+            index: plan.cost.invoice_usd
+            for index, plan in enumerate(self.plans)
+            if plan.cost.invoice_usd
+            and plan.memory.fits
+            and (not plan.verdict or plan.verdict.holds)
+        }
+        if len(set(invoices.values())) < 2:
+            return None
+        least = min(invoices, key=lambda index: invoices[index])
+        return next(point for point in self.points if point.plan_index == least)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from sixnd.hardware.catalogue import Price
+from sixnd.hardware.listing import ListedMachine
 from sixnd.hardware.summary import Gpus, GpuSummary
 from sixnd.units import KW, USD, three_digits
 from sixnd.views.render.document import Document, Fact, Facts, Paragraph, Section, Table
@@ -17,11 +18,50 @@ _MARKS = (
 
 
 def describe(result: Gpus) -> Document:
+    if result.machines:
+        return _machines(result.machines)
     if result.whole_catalogue:
         return [_catalogue(result.gpus)]
     parts = result.gpus
     tables = [_compared(parts[i : i + _SIDE_BY_SIDE]) for i in range(0, len(parts), _SIDE_BY_SIDE)]
     return [Section("", [*tables, Paragraph(_MARKS, quiet=True)]), *map(_sources, parts)]
+
+
+def _machines(machines: Sequence[ListedMachine]) -> Document:
+    def node(each: ListedMachine) -> list[str]:
+        return [f"{each.gpus_per_node} {each.gpu}", or_dash(each.nic_gbps, "{:g}".format)]
+
+    rented = [
+        [
+            *(each.machine, each.provider, *node(each)),
+            *(
+                or_dash(usd, USD.show)
+                for usd in (each.usd_per_node_hour, each.spot_usd_per_node_hour)
+            ),
+            each.date or "",
+        ]
+        for each in machines
+        if not each.billing_unit
+    ]
+    granted = [
+        [
+            *(each.machine, each.provider, *node(each)),
+            f"{(each.max_gpus or 0) // each.gpus_per_node:,}",
+            f"{each.units_per_node_hour:g} {each.billing_unit}",
+        ]
+        for each in machines
+        if each.billing_unit
+    ]
+    shared = ("Machine", "Provider", "Node", "Net")
+    tables = {
+        "Cloud instances": Table((*shared, "An hour", "Spot", "Priced"), rented, "lll"),
+        "Supercomputers": Table((*shared, "Most nodes", "A node-hour"), granted, "lll"),
+    }
+    key = "Net is Gbit/s for each GPU. Prices are for a node. The JSON has sources and notes."
+    return [
+        *(Section(title, [table]) for title, table in tables.items() if table.rows),
+        Section("", [Paragraph(key, quiet=True)]),
+    ]
 
 
 def _catalogue(parts: Sequence[GpuSummary]) -> Section:
@@ -44,7 +84,8 @@ def _catalogue(parts: Sequence[GpuSummary]) -> Section:
             Table(list(columns), [[show(gpu) for show in columns.values()] for gpu in parts]),
             Paragraph(f"Peaks are in TFLOP/s and links in GB/s. {_MARKS}", quiet=True),
             Paragraph(
-                "Rents are on-demand list prices. `sixnd gpus h100 b200` compares parts.",
+                "Rents are on-demand list prices. `sixnd gpus h100 b200` compares parts, and "
+                "`--machines` lists who has them.",
                 quiet=True,
             ),
         ],

@@ -1,8 +1,5 @@
 """A sweep as a table, for reading or for a spreadsheet."""
 
-import csv
-import io
-from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -10,10 +7,11 @@ from typing import Any
 from sixnd.messages import Message
 from sixnd.planner.results.plan import Plan
 from sixnd.planner.results.sweep import Sweep, SweepPoint
+from sixnd.records import plain
 from sixnd.scenario.inputs import INPUTS
-from sixnd.units import COUNT, FLOPS, KW, SHARE, USD, WHOLE, three_digits
+from sixnd.site.rent import over_limit
+from sixnd.units import COUNT, FLOPS, KW, SHARE, USD, WHOLE, Currency, shown_in, three_digits
 from sixnd.views.render.document import Document, Paragraph, Section, Table, notes_section
-from sixnd.views.render.markdown import as_markdown
 from sixnd.views.render.wording import DASH, Show, or_dash
 from sixnd.views.results.plan import broken_limits
 
@@ -40,7 +38,7 @@ _COLUMNS = (
     _Column("P90", "schedule.days_p90", three_digits),
     _Column("Power", "power.facility_kw", KW.show),
     _Column("Price", "cost.price_per_gpu_hour", USD.show),
-    _Column("Total rent", "cost.rental_usd", USD.show, always=True),
+    _Column("Invoice", "cost.invoice_usd", USD.show, always=True),
     _Column("Capital", "cost.capex_usd", USD.show),
 )
 _MOST_COLUMNS = 11  # on one screen; the CSV has them all
@@ -50,18 +48,25 @@ _UNLIKE_PURCHASES = Message(
     "Compare capital only with quotes ({--node-price})."
 )
 _AT_LIST_PRICES = Message(
-    "Rent is at dated list prices (sixnd gpus), with spares. Enter quotes with "
+    "The invoice is at dated list prices, with spares and storage. Enter quotes with "
     "{--price-per-gpu-hour}."
 )
 _CSV_PATHS = (
     *("cluster.gpu", "work.model", "cluster.nodes", "cluster.spare_nodes"),
-    *(column.path for column in _COLUMNS),
+    *(column.path.replace("invoice", "rental") for column in _COLUMNS),
     *("speed.tokens_per_s_per_gpu", "schedule.days_p10", "schedule.gpu_hours", "power.energy_mwh"),
     *("power.carbon_tonnes", "cost.servers_usd", "cost.electricity_usd", "memory.fits"),
+    *("cost.invoice_usd", "cost.storage_usd", "cost.billed_days", "cost.invoice_usd_p90"),
 )
 
 
 def describe(sweep: Sweep) -> Document:
+    currencies = {plan.scenario.money for plan in sweep.plans}
+    with shown_in(currencies.pop() if len(currencies) == 1 else Currency()):
+        return _describe(sweep)
+
+
+def _describe(sweep: Sweep) -> Document:
     columns = [
         column
         for column in _COLUMNS
@@ -71,10 +76,14 @@ def describe(sweep: Sweep) -> Document:
     if {"region", "carbon_intensity"}.intersection(sweep.varied):
         columns.append(_Column("t CO2e", "power.carbon_tonnes", COUNT.show))
     columns = _fitting([*columns, *_loss_column(sweep)], _MOST_COLUMNS - len(sweep.varied))
-    rows = [[*_labels(point), *_cells(sweep.plan_at(point), columns)] for point in sweep.points]
+    cells = [[*_labels(point), *_cells(sweep.plan_at(point), columns)] for point in sweep.points]
     headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
-    parts: list[Table | Paragraph] = [Table(headings, rows, "l" * len(sweep.varied))]
-    if any("price_per_gpu_hour" not in plan.inputs for plan in sweep.plans):
+    cheapest = sweep.cheapest
+    marked = sweep.points.index(cheapest) if cheapest else None
+    parts: list[Table | Paragraph] = [Table(headings, cells, "l" * len(sweep.varied), marked)]
+    if cheapest:
+        parts.append(Paragraph(f"The lowest invoice: {', '.join(_labels(cheapest))}."))
+    if any(plan.cost.invoice_usd and not plan.scenario.given_price for plan in sweep.plans):
         parts.append(Paragraph(_AT_LIST_PRICES, quiet=True))
     shows_capital = any(column.heading == "Capital" for column in columns)
     if (
@@ -91,24 +100,17 @@ def describe(sweep: Sweep) -> Document:
     return [Section("", parts), *notes_section(watch)]
 
 
-def as_csv(sweep: Sweep) -> str:
-    """A row for each point, with every digit. Headings are the JSON keys."""
+def rows(sweep: Sweep) -> list[dict[str, Any]]:
+    """A row for each point. Headings are the JSON keys."""
     paths = [path for path in _CSV_PATHS if not _repeats(path, sweep)]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*sweep.varied, *paths, "error"])
-    for point in sweep.points:
-        plan = sweep.plan_at(point)
-        figures = attrgetter(*paths)(plan) if plan else [None] * len(paths)
-        writer.writerow(map(_inert, [*point.values.values(), *figures, point.error]))
-    return text.getvalue()
 
+    def figures(plan: Plan | None) -> dict[str, Any]:
+        return {path: attrgetter(path)(plan) if plan else None for path in paths}
 
-FORMS: dict[str, Callable[[Sweep], str]] = {
-    ".csv": as_csv,
-    ".json": lambda sweep: sweep.to_json() + "\n",
-    ".md": lambda sweep: as_markdown(describe(sweep)),
-}
+    return [
+        {**point.values, **figures(sweep.plan_at(point)), "error": plain(point.error)}
+        for point in sweep.points
+    ]
 
 
 def _loss_column(sweep: Sweep) -> list[_Column]:
@@ -143,11 +145,7 @@ def _cells(plan: Plan | None, columns: list[_Column]) -> list[str]:
 def _warning(plan: Plan) -> str | None:
     if not plan.memory.fits:
         return "the model's state does not fit this cluster."
+    if too_large := next(over_limit(plan.scenario, plan.cluster.gpus, plan.job.machine), None):
+        return too_large
     broken = broken_limits(plan.verdict) if plan.verdict else []
     return " and ".join(broken) + "." if broken else None
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    is_live = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" + value if is_live else value
