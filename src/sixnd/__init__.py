@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sixnd.errors import SixndError as SixndError
     from sixnd.hardware.summary import gpus as gpus
     from sixnd.launchers.exporting import export as export
+    from sixnd.planner.commands.check import check as check
     from sixnd.planner.commands.layouts import layouts as layouts
     from sixnd.planner.commands.model import model as model
     from sixnd.planner.commands.plan import plan as plan
@@ -36,6 +37,7 @@ _HOMES = {
     "Scenario": "scenario.inputs",
     "SixndError": "errors",
     "audit": "tracking.auditor",
+    "check": "planner.commands.check",
     "export": "launchers.exporting",
     "fit_law": "scaling.fitting",
     "gpus": "hardware.summary",

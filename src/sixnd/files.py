@@ -54,7 +54,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes / 1e6:g} MB.")
-    return _text_of(data, str(path))
+    return text_of(data, str(path))
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 def mapping_of(data: bytes, name: str) -> dict[str, Any]:
     """The same for a file that was uploaded."""
-    return _parsed(_text_of(data, name), name)
+    return _parsed(text_of(data, name), name)
 
 
 def check_format_version(version: object) -> None:
@@ -76,7 +76,7 @@ def check_format_version(version: object) -> None:
     raise InputError(f"format_version must be {FORMAT_VERSION}, not {quoted(version)}.")
 
 
-def _text_of(data: bytes, name: str) -> str:
+def text_of(data: bytes, name: str) -> str:
     text = data.decode(text_encoding(data), errors="replace").removeprefix("\ufeff").rstrip("\x1a")
     if "\0" in text or "\1" in text:
         raise InputError(f"{name} is not a text file.")

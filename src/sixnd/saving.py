@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +81,17 @@ def _content(result: Any, path: Path) -> str | bytes:
     from sixnd.views.notebook import document_of
     from sixnd.views.render.markdown import as_markdown
 
-    forms: dict[str, Callable[[], str]] = {
+    forms: dict[str, Callable[[], str | bytes]] = {
         ".json": lambda: result.to_json() + "\n",
         ".md": lambda: as_markdown(document_of(result)),
     }
+    if type(result).__name__ == "Check":  # its plan file, and the reports of a job that fits
+        forms |= {
+            ending: partial(FORMS[ending], each, path.parent)
+            for each, endings in ((result, (".toml", ".json")), (result.plan, (".html", ".xlsx")))
+            for ending in endings
+            if each
+        }
     if has_rows(result):
         forms[".csv"] = lambda: as_csv(result)
     if type(result).__name__ == "LawFit":

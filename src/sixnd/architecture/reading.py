@@ -7,6 +7,7 @@ from typing import Any
 from sixnd.architecture.blocks import Architecture
 from sixnd.architecture.config import Config
 from sixnd.architecture.families.registry import FAMILIES, MULTIMODAL
+from sixnd.architecture.megatron import MODEL_TYPE, megatron_model
 from sixnd.architecture.quantization import stored_as
 from sixnd.architecture.reshape import Shape, blamed_on, check_size, reshaped
 from sixnd.architecture.unused_keys import unused_keys
@@ -28,6 +29,10 @@ def read_config(
 ) -> Architecture:
     """The language model, with the sizes in `shape` for its own. A preset relies on defaults."""
     outer = Config(values, name)
+    if values.get("model_type") == MODEL_TYPE:
+        model = megatron_model(values, name, shape)
+        check_size(model, outer)
+        return model
     text = _language_model(outer, values)
     family = FAMILIES[text["model_type"]]
     config = family.config(text, name)

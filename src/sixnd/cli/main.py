@@ -19,6 +19,7 @@ from sixnd.errors import SixndError
 
 COMMANDS = {
     "plan": "How many GPUs, for how long, at what cost",
+    "check": "Whether a training config fits, and what to change",
     "rent": "The cheapest places to run a job",
     "sweep": "Plans side by side, with any inputs varied",
     "layouts": "Rank the parallel layouts of a job, or explain one",

@@ -10,6 +10,7 @@ from sixnd.views.render.document import Code, Document, Section
 _VIEWS = {
     "Plan": ("plan", "describe"),
     "PhasedPlan": ("plan", "describe"),
+    "Check": ("check", "describe"),
     "Gpus": ("gpus", "describe"),
     "Rentals": ("rent", "describe"),
     "Sweep": ("sweep", "describe"),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from sixnd.measurements.formats.megatron_shape import Arguments, shape_of
+from sixnd.architecture.megatron import Arguments, shape_of
 from sixnd.measurements.speed import product
 
 _SIZES = {

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sixnd.architecture import layers
 from sixnd.architecture.blocks import (
@@ -15,8 +16,10 @@ from sixnd.architecture.blocks import (
     Recurrence,
     Style,
 )
+from sixnd.architecture.config import MAX_LAYERS
+from sixnd.errors import InputError
 
-MAX_LAYERS = 10_000
+MODEL_TYPE = "megatron"  # of a config whose other keys are Megatron's arguments
 SAME_COUNT_WITHIN = 0.02  # the printed count has the padded vocabulary
 _LATENT_SIZES = ("kv_lora_rank", "qk_pos_emb_head_dim", "qk_head_dim", "v_head_dim")
 _DELTA_SIZES = (
@@ -24,6 +27,16 @@ _DELTA_SIZES = (
     *("linear_num_key_heads", "linear_key_head_dim"),
 )
 _DELTA_NETS = ("gated_delta_net", "gdn")
+_OF_INPUTS = {
+    "layers": "num_layers",
+    "hidden": "hidden_size",
+    "heads": "num_attention_heads",
+    "kv_heads": "num_query_groups",
+    "ffn": "ffn_hidden_size",
+    "vocab": "vocab_size",
+    "experts": "num_experts",
+    "top_k": "moe_router_topk",
+}
 
 
 class Arguments:
@@ -31,8 +44,10 @@ class Arguments:
 
     def __init__(self, printed: Mapping[str, str]) -> None:
         self._printed = printed
+        self.asked: set[str] = set()
 
     def text(self, name: str) -> str:
+        self.asked.add(name)
         text = self._printed.get(name, "")
         return "" if text in ("None", "False") else text
 
@@ -40,7 +55,12 @@ class Arguments:
         text = self.text(name)
         return int(text) or None if re.fullmatch(r"[0-9]{1,12}", text) else None
 
+    def share(self, name: str) -> float:
+        text = self.text(name)
+        return float(text) if re.fullmatch(r"0?\.[0-9]{1,12}", text) else 0.0
+
     def switch(self, name: str) -> bool | None:
+        self.asked.add(name)
         return {"True": True, "False": False}.get(self._printed.get(name, ""))
 
 
@@ -71,6 +91,29 @@ class LoggedShape:
         counts = (self.model.params, self.model.params + self.model.mtp_params)
         agrees = any(abs(count / params - 1) <= SAME_COUNT_WITHIN for count in counts)
         return agrees or not self.model.vocab
+
+
+def arguments_read(printed: Mapping[str, str]) -> set[str]:
+    """The names of those that the model depends on."""
+    args = Arguments(printed)
+    shape_of(args)
+    return args.asked
+
+
+def megatron_model(values: Mapping[str, Any], name: str, sizes: Mapping[str, int]) -> Architecture:
+    """The model of a config that holds arguments, with `sizes` in place of its own."""
+    changes: dict[str, Any] = {_OF_INPUTS[each]: size for each, size in sizes.items()}
+    changes |= {"group_query_attention": True} if "kv_heads" in sizes else {}
+    if "ffn" in sizes and "moe_ffn_hidden_size" in values:
+        changes["moe_ffn_hidden_size"] = changes.pop("ffn_hidden_size")
+    shape = shape_of(Arguments({key: str(each) for key, each in {**values, **changes}.items()}))
+    if not (shape and shape.architecture):
+        raise InputError(
+            f"{name}: Megatron's arguments lack a size, exceed {MAX_LAYERS:,} layers, or have a "
+            "kind of layer that sixnd does not know.",
+            "model",
+        )
+    return replace(shape.architecture, name=name)
 
 
 def shape_of(args: Arguments) -> LoggedShape | None:
@@ -111,6 +154,7 @@ def shape_of(args: Arguments) -> LoggedShape | None:
         for kind in set(kinds)
     }
     blocks = tuple(by_kind[kind] for kind in kinds)
+    blocks = _windowed(args, blocks)
     predictors = min(args.size("mtp_num_layers") or 0, depth)
     predictor = Block(attention, blocks[-1].feed_forward, 2 * norm)
     context = args.size("max_position_embeddings") or args.size("seq_length") or 0
@@ -129,6 +173,8 @@ def shape_of(args: Arguments) -> LoggedShape | None:
                 norm="rms" if is_rms else "layer",
                 activation="relu2" if args.switch("squared_relu") else "silu" if gated else "gelu",
                 positions="learned" if learned else "none" if positions == "none" else "rope",
+                attention_dropout=args.share("attention_dropout"),
+                hidden_dropout=args.share("hidden_dropout"),
             ),
             source="Megatron-LM's argument dump",
         )
@@ -154,6 +200,24 @@ def _layer_kinds(args: Arguments, depth: int) -> list[str] | None:
     return ["*G"[a] + "-E"[b] for a, b in zip(is_linear, is_routed, strict=True)]
 
 
+def _windowed(args: Arguments, blocks: tuple[Block, ...]) -> tuple[Block, ...]:
+    """The window is given as the keys to the left of a query, and those to its right."""
+    left = re.match(r"\(?([0-9]{1,9}),", args.text("window_size"))
+    if not left:
+        return blocks
+    frequency = args.text("window_attn_skip_freq")
+    slides = _by_layer(frequency, len(blocks), lambda n, k: (n + 1) % k)
+    sliding = {
+        block: replace(block, mixer=replace(block.mixer, window=int(left[1]) + 1))
+        for block in set(blocks)
+        if isinstance(block.mixer, Attention)
+    }
+    return tuple(
+        block if slides[layer : layer + 1] == [False] else sliding.get(block, block)
+        for layer, block in enumerate(blocks)
+    )
+
+
 def _by_layer(frequency: str, depth: int, rule: Callable[[int, int], int]) -> list[bool]:
     """A frequency is a period, which `rule` applies to a layer's number, or a list of 0 and 1."""
     if re.fullmatch(r"[0-9]{1,6}", frequency):
@@ -176,6 +240,7 @@ def _attention(args: Arguments, hidden: int, heads: int, bias: bool) -> Attentio
         output_bias=bias,
         qk_norm="head" if args.switch("qk_layernorm") else None,
         output_gate=bool(args.switch("attention_output_gate")),
+        sinks=args.text("softmax_type") == "learnable",
     )
 
 

@@ -1,0 +1,1 @@
+"""Readers of the configs and launch scripts that people train with."""

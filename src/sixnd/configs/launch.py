@@ -1,0 +1,177 @@
+"""A training command without its launcher, and the GPUs that the launcher starts it on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from sixnd.configs.keys import Keys, Setting, flags_in
+from sixnd.configs.shell import slurm
+from sixnd.configs.shell.script import Command
+from sixnd.configs.shell.slurm import times
+from sixnd.configs.unknown import first_unknown, is_known, known_end, why_unknown
+
+_MODULES = {
+    "torch.distributed.run": ["torchrun"],
+    "torch.distributed.launch": ["torchrun"],
+    "accelerate.commands.launch": ["accelerate", "launch"],
+    "deepspeed.launcher.runner": ["deepspeed"],
+}
+_LAUNCHERS = (["torchrun"], ["deepspeed"], ["accelerate", "launch"], ["tune", "run"])
+_TOOLS = ("trl", "swift", "axolotl", "llamafactory-cli", "lmf")
+_TAKES_NO_VALUE = re.compile(
+    r"-[mquB]|--(standalone|module|multi.gpu|use.\w+|no.\w+|run.path|force.multi|same.network)"
+)
+_NO_COUNT = Setting(None)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Empty for a config that no script starts."""
+
+    launcher: str = ""  # torchrun, deepspeed, accelerate or tune
+    program: str = ""  # a tool, a module, or the name of a script's file
+    words: tuple[str, ...] = ()  # after the program, and before its first flag
+    flags: Keys = field(default_factory=Keys)
+    options: Keys = field(default_factory=Keys)  # the launcher's
+    environment: Keys = field(default_factory=Keys)
+    allocation: Keys = field(default_factory=Keys)  # srun's options, over the #SBATCH lines
+    wrappers: tuple[str, ...] = ()
+    strays: tuple[str, ...] = ()  # unknown words, which may hold further flags
+    file: str = ""
+    line: int = 0
+
+    @property
+    def subcommand(self) -> str:
+        return "".join(self.words[:1])
+
+    def gpus(self) -> Setting:
+        """As the launcher counts them; None if it takes all that it sees."""
+        if self.options.has("num_processes"):
+            return self.options.whole("num_processes")
+        per_node, nodes = self._placement()
+        return times(per_node, nodes)
+
+    def node_gpus(self) -> Setting:
+        per_node, _ = self._placement()
+        return per_node if per_node.file else slurm.node_gpus_in(self.allocation)
+
+    def visible_gpus(self) -> Setting:
+        """On one node."""
+        listed = self.environment.words("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+        if self.options.has("gpu_ids") and self.options.raw("gpu_ids").held != ("all",):
+            listed = self.options.words("gpu_ids")
+        return listed.then(len) if listed.file else slurm.node_gpus_in(self.allocation)
+
+    def allocated_gpus(self) -> Setting:
+        return times(self.visible_gpus(), slurm.nodes_in(self.allocation))
+
+    def gpus_by_environment(self, per_node: Setting) -> Setting:
+        """NNODES x NPROC_PER_NODE, from which some tools call torchrun themselves."""
+        stated = self.environment.whole("NPROC_PER_NODE")
+        return times(stated if stated.file else per_node, self.environment.whole("NNODES"))
+
+    def _placement(self) -> tuple[Setting, Setting]:
+        """Processes on each node, and nodes."""
+        options = self.options
+        if options.has("nproc_per_node") or self.launcher in ("torchrun", "tune"):
+            stated = options.with_defaults({"nproc_per_node": 1}).text("nproc_per_node")
+            takes_all = stated.held in ("gpu", "auto")
+            per_node = self.visible_gpus() if takes_all else options.whole("nproc_per_node")
+            nodes = options.text("nnodes").then(lambda text: _count(text.rpartition(":")[2]))
+            if not stated.file:
+                per_node = options.raw("...") if options.has("...") else Setting(1, stated.key)
+            if takes_all and not per_node.file:
+                per_node = Setting(None, stated.key, stated.file, unknown="takes all that it sees")
+            return per_node, nodes
+        if self.launcher == "deepspeed" and options.has("include", "i"):
+            hosts = options.text("include", "i").then(lambda text: text.split("@"))
+            ids = hosts.then(lambda each: each[0].count(",") + 1 if ":" in each[0] else None)
+            return ids, hosts.then(len)
+        if self.launcher == "deepspeed":
+            stated = options.whole("num_gpus", "num_accelerators")
+            nodes = options.whole("num_nodes")
+            return (
+                stated if stated.file else self.visible_gpus(),
+                nodes if nodes.file else slurm.nodes_in(self.allocation),
+            )
+        if self.launcher or self.program in _TOOLS:
+            return _NO_COUNT, _NO_COUNT
+        tasks = slurm.tasks_in(self.allocation)
+        is_spread = "srun" in self.wrappers and tasks.file and (tasks.unknown or tasks.held != 1)
+        return (_NO_COUNT, _NO_COUNT) if not is_spread else (tasks, _NO_COUNT)
+
+
+def launch_of(command: Command) -> Launch | None:
+    """None for a command that starts no Python program."""
+    words, launcher, options = list(command.words), "", []
+    program = ""
+    while words and not program:
+        name = PurePosixPath(known_end(words[0])).name
+        words = [*_MODULES.get(name, [name]), *words[1:]]
+        found = next((each for each in _LAUNCHERS if words[: len(each)] == each), None)
+        if found or re.fullmatch(r"python[\d.]*", name):
+            start = _program_index(words, len(found or [name]))
+            if found:
+                launcher, options = found[0], words[len(found) : start]
+            words = words[start:]
+        elif launcher or words != list(command.words) or name in _TOOLS or "." in name:
+            program = name or "..."
+        else:
+            return None
+    if not program:
+        return None
+    arguments = words[1:]
+    if "--" in arguments:  # Axolotl hands what follows to its launcher
+        split = arguments.index("--")
+        arguments, options = arguments[:split], options + arguments[split + 1 :]
+    flags, leading = flags_in(arguments, command.file)
+    if mark := first_unknown(*_strays(options)):
+        options = ["--...", mark, *options]
+    wrappers = list(command.wrappers)
+    options += (
+        ["--num_processes", wrappers[wrappers.index("-np") + 1]]
+        if "-np" in wrappers[:-1] and not launcher
+        else []
+    )
+    srun = wrappers[wrappers.index("srun") + 1 :] if "srun" in wrappers else []
+    return Launch(
+        launcher=launcher,
+        program=program,
+        words=tuple(leading),
+        flags=flags,
+        options=flags_in(["-" + each if each == "-i" else each for each in options], command.file)[
+            0
+        ],
+        environment=Keys.of(command.environment, command.file),
+        allocation=slurm.options_in(srun, command.file).over(command.batch_options),
+        wrappers=command.wrappers,
+        strays=tuple(dict.fromkeys(map(why_unknown, _strays(arguments)))),
+        file=command.file,
+        line=command.line,
+    )
+
+
+def _program_index(words: Sequence[str], start: int) -> int:
+    """Past a launcher's own options."""
+    for index in range(start, len(words)):
+        word, before = words[index], words[index - 1]
+        is_value = before[:1] == "-" and "=" not in before and not _TAKES_NO_VALUE.fullmatch(before)
+        is_stray = not known_end(word) and any(each.endswith(".py") for each in words[index:])
+        if word[:1] != "-" and (word.endswith(".py") or not (is_value or is_stray)):
+            return index
+    return len(words)
+
+
+def _strays(words: Sequence[str]) -> list[str]:
+    """Unknown words that are no flag's value."""
+    return [
+        word
+        for before, word in zip(["", *words], words, strict=False)
+        if not is_known(word) and first_unknown(word) == word
+        if not before.startswith("--") or "=" in before
+    ]
+
+
+def _count(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"\d{1,9}", text) else None

@@ -1,0 +1,167 @@
+"""Among the files, the one training job: its tool, its keys and its command."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from sixnd.configs.documents import File, Files, keys_of, repeated_keys
+from sixnd.configs.keys import Keys, Setting, spelling_of
+from sixnd.configs.launch import Launch, launch_of
+from sixnd.configs.recipe import Recipe, Tool
+from sixnd.configs.shell.script import follow
+from sixnd.configs.tools import accelerate, deepspeed, trl
+from sixnd.configs.tools.axolotl import AXOLOTL
+from sixnd.configs.tools.llama_factory import LLAMA_FACTORY
+from sixnd.configs.tools.megatron import MEGATRON
+from sixnd.configs.tools.swift import SWIFT
+from sixnd.configs.tools.torchtitan import TORCHTITAN
+from sixnd.configs.tools.torchtune import TORCHTUNE
+from sixnd.errors import InputError, quoted
+from sixnd.units import listed
+
+TOOLS = (TORCHTUNE, AXOLOTL, LLAMA_FACTORY, SWIFT, MEGATRON, TORCHTITAN, trl.TRL)  # the first match
+_CONFIG_ENDINGS = (".yaml", ".yml", ".json", ".toml")
+_OTHER_COMMANDS = ("llamafactory-cli", "lmf", "swift", "axolotl", "trl")  # export, infer and so on
+
+
+def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
+    configs: list[Keys] = []
+    companions: dict[str, Keys] = {}
+    launches: list[Launch] = []
+    notes: list[str] = []
+    allocation = Keys()
+    for file in files.given:
+        if file.kind == "shell" and file.name in files.used:
+            continue  # an earlier script sources or starts it
+        files.used[file.name] = file
+        if file.kind == "shell":
+            script = follow(file, files)
+            launches += filter(None, map(launch_of, script.commands))
+            allocation = allocation.over(script.batch_options)
+            notes += [
+                f"Part of {place} is not valid Bash, and may be misread."
+                for place in script.unparsed[:1]
+            ]
+            continue
+        keys = keys_of(file)
+        role = None if _by_signs(keys) else _role(file, keys)
+        if role and companions.setdefault(role, keys) is not keys:
+            raise InputError(f"{file.name} is a second {role} config. Give one.", "files")
+        configs += [] if role else [keys]
+    if len(configs) > 1:
+        names = listed([keys.layers[0].file for keys in configs])
+        raise InputError(f"{names} are each a job's config. Check one at a time.", "files")
+
+    recipe = Recipe(Keys(), Launch(allocation=allocation), files, flags, companions, notes)
+    jobs = [job for launch in launches if (job := _job_of(launch, recipe, configs))]
+    jobs = [job for job in jobs if _surely_trains(*job)] or jobs
+    if jobs:
+        tool, recipe.launch, keys = jobs[0]
+        if len(jobs) > 1:
+            notes.append(
+                f"{len(jobs):,} training commands were found. This is the first, in line "
+                f"{recipe.launch.line} of {recipe.launch.file}."
+            )
+        notes += [
+            f"A word of the command {cause}. It is taken to add no flags."
+            for cause in recipe.launch.strays
+        ]
+    elif configs or "deepspeed" in companions:
+        keys = configs[0] if configs else companions.pop("deepspeed")
+        tool = _by_signs(keys) or deepspeed.DEEPSPEED
+        started = (each for each in launches if each.launcher)
+        recipe.launch = next(started, recipe.launch)
+    else:
+        raise _no_job(files, companions, notes)
+    tool = trl.variant(keys, recipe.launch) if tool is trl.TRL else tool
+    recipe.keys = replace(keys, defaults=tool.defaults, follows_references=tool.follows_references)
+    if tool.uses_omegaconf:
+        _refuse_repeated_keys(tool, files, keys)
+    return tool, recipe
+
+
+def _by_signs(keys: Keys) -> Tool | None:
+    return next((tool for tool in TOOLS if tool.signs(keys)), None)
+
+
+def _role(file: File, keys: Keys) -> str:
+    if accelerate.is_config(keys):
+        return "accelerate"
+    if deepspeed.is_config(keys):
+        return "deepspeed"
+    if keys.has("model_type") and file.kind == "JSON":
+        return "model"
+    if keys.has("format_version", "inputs") or (
+        keys.has("model", "params") and file.kind != "YAML"
+    ):
+        raise InputError(f"{file.name} is a plan file. Give it to `sixnd plan`.", "files")
+    if keys.has("model", "dataset") or file.kind == "Python":  # its command may name the tool
+        return ""
+    raise _unknown_format(file.name)
+
+
+def _unknown_format(name: str) -> InputError:
+    titles = listed([*(tool.title for tool in TOOLS), "Accelerate", "DeepSpeed"])
+    return InputError(f"{name} names no model in a format of {titles}.", "files")
+
+
+def _job_of(launch: Launch, recipe: Recipe, given: list[Keys]) -> tuple[Tool, Launch, Keys] | None:
+    tool = next((tool for tool in TOOLS if tool.starts(launch)), None)
+    if tool is None and (
+        launch.program.partition(".")[0] in _OTHER_COMMANDS or launch.launcher == "tune"
+    ):
+        return None
+    keys = launch.flags
+    named = next(_config_names(launch), None)
+    if named is not None:
+        file = recipe.files.find(named.held, launch.file) if isinstance(named.held, str) else None
+        if file is None and not given and (tool or launch.launcher) and not _by_signs(keys):
+            name = quoted(spelling_of(named.held, 200), 200)
+            raise named.fault(f"names {name}, which was not found. Give that file too.")
+        keys = keys.over(
+            *([keys_of(file, None if file.kind != "shell" else "YAML")] if file else given)
+        )
+    elif tool or launch.launcher:
+        keys = keys.over(*given)
+    tool = tool or _by_signs(keys)
+    return (tool, launch, keys) if tool else None
+
+
+def _config_names(launch: Launch) -> Iterator[Setting]:
+    if launch.flags.has("module"):  # a TorchTitan recipe
+        yield launch.flags.text("module").then(lambda name: name.replace(".", "/") + ".py")
+    if launch.flags.has("config", "job.config_file"):
+        yield launch.flags.text("config", "job.config_file")
+    takes_one = launch.program in _OTHER_COMMANDS[:2] or launch.program.startswith("axolotl")
+    for word in launch.words:
+        if word.endswith(_CONFIG_ENDINGS) or (takes_one and word != "train"):
+            yield Setting(word, launch.program, launch.file)
+    if launch.environment.has("CONFIG_FILE") and launch.program.endswith(".sh"):
+        yield launch.environment.text("CONFIG_FILE")
+
+
+def _surely_trains(tool: Tool, launch: Launch, keys: Keys) -> bool:
+    """A script that merges or converts a model has `--model_name_or_path` too."""
+    has_batch = keys.has("per_device_train_batch_size", "micro_batch_size", "learning_rate")
+    return tool.starts(launch) or has_batch
+
+
+def _no_job(files: Files, companions: Mapping[str, Keys], notes: list[str]) -> InputError:
+    if scripts := [file.name for file in files.given if file.kind == "shell"]:
+        titles = listed([tool.title for tool in TOOLS])
+        reason = " ".join(
+            [
+                f"no training command was found in {listed(scripts)}.",
+                f"sixnd knows those of {titles}.",
+                *notes,
+            ]
+        )
+        return InputError(reason, "files")
+    names = listed([keys.layers[0].file for keys in companions.values()])
+    return InputError(f"{names} describes no job. Give the training config or script too.", "files")
+
+
+def _refuse_repeated_keys(tool: Tool, files: Files, keys: Keys) -> None:
+    file = files.used.get(keys.layers[-1].file) if keys.layers else None
+    if file and file.kind == "YAML" and (repeat := next(repeated_keys(file), None)):
+        raise InputError(f"{file.name}: {repeat}, and {tool.title} refuses that.", "files")

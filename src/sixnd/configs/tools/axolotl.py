@@ -1,0 +1,202 @@
+"""Axolotl's YAML, and the flags that override it."""
+
+from sixnd.configs.keys import Keys, Setting, first_on
+from sixnd.configs.launch import Launch
+from sixnd.configs.recipe import Recipe, Settings, Tool, fixed, objective
+from sixnd.configs.tools import accelerate, trainer
+
+DEFAULTS = {
+    "sequence_len": 512,
+    "micro_batch_size": 1,
+    "gradient_accumulation_steps": 1,
+    "num_epochs": 1,
+    "sample_packing": False,
+    "gradient_checkpointing": False,
+    "optimizer": "adamw_torch_fused",
+    "bf16": "auto",
+    "tensor_parallel_size": 1,
+    "context_parallel_size": 1,
+    "expert_parallel_size": 1,
+    "cut_cross_entropy": True,  # with its plugin
+    "bnb_config_kwargs.bnb_4bit_use_double_quant": True,
+}
+_SHIPPED = {
+    "deepspeed_configs/zero1.json": "1",
+    "deepspeed_configs/zero1_torch_compile.json": "1",
+    "deepspeed_configs/zero2.json": "2 optimizer",
+    "deepspeed_configs/zero3_bf16.json": "3",
+    "deepspeed_configs/zero3.json": "3",
+    "deepspeed_configs/zero3_bf16_cpuoffload_params.json": "3 weights",
+    "deepspeed_configs/zero3_bf16_cpuoffload_all.json": "3 optimizer weights",
+}
+_LIGER = "axolotl.integrations.liger.LigerPlugin"
+_LIGER_LAYERS = ("liger_rms_norm", "liger_glu_activation", "liger_swiglu", "liger_rope")
+
+
+def _read(recipe: Recipe) -> Settings:
+    keys = recipe.keys
+    checkpoints = keys.word("gradient_checkpointing")
+    is_on = (
+        checkpoints.means(True) if _offloads(checkpoints) else keys.switch("gradient_checkpointing")
+    )
+    offloads = first_on(
+        _chosen(keys, "activation_offloading"), checkpoints.then(lambda _: _offloads(checkpoints))
+    )
+    cp = keys.whole("context_parallel_size", "sequence_parallel_degree")
+    settings = {
+        "framework": fixed("hf"),
+        "model": recipe.model("base_model"),
+        "objective": _objective(keys),
+        "seq_len": keys.whole("sequence_len"),
+        "packed": keys.switch("sample_packing"),
+        "micro_batch": keys.whole("micro_batch_size"),
+        "grad_accum": keys.whole("gradient_accumulation_steps"),
+        "epochs": keys.number("num_epochs"),
+        "steps": keys.whole("max_steps"),
+        "precision": _precision(keys),
+        "recompute": trainer.recompute(is_on),
+        "activation_offload": offloads,
+        "optimizer": recipe.choice(keys.word("optimizer"), trainer.OPTIMIZERS, "adamw"),
+        "compile": _chosen(keys, "torch_compile"),
+        "attention": first_on(
+            trainer.attention(keys.word("attn_implementation")),
+            keys.switch("eager_attention").then({True: "unfused"}.get),
+        ),
+        "tp": keys.whole("tensor_parallel_size"),
+        "cp": cp,
+        "ep": keys.whole("expert_parallel_size"),
+        "fsdp_by_block": fixed(True),
+        **accelerate.shard_group(keys.whole("dp_shard_size"), cp),
+        **_kernels(keys),
+        **_method(recipe),
+    }
+    settings = trainer.launched(recipe, settings, _SHIPPED)
+    is_half = settings["precision"].held != "fp32"
+    return settings | (
+        {} if is_half else trainer.weights(settings, keys.raw("bf16").means("float32"))
+    )
+
+
+def _offloads(checkpoints: Setting) -> bool:
+    return str(checkpoints.value).startswith(("offload", "unsloth"))
+
+
+def _chosen(keys: Keys, name: str) -> Setting:
+    """Of a key that is a switch, or names a way to be on."""
+    return keys.word(name).then(lambda word: word not in ("false", "no", "off", "0", "none"))
+
+
+def _objective(keys: Keys) -> Setting:
+    for name in ("reward_model", "process_reward_model"):
+        if keys.switch(name):
+            return objective(keys.raw(name).means("reward"), {})
+    if keys.switch("kd_trainer"):
+        return objective(keys.raw("kd_trainer").means("distillation"), {})
+    if _chosen(keys, "rl"):
+        return objective(keys.word("rl"), {"ipo": "dpo", "gdpo": "grpo"})
+    data = keys.raw("pretraining_dataset")
+    return data.means("pretrain") if data.file and data.held else fixed("sft")
+
+
+def _precision(keys: Keys) -> Setting:
+    """None leaves it to the launcher."""
+    if fp8 := keys.switch("fp8"):
+        return fp8.means("fp8")
+    bf16, fp16 = keys.word("bf16"), keys.switch("fp16", "float16").then({True: "fp16"}.get)
+    if bf16.value == "auto":
+        return fp16 if fp16 else bf16.means("bf16")
+    return first_on(keys.switch("bf16", "bfloat16").then({True: "bf16"}.get), fp16)
+
+
+def _kernels(keys: Keys) -> Settings:
+    plugins = keys.words("plugins")
+    has_liger, has_cut = (
+        any(plugin.endswith(name) for plugin in plugins.value)
+        for name in ("LigerPlugin", "CutCrossEntropyPlugin")
+    )
+    losses = [(keys.switch("chunked_cross_entropy"), "chunked")]
+    if has_cut:
+        losses.append((plugins.means(keys.switch("cut_cross_entropy").value), "chunked"))
+    if has_liger:
+        losses.append((keys.switch("liger_fused_linear_cross_entropy"), "chunked"))
+        losses.append((keys.switch("liger_cross_entropy"), "fused"))
+    layers = first_on(*map(keys.switch, _LIGER_LAYERS))
+    return {
+        "loss_kernel": next((key.means(loss) for key, loss in losses if key), fixed("plain")),
+        "fused_layers": layers if has_liger else fixed(False),
+    }
+
+
+def _method(recipe: Recipe) -> Settings:
+    keys = recipe.keys
+    adapter = recipe.choice(
+        keys.word("adapter"), {"lora": "lora", "qlora": "qlora", "none": None}, "lora"
+    )
+    if not adapter:
+        return {"method": adapter.means("full")}
+    four_bits, every = keys.switch("load_in_4bit"), keys.switch("lora_target_linear")
+    targets = keys.with_defaults({"lora_target_modules": "q_proj v_proj"}).words(
+        "lora_target_modules"
+    )
+    settings = trainer.adapters(
+        adapter.means("qlora") if four_bits else adapter,
+        keys.whole("lora_r"),
+        every.means(["all"]) if every else targets,
+        keys.words("lora_modules_to_save"),
+    )
+    if settings["method"].value == "qlora":
+        settings["double_quant"] = keys.switch("bnb_config_kwargs.bnb_4bit_use_double_quant")
+    elif eight_bits := keys.switch("load_in_8bit"):
+        settings["frozen_dtype"] = eight_bits.means("int8")
+    return settings
+
+
+def _starts(launch: Launch) -> bool:
+    is_train = launch.program == "axolotl" and launch.subcommand == "train"
+    return is_train or launch.program == "axolotl.cli.train"
+
+
+AXOLOTL = Tool(
+    name="axolotl",
+    title="Axolotl",
+    release="axolotl 0.21",
+    starts=_starts,
+    signs=lambda keys: keys.has("base_model") and not keys.raw("base_model").key.startswith("--"),
+    read=_read,
+    defaults=DEFAULTS,
+    not_modelled=(
+        *("unfrozen_parameters", "selective_checkpointing", "batch_size", "auto_find_batch_size"),
+        *("lora_*_kernel", "lora_target_parameters", "peft_use_dora", "peft_layers_to_transform"),
+        *("tiled_mlp", "qat", "relora*", "lisa_n_layers", "spectrum_*", "group_by_length"),
+        *(
+            "layer_offloading",
+            "quantize_moe_experts",
+            "unsloth_*",
+            "gptq",
+            "overrides_of_model_config",
+        ),
+    ),
+    edits={
+        "loss_kernel=chunked": {"chunked_cross_entropy": True},
+        "fused_layers=True": {
+            "plugins": [_LIGER],
+            **dict.fromkeys(_LIGER_LAYERS[:2], True),
+            "liger_rope": True,
+        },
+        "attention=flash": {"attn_implementation": "sdpa"},
+        "activation_offload=True": {"activation_offloading": True},
+        "optimizer=adamw-8bit": {"optimizer": "adamw_8bit"},
+        "backend=fsdp": {
+            "fsdp_version": 2,
+            "fsdp_config.auto_wrap_policy": "TRANSFORMER_BASED_WRAP",
+        },
+        "method=lora": {
+            "adapter": "lora",
+            "lora_r": 16,
+            "lora_alpha": 32,
+            "lora_target_linear": True,
+        },
+        "method=qlora": {"adapter": "qlora", "load_in_4bit": True},
+    },
+    shipped=_SHIPPED,
+)

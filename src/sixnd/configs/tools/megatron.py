@@ -1,0 +1,305 @@
+"""Megatron-LM's flags, made into the arguments that it prints at start, and read as a log's are."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from sixnd.architecture import megatron as shapes
+from sixnd.architecture.load import load_preset
+from sixnd.architecture.presets import preset_at
+from sixnd.configs.keys import FlagValues, Keys, Setting
+from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
+from sixnd.configs.tools import deepspeed
+from sixnd.configs.unknown import known_end
+from sixnd.measurements.formats.megatron_arguments import facts_of
+from sixnd.messages import Message
+
+DEFAULTS = {
+    "tensor_model_parallel_size": 1,
+    "pipeline_model_parallel_size": 1,
+    "context_parallel_size": 1,
+    "expert_model_parallel_size": 1,
+    "normalization": "LayerNorm",
+    "position_embedding_type": "learned_absolute",
+    "attention_dropout": 0.1,
+    "hidden_dropout": 0.1,
+    "num_query_groups": 1,
+    "kv_lora_rank": 32,
+    "qk_head_dim": 128,
+    "qk_pos_emb_head_dim": 64,
+    "v_head_dim": 128,
+    "transformer_impl": "transformer_engine",
+    "moe_token_dispatcher_type": "allgather",
+    "optimizer": "adam",
+}
+_SIZES = {
+    "seq_len": ("seq_length", "encoder_seq_length"),
+    "micro_batch": ("micro_batch_size",),
+    "global_batch": ("global_batch_size",),
+    "tp": ("tensor_model_parallel_size",),
+    "pp": ("pipeline_model_parallel_size",),
+    "cp": ("context_parallel_size", "ds_sequence_parallel_size"),
+    "ep": ("expert_model_parallel_size", "moe_expert_parallel_size"),
+}
+# The flags that decide each of the other inputs. The first that is there is named as its source.
+_DECIDED_BY = {
+    "zero": (
+        "use_megatron_fsdp",
+        "use_torch_fsdp2",
+        "use_custom_fsdp",
+        "zero_stage",
+        "use_distributed_optimizer",
+        "data_parallel_sharding_strategy",
+    ),
+    "recompute": (
+        "recompute_granularity",
+        "recompute_activations",
+        "checkpoint_activations",
+        "activations_checkpoint_method",
+        "recompute_method",
+        "recompute_num_layers",
+    ),
+    "sequence_parallel": ("sequence_parallel",),
+    "precision": ("fp4_format", "fp8_format", "fp8_hybrid", "fp8_e4m3", "bf16", "fp16"),
+    "fp8_recipe": ("fp8_recipe",),
+    "attention": ("attention_backend", "use_flash_attn", "use_flash_attn_v2", "transformer_impl"),
+    "tp_overlap": ("tp_comm_overlap",),
+    "cuda_graphs": ("cuda_graph_impl", "enable_cuda_graph"),
+    "grad_bytes": ("grad_reduce_in_bf16", "accumulate_allreduce_grads_in_fp32"),
+    "loss_kernel": ("cross_entropy_loss_fusion",),
+    "optimizer_offload": ("optimizer_cpu_offload",),
+    "routing": ("moe_router_force_load_balancing",),
+    "dispatcher": ("moe_token_dispatcher_type",),
+    "ep_overlap": ("overlap_moe_expert_parallel_comm",),
+    "etp": ("expert_tensor_parallel_size",),
+    "framework": ("deepspeed",),
+}
+_WITHOUT_A_FLAG = {
+    "precision": "fp32",
+    "attention": "unfused",
+    "loss_kernel": "plain",
+    "dispatcher": "alltoall",
+    **dict.fromkeys(("tp_overlap", "cuda_graphs", "optimizer_offload", "ep_overlap"), False),
+}
+_VOCABULARIES = {
+    "GPT2BPETokenizer": "gpt-2",
+    "Llama2Tokenizer": "llama-2-7b",
+    "Llama3Tokenizer": "llama-3.1-8b",
+    "MistralTokenizer": "mistral-7b",
+}
+_USUAL_VOCABULARY = "llama-3.1-8b"
+_OPTIMIZERS = {"adam": "adamw", "sgd": "sgd", "muon": "muon", "dist_muon": "muon"}
+_MAX_LISTED = 10_000
+
+
+def _read(recipe: Recipe) -> Settings:
+    keys = recipe.keys
+    settings = {name: keys.whole(*flags) for name, flags in _SIZES.items()}
+    printed = _as_printed(keys)
+    layers = len(re.sub(r"/.*|\|", "", printed.get("hybrid_layer_pattern", "")))
+    printed["num_layers"] = str(layers or keys.whole("num_layers", "encoder_num_layers").value)
+    degrees = {name: recipe.flags.get(name) or settings[name].value for name in ("tp", "pp")}
+    settings["vp"] = _virtual_stages(keys, printed, degrees["pp"])
+    printed |= {_SIZES[name][0]: str(degree) for name, degree in degrees.items()}
+    printed["virtual_pipeline_model_parallel_size"] = str(settings["vp"].held)
+
+    facts = _WITHOUT_A_FLAG | facts_of(printed)
+    for name, flags in _DECIDED_BY.items():
+        stated = [keys.raw(flag) for flag in flags]
+        source = next((each for each in stated if each.unknown), None)
+        settings[name] = source if source is not None else keys.raw(*flags).means(facts.get(name))
+    if config := recipe.nested(keys, "deepspeed_config") or recipe.companions.get("deepspeed"):
+        settings |= deepspeed.sharding(recipe, config) | {"backend": fixed(None)}
+    if settings["global_batch"].held is None and not settings["global_batch"].unknown:
+        settings["grad_accum"] = settings.pop("global_batch").means(1)
+    copies = keys.whole("num_distributed_optimizer_instances")
+    return settings | {
+        "model": _model(recipe, printed),
+        "objective": fixed("pretrain"),
+        "sequence_parallel": settings["sequence_parallel"].then(
+            lambda on: on and degrees["tp"] > 1
+        ),
+        "optimizer": recipe.choice(keys.word("optimizer"), _OPTIMIZERS, "adamw"),
+        "activation_offload": keys.whole("cpu_offloading_num_layers").then(bool),
+        "shard_copies": copies,
+        "gpus": recipe.launch.gpus(),
+        "steps": keys.whole("train_iters"),
+        "samples": keys.whole("train_samples"),
+        "tokens": keys.whole("train_tokens") if not keys.has("train_iters") else fixed(None),
+    }
+
+
+def _as_printed(keys: Keys) -> dict[str, str]:
+    """The known flags under the names, and with the derived values, of Megatron's own dump."""
+    printed = {name: str(value) for name, value in DEFAULTS.items()}
+    for name in keys.names():
+        setting = keys.raw(name)
+        if isinstance(setting.held, FlagValues) and not setting.unknown:
+            text = setting.held[0] if setting.held and name not in _switches() else "True"
+            printed[name] = text.replace("_", "") if re.fullmatch(r"[\d_]+", text) else text
+    printed["add_bias_linear"] = str("disable_bias_linear" not in printed)
+    printed["fp8"], printed["fp4"] = (printed.get(f"{name}_format", "") for name in ("fp8", "fp4"))
+    is_fp32 = "bf16" in printed and "grad_reduce_in_bf16" not in printed
+    printed.setdefault(
+        "accumulate_allreduce_grads_in_fp32",
+        str(is_fp32 or ("fp16" not in printed and "bf16" not in printed)),
+    )
+    if "recompute_activations" in printed:
+        printed["recompute_granularity"] = "selective"
+    if "swiglu" in printed and printed.get("hidden_size", "").isdecimal():
+        printed.setdefault("ffn_hidden_size", str(int(printed["hidden_size"]) * 8 // 3 // 64 * 64))
+    for name in ("moe_layer_freq", "linear_attention_freq", "window_attn_skip_freq"):
+        if "[" in printed.get(name, ""):
+            printed[name] = _written_out(printed[name], r"\[([01, ]*)\]")
+    return printed
+
+
+def _switches() -> set[str]:
+    """Flags that take no value, so that a word after one is not its own."""
+    return {"bf16", "fp16", "swiglu", "sequence_parallel", "use_distributed_optimizer"}
+
+
+def _written_out(pattern: str, item: str) -> str:
+    """`([0]*3+[1]*58)` or `(tt|)*4` with each repeat spelt out, from the inside."""
+    pattern = pattern.replace(" ", "")
+    repeat = re.compile(rf"(?:{item}|\(([^()]*)\))\*(\d{{1,4}})")
+    while (found := repeat.search(pattern)) and len(pattern) < _MAX_LISTED:
+        inner = found[1] or found[2] or ""
+        if repeat.search(inner):
+            inner = _written_out(inner, item)
+        pattern = (
+            pattern[: found.start()] + inner[:_MAX_LISTED] * int(found[3]) + pattern[found.end() :]
+        )
+    return pattern[:_MAX_LISTED]
+
+
+def _virtual_stages(keys: Keys, printed: dict[str, str], stages: int) -> Setting:
+    stages = max(1, stages)
+    if pattern := keys.text("pipeline_model_parallel_layout", "hybrid_layer_pattern"):
+        chunks = _written_out(pattern.value, "([Etm])").count("|") + 1
+        return pattern.means(max(1, chunks // stages))
+    if per_chunk := keys.whole("num_layers_per_virtual_pipeline_stage"):
+        ends = sum(
+            keys.has(f"account_for_{end}_in_pipeline_split") for end in ("embedding", "loss")
+        )
+        slots = int(printed["num_layers"]) + ends if printed["num_layers"].isdecimal() else 1
+        return per_chunk.means(max(1, slots // (stages * per_chunk.value)) if stages > 1 else 1)
+    return keys.with_defaults({"num_virtual_stages_per_pipeline_rank": 1}).whole(
+        "num_virtual_stages_per_pipeline_rank"
+    )
+
+
+def _model(recipe: Recipe, printed: dict[str, str]) -> Setting:
+    keys = recipe.keys
+    if "model" in recipe.flags:
+        return fixed(None)
+    asked = shapes.arguments_read(printed)
+    for name in asked - {"vocab_size"}:
+        if keys.raw(name).unknown:
+            return keys.raw(name)
+    for name in ("hidden_size", "num_attention_heads"):
+        if not keys.whole(name):
+            raise keys.raw(name).fault("is missing, and the model cannot be counted without it.")
+    config: dict[str, Any] = {name: printed[name] for name in sorted(asked) if name in printed}
+    if not {"vocab_size", "padded_vocab_size"} & config.keys():
+        config["vocab_size"] = str(recipe.flags.get("vocab") or _vocabulary(recipe))
+    source = keys.raw("num_layers", "hybrid_layer_pattern")
+    name = f"the model of {PurePosixPath(source.file).name}"
+    return source.means({"model_type": shapes.MODEL_TYPE, "_name_or_path": name, **config})
+
+
+def _vocabulary(recipe: Recipe) -> int:
+    """The tokenizer has it, so it is that of the model that the tokenizer is named after."""
+
+    def candidates() -> Iterator[tuple[str | None, str]]:
+        path = recipe.keys.text("tokenizer_model")
+        place = known_end(path.held or "")
+        for each in (place, place.rpartition("/")[0]):
+            yield (preset := preset_at(each)) and preset.name, path.key
+        kind = recipe.keys.text("tokenizer_type")
+        yield _VOCABULARIES.get(kind.held), kind.key
+        yield "gpt-2" if recipe.keys.has("merge_file") else None, "--merge-file"
+
+    name, key = next((each for each in candidates() if each[0]), (None, ""))
+    vocab = load_preset(name or _USUAL_VOCABULARY).vocab
+    reason = f"that of {name}, going by {key}" if name else f"as in {_USUAL_VOCABULARY}"
+    recipe.notes.append(
+        Message(
+            "The flags leave the vocabulary to the tokenizer. {:,} is assumed, {}; give {--vocab}.",
+            vocab,
+            reason,
+        )
+    )
+    return vocab
+
+
+_NO_RECOMPUTE = dict.fromkeys(
+    (
+        "recompute_activations",
+        "checkpoint_activations",
+        "recompute_granularity",
+        "recompute_method",
+        "recompute_num_layers",
+        "recompute_modules",
+    )
+)
+_NO_VP = dict.fromkeys(
+    (
+        "num_layers_per_virtual_pipeline_stage",
+        "pipeline_model_parallel_layout",
+        "num_virtual_stages_per_pipeline_rank",
+    )
+)
+_NO_FSDP = dict.fromkeys(
+    ("use_megatron_fsdp", "use_torch_fsdp2", "data_parallel_sharding_strategy")
+)
+_FSDP = {
+    "use_distributed_optimizer": True,
+    "use_megatron_fsdp": True,
+    "ckpt_format": "fsdp_dtensor",
+}
+
+MEGATRON = Tool(
+    name="megatron",
+    title="Megatron-LM",
+    release="megatron-core 0.21",
+    starts=lambda launch: (
+        launch.program in ("pretrain_gpt.py", "pretrain_hybrid.py", "pretrain_mamba.py")
+    ),
+    signs=lambda keys: keys.has("num_layers") and keys.has("micro_batch_size"),
+    read=_read,
+    defaults=DEFAULTS,
+    not_modelled=(
+        *("rampup_batch_size", "step_batch_size_schedule", "decoder_*_pipeline_num_layers"),
+        *("distribute_saved_activations", "moe_expert_capacity_factor", "moe_layer_recompute"),
+        *("exp_avg*_dtype", "main_grads_dtype", "main_params_dtype", "optimizer_offload_fraction"),
+        *("fine_grained_activation_offloading", "deterministic_mode", "no_*_fusion"),
+    ),
+    edits={
+        "recompute=none": _NO_RECOMPUTE,
+        "recompute=selective": _NO_RECOMPUTE | {"recompute_granularity": "selective"},
+        "recompute=full": _NO_RECOMPUTE
+        | {
+            "recompute_granularity": "full",
+            "recompute_method": "uniform",
+            "recompute_num_layers": 1,
+        },
+        "zero=0": _NO_FSDP | {"use_distributed_optimizer": None},
+        "zero=1": _NO_FSDP | {"use_distributed_optimizer": True},
+        "zero=2": _FSDP | {"data_parallel_sharding_strategy": "optim_grads"},
+        "zero=3": _FSDP | {"data_parallel_sharding_strategy": "optim_grads_params"},
+        "sequence_parallel=True": {"sequence_parallel": True},
+        "sequence_parallel=False": {"sequence_parallel": None, "tp_comm_overlap": None},
+        "attention=flash": {"transformer_impl": None, "attention_backend": None},
+        "optimizer_offload=True": {
+            "optimizer_cpu_offload": True,
+            "use_precision_aware_optimizer": True,
+        },
+        "optimizer_offload=False": {"optimizer_cpu_offload": None},
+        "activation_offload=False": {"cpu_offloading_num_layers": None},
+        "vp=1": _NO_VP,
+        "vp": _NO_VP | {"num_virtual_stages_per_pipeline_rank": ...},
+    },
+    has_bare_flags=True,
+)

@@ -1,0 +1,166 @@
+"""TRL's command line and YAML, and scripts of one's own on the Trainer."""
+
+import re
+from dataclasses import replace
+
+from sixnd.configs.keys import Keys, Setting, first_on
+from sixnd.configs.launch import Launch
+from sixnd.configs.recipe import Recipe, Settings, Tool, fixed, objective
+from sixnd.configs.tools import trainer
+
+DEFAULTS = trainer.DEFAULTS | {
+    "bf16": True,  # unless fp16 is on
+    "gradient_checkpointing": True,
+    "dtype": "float32",
+    "max_length": 1024,
+    "packing": False,
+    "padding_free": False,
+    "activation_offloading": False,
+    "loss_type": "chunked_nll",
+    "use_peft": False,
+    "lora_r": 16,
+    "lora_target_modules": ["q_proj", "v_proj"],  # PEFT's, for Llama, Mistral and Qwen
+    "load_in_4bit": False,
+    "load_in_8bit": False,
+    "use_bnb_nested_quant": False,
+}
+_MODEL = ("model_name_or_path", "model_name", "model_id", "model_path", "model", "base_model")
+_OWN_LENGTHS = ("model_max_length", "block_size", "max_seq_length", "max_length", "max_seq_len")
+_ONLY_IN_TRL = (
+    *("use_peft", "packing", "padding_free", "dataset_text_field", "dataset_num_proc", "beta"),
+    *("activation_offloading", "loss_type", "max_prompt_length", "assistant_only_loss"),
+    *("completion_only_loss", "num_generations", "reward_funcs", "reward_model_path"),
+)
+_OBJECTIVES = (
+    *("online_dpo", "sft", "dpo", "grpo", "ppo", "rloo", "kto", "orpo", "cpo", "bco", "xpo"),
+    *("reward", "gkd", "distillation"),
+)
+_IMPLIED_BY = {
+    "num_generations": "grpo",
+    "reward_funcs": "grpo",
+    "reward_model_path": "ppo",
+    "teacher_model_name_or_path": "distillation",
+    "desirable_weight": "kto",
+    "beta": "dpo",
+}
+
+
+def _objective(keys: Keys, launch: Launch) -> Setting:
+    """No key gives it, so it is the subcommand, the script's name, or what the keys imply."""
+    name = launch.subcommand if launch.program == "trl" else launch.program
+    named = [each for each in _OBJECTIVES if re.search(f"(?<![a-z]){each}(?![a-z])", name.lower())]
+    if named or launch.program == "trl":
+        return objective(Setting((*named, name)[0], name, launch.file), {"gkd": "distillation"})
+    implied = (
+        keys.raw(key).means(meaning) for key, meaning in _IMPLIED_BY.items() if keys.has(key)
+    )
+    return objective(next(implied, fixed("sft")), {})
+
+
+def _read(recipe: Recipe) -> Settings:
+    keys = recipe.keys
+    goal = _objective(keys, recipe.launch)
+    is_sft = goal.value == "sft"
+    settings = trainer.settings(recipe) | {
+        "model": recipe.model(*_MODEL),
+        "objective": goal,
+        "seq_len": keys.whole("max_length", "max_seq_length"),
+        "packed": keys.switch("packing"),
+        "attention": trainer.attention(keys.word("attn_implementation")),
+        "activation_offload": keys.switch("activation_offloading"),
+        **_method(keys, keys.switch("use_peft")),
+    }
+    if is_sft and not settings["fused_layers"]:
+        loss = keys.word("loss_type")
+        settings["loss_kernel"] = loss.then(
+            lambda name: "chunked" if "chunked" in name else "plain"
+        )
+    settings = trainer.launched(recipe, settings, {})
+    return settings | trainer.weights(settings, keys.word("dtype", "torch_dtype"))
+
+
+def _method(keys: Keys, uses_peft: Setting) -> Settings:
+    if not uses_peft:
+        return {"method": uses_peft.means("full")}
+    four_bits = first_on(
+        keys.switch("load_in_4bit", "use_4bit_quantization"), keys.switch("q_lora", "use_qlora")
+    )
+    settings = trainer.adapters(
+        four_bits.means("qlora") if four_bits else uses_peft.means("lora"),
+        keys.whole("lora_r", "lora_rank"),
+        keys.words("lora_target_modules", "target_modules"),
+        keys.words("lora_modules_to_save", "modules_to_save"),
+    )
+    if four_bits:
+        settings["double_quant"] = keys.switch("use_bnb_nested_quant", "use_nested_quant")
+    elif eight_bits := keys.switch("load_in_8bit"):
+        settings["frozen_dtype"] = eight_bits.means("int8")
+    return settings
+
+
+def _is_own_script(keys: Keys, launch: Launch) -> bool:
+    """One with flags, none of which is TRL's alone."""
+    has_only_flags = all(layer.style == "flag" for layer in keys.layers)
+    is_trl = launch.program == "trl" or launch.program.startswith("trl.")
+    return has_only_flags and not is_trl and not keys.has(*_ONLY_IN_TRL)
+
+
+def _read_own_script(recipe: Recipe) -> Settings:
+    keys = recipe.keys
+    uses_peft = keys.switch("use_lora", "lora_enable", "use_peft_lora")
+    if not uses_peft.file and keys.has("lora_r", "lora_rank"):
+        uses_peft = keys.raw("lora_r", "lora_rank").means(True)
+    recipe.notes.append(
+        f"Only the code of {recipe.launch.program} knows whether it packs examples, and in which "
+        "format it loads the model."
+    )
+    settings = trainer.settings(recipe) | {
+        "model": recipe.model(*_MODEL),
+        "objective": _objective(keys, recipe.launch),
+        "seq_len": keys.whole(*_OWN_LENGTHS),
+        "attention": trainer.attention(keys.word("attn_implementation")),
+        **_method(keys, uses_peft),
+    }
+    settings = trainer.launched(recipe, settings, {})
+    return settings | trainer.weights(settings, keys.word("dtype", "torch_dtype"))
+
+
+TRL = Tool(
+    name="trl",
+    title="TRL",
+    release="trl 1.20",
+    starts=lambda launch: (
+        launch.program == "trl" and launch.subcommand not in ("env", "vllm-serve", "skills")
+    ),
+    signs=lambda keys: keys.has("model_name_or_path", "per_device_train_batch_size"),
+    read=_read,
+    defaults=DEFAULTS,
+    not_modelled=(
+        *trainer.NOT_MODELLED,
+        *("padding_free", "precompute_ref_log_probs", "lora_target_parameters", "use_unsloth"),
+    ),
+    edits=trainer.EDITS
+    | {
+        "loss_kernel=chunked": {"use_liger_kernel": True},
+        "fused_layers=True": {"use_liger_kernel": True},
+        "attention=flash": {"attn_implementation": "sdpa"},
+        "frozen_dtype=bf16": {"dtype": "bfloat16"},
+        "upcast=none": {"dtype": "bfloat16"},
+        "weight_dtype=bf16": {"dtype": "bfloat16"},
+        "method=lora": {"use_peft": True, "lora_target_modules": "all-linear"},
+        "method=qlora": {"use_peft": True, "load_in_4bit": True},
+    },
+)
+OWN_SCRIPT = replace(
+    TRL,
+    title="a script on the Trainer",
+    release="transformers 5.27",
+    read=_read_own_script,
+    defaults=trainer.DEFAULTS | {"lora_r": 8, "lora_target_modules": ["q_proj", "v_proj"]},
+    edits=trainer.EDITS
+    | {name: TRL.edits[name] for name in ("loss_kernel=chunked", "fused_layers=True")},
+)
+
+
+def variant(keys: Keys, launch: Launch) -> Tool:
+    return OWN_SCRIPT if _is_own_script(keys, launch) else TRL

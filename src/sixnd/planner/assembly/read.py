@@ -1,0 +1,102 @@
+"""What training configs were read as, and what the reader should know about that."""
+
+from collections.abc import Iterator
+
+from sixnd.architecture.targets import targets_in
+from sixnd.configs.keys import Setting, spelling_of
+from sixnd.configs.reading import FLAG
+from sixnd.messages import Message
+from sixnd.planner.configured import Configured
+from sixnd.planner.results.check import Read, Source
+from sixnd.units import counted
+
+_GROUPS = {"attention": {"q", "k", "v", "o"}, "mlp": {"gate", "up", "down"}}
+_GROUPS["all"] = _GROUPS["attention"] | _GROUPS["mlp"]
+_TARGET_NAMES = {"qv": {"q", "v"}, "attention": _GROUPS["attention"], "all-linear": _GROUPS["all"]}
+_SIZES = ("micro_batch", "grad_accum", "gpus", "global_batch", "steps", "recompute", "zero")
+
+
+def read_section(found: Configured) -> Read:
+    reading, job, software = found.reading, found.job, found.job.software
+    adapters, settings = job.method.trains_adapters, reading.settings
+    inputs = {name: each.held for name, each in settings.items()}
+    inputs |= {"model": job.architecture.name, "seq_len": job.seq_len}
+    return Read(
+        format=reading.tool.name,
+        tool=reading.tool.title,
+        defaults_of=reading.tool.release,
+        files=tuple(reading.recipe.files.used),
+        model=job.architecture.name,
+        layers=len(job.architecture.blocks),
+        hidden=job.architecture.hidden,
+        method=job.method.name,
+        objective=software.objective,
+        lora_rank=software.lora_rank if adapters else None,
+        lora_targets=_targets(software.lora_targets) if adapters else None,
+        seq_len=job.seq_len,
+        epochs=None
+        if "steps" in settings and "max_steps" not in settings
+        else inputs.get("epochs"),
+        packed=software.packed,
+        optimizer=job.optimizer.name,
+        optimizer_offload=software.optimizer_offload,
+        param_offload=software.param_offload,
+        precision=software.precision,
+        loss_kernel=software.loss_kernel,
+        **{name: reading.value(name) for name in (*_SIZES, "tp", "pp", "cp", "ep")},
+        inputs=inputs,
+        sources={name: _source(each) for name, each in settings.items() if each.key},
+        not_modelled=tuple(dict.fromkeys(map(_source, reading.recipe.not_modelled))),
+        missing=tuple(_missing(found)),
+    )
+
+
+def reading_notes(found: Configured) -> Iterator[str]:
+    reading, job = found.reading, found.job
+    missing = set(_missing(found))
+    if "gpu" in missing:
+        yield Message("No GPU is named, so this is for the {}. Give {--gpu}.", job.machine.gpu.name)
+    if "gpus" in missing:
+        gpus = counted(reading.value("gpus"), "GPU")
+        yield Message("The files give no GPU count, so this is for {}. Give {--gpus}.", gpus)
+    if "examples" in missing:
+        yield Message("For the time and cost of the whole run, give {--examples} or {--tokens}.")
+    if "tokens" in missing:
+        yield Message("For the time and cost of the whole run, give {--tokens}.")
+    if "mean_len" in missing:
+        yield Message(
+            "Examples are not packed, so each is taken to fill all {:,} tokens. That is right for "
+            "memory and too slow for time: give {--mean-len}.",
+            job.seq_len,
+        )
+    if "steps" in reading.settings and "examples" in reading.settings:
+        yield Message(
+            "{} limits the steps, so {--examples} is not used.", reading.settings["steps"].key
+        )
+    if reading.value("precision") == "bf16" != job.software.precision:
+        yield f"The {job.machine.gpu.name} has no BF16, so this is planned in FP16."
+    yield from reading.recipe.notes
+
+
+def _missing(found: Configured) -> Iterator[str]:
+    settings, job = found.reading.settings, found.job
+    if not {"gpu", "machine"} & settings.keys():
+        yield "gpu"
+    if found.reading.assumes_gpus:
+        yield "gpus"
+    if not found.knows_length:
+        yield "examples" if "epochs" in settings else "tokens"
+    if not (job.software.packed or job.software.mean_len):
+        yield "mean_len"
+
+
+def _targets(text: str) -> str:
+    matrices = {each for name in targets_in(text) for each in _GROUPS.get(name, {name})}
+    return next((name for name, group in _TARGET_NAMES.items() if group == matrices), "other")
+
+
+def _source(setting: Setting) -> Source:
+    if setting.file == FLAG:
+        return Source("flag", None, setting.key, None)
+    written = None if setting.written is None else spelling_of(setting.written)
+    return Source("file" if setting.file else "default", setting.file or None, setting.key, written)
