@@ -28,6 +28,8 @@ LITGPT = Framework(
                 "attention": "flash",
                 "flash2": True,
                 "in_place_loss": True,
+                "defers_reduction": True,
+                "unties_head": True,
                 "unfused_optimizer": True,
                 "expert_kernels": "loop",
                 "torch_casts": True,

@@ -67,9 +67,10 @@ class Software:
     graphs_experts: bool = False  # CUDA graphs take in the experts, if DeepEP dispatches
     expert_kernels: Literal["grouped", "each", "loop"] = "grouped"  # `loop` is one in Python
     fp32_softmax: bool = False  # unfused attention keeps its scores in FP32
+    masks_attention: bool = False  # padding or a window takes a mask, and keys for every head
     upcasts_logits: bool = False  # the model hands even a fused loss an FP32 copy
     loss_chunks: float = 8  # of a chunked loss
-    chunk_logits: float = 1e18  # the most in one chunk
+    tiled_loss: bool = False  # its chunks are TRL's tiles instead, which a kernel overwrites
     chunks_after_head: bool = False  # so it still holds all the 16-bit logits
     fused_adapters: bool = False  # they make no copy of their inputs
     follows_input_dtype: bool = False  # a quantized matmul runs in FP32 if its input is
@@ -85,6 +86,8 @@ class Software:
     separate_accumulator: bool = False  # FP32 gradients come on top of 16-bit ones
     persistent_gradients: bool = False  # one buffer holds the gradients for the whole run
     gradient_scratch: bool = False  # it keeps a scratch gradient for each shape of matrix
+    defers_reduction: bool = False  # FSDP holds whole gradients until the last micro-batch
+    unties_head: bool = False  # a tied model is loaded with a head of its own
     bucket_params: float = 0  # gradients that are copied out at a time to be reduced
 
     # Activations.

@@ -65,11 +65,15 @@ class Shape:
     trained_matrices: Values = 0.0  # those among them that are trained, or have adapters
     trained_inputs: Values = 0.0  # summed over those
     shared_inputs: Values = 0.0  # the same, counting once what several of them read
+    trained_mlp_width: Values = 0.0  # the inputs of the down projections among them
+    trained_attention_width: Values = 0.0  # and of attention's output projections
     trained_outputs: Values = 0.0
     sublayers: Values = 0.0  # each has a norm and a residual addition
     rms_norms: Values = 0.0
+    extra_norm_width: Values = 0.0  # of the norms of queries and keys, and of sublayers' outputs
     tp_exchanges: Values = 0.0  # sublayers that tensor parallelism gathers for and scatters from
     attentions: Values = 0.0
+    windowed: Values = 0.0  # those whose window is shorter than the sequence
     heads: Values = 0.0
     attention_flops: Values = 0.0  # forward and backward, under the mask
     mean_keys: Values = 0.0
@@ -114,7 +118,7 @@ def shape_of(job: Job) -> Shape:
         vocab=float(model.vocab),
         layers=float(len(model.blocks)),
         mtp_layers=float(len(model.mtp_blocks)),
-        tied=float(model.tied_embeddings),
+        tied=float(model.tied_embeddings and not job.software.unties_head),
         other_params=float(model.params - tables - sum(block.params for block in model.blocks)),
         dropout=float(model.style.hidden_dropout > 0 and job.software.attention == "unfused"),
         leading_layers=float(len(leading)),
@@ -186,6 +190,8 @@ def _block_sums(block: Block, job: Job) -> Sums:
     sums: Sums = defaultdict(float)
     sums["sublayers"] = bool(block.mixer) + bool(block.feed_forward)
     sums["rms_norms"] = sums["sublayers"] * (model.style.norm == "rms")
+    if model.style.norm_placement == "both":
+        sums["extra_norm_width"] = sums["rms_norms"] * model.hidden
     for layer in block.dense_layers:
         is_adapted = job.method.trains_adapters
         trained = _adapted_matrices(layer, job) if is_adapted else layer.matrices
@@ -198,13 +204,17 @@ def _block_sums(block: Block, job: Job) -> Sums:
         sums["shared_inputs"] += joined["split_inputs"] + joined["whole_inputs"]
         sums["trained_outputs"] += sum(matrix.outputs for matrix in trained)
         sums["tp_exchanges"] += layer is not block.experts
+        last_inputs = sum(matrix.inputs for matrix in trained if matrix.split == "inputs")
         if isinstance(layer, Attention):
-            sums |= _attention_sums(layer, job)
+            sums |= _attention_sums(layer, job) | {"trained_attention_width": last_inputs}
+            normed_heads = bool(layer.qk_norm) * (layer.heads + layer.kv_heads)
+            sums["extra_norm_width"] += normed_heads * layer.qk_dim
         elif isinstance(layer, Recurrence):
             sums["scan_flops"] = scan_flops(layer)
             sums["scan_width"] = sum(m.outputs for m in layer.matrices if m.split == "outputs")
         elif isinstance(layer, Mlp):
             sums["mlp_width"] += layer.width
+            sums["trained_mlp_width"] += last_inputs
             sums["gate_width"] += layer.width * layer.gated
     if experts := block.experts:
         width = experts.active * experts.expert.width
@@ -227,6 +237,7 @@ def _attention_sums(layer: Attention, job: Job) -> dict[str, float]:
     ups = [matrix for matrix in layer.matrices if matrix.name in ("q_up", "kv_up")]
     return {
         "attentions": 1,
+        "windowed": (layer.window or job.seq_len) < job.seq_len,
         "heads": layer.heads,
         "attention_flops": attention_flops(layer, job.seq_len),
         "mean_keys": layer.mean_keys(job.seq_len),

@@ -35,9 +35,11 @@ class SoftwareArrays:
     gathers_logits: Values
     upcasts_logits: Values
     loss_chunks: Values
-    chunk_logits: Values
+    tiled_loss: Values
     chunks_after_head: Values
     fp32_softmax: Values
+    fp16_scores: Values
+    masks_attention: Values
     keeps_gathered_inputs: Values
     cuda_graphs: Values
     recomputes_matmuls: Values
@@ -73,6 +75,7 @@ class SoftwareArrays:
     fsdp: Values
     master_copy: Values
     copies_gradients: Values
+    defers_reduction: Values
     step_temporary_bytes: Values
     step_in_backward: Values
     vectorized_host_adam: Values
@@ -90,6 +93,7 @@ class SoftwareArrays:
     train_embeddings: Values
     fused_adapters: Values
     fp32_adapters: Values  # which multiply in FP32 too
+    widens_inputs: Values  # each adapter casts its 16-bit input to FP32
     input_copy_bytes: Values  # of each element, where every trained matrix keeps its own copy
 
     fp32_stream: Values  # the residual stream, and so each checkpoint
@@ -198,10 +202,12 @@ def _formats(job: Job) -> dict[str, float]:
         "torch_dequantizes": software.torch_dequantizes and not software.compile,
         "fused_adapters": software.fused_adapters or software.compile,
         "fp32_adapters": adapters and fp32_trained and not (autocast or software.fused_adapters),
+        "widens_inputs": casts_input and copies and not widened,
         "input_copy_bytes": copies * (HALF_BYTES if autocast else FLOAT_BYTES),
         "fp32_stream": fp32_stream,
         "fp32_activations": fp32_head or widened,
         "fp32_head": fp32_head,
+        "fp16_scores": software.precision == "fp16" and not fp32_head,
         "fp32_matmuls": fp32_head and follows_input,
         "casts_weights": fp32_stream and autocast and not quantized,
     }

@@ -204,24 +204,26 @@ def _moments(
         moment(earlier, waiting, saved.logits, in_passes),
         moment(earlier, waiting + saved.working, saved.lingering_logits, in_backward),
     ]
+    if np.any(software.casts_weights):
+        in_forward = in_passes + buffers.cached_casts
+        moments.append(moment(earlier, waiting, saved.forward_logits, in_forward))
     if np.all(software.persistent_gradients) and not np.any(buffers.in_step):
         return moments
-    # The embedding's gradient is made apart, where it is added to an earlier one.
-    is_added = np.maximum(inputs.shape.tied, inputs.micro_batches > 1) * trains_tables(inputs)
-    embedding = (
-        is_added * software.reduced_bytes * np.minimum(stage.table_params, inputs.shape.head.params)
-    )
+    # The embedding's gradient comes last. It is made apart if it is to be added to an earlier
+    # one, and if tied it is first added to the head's, into a third.
+    embedding = trains_tables(inputs) * np.minimum(stage.table_params, inputs.shape.head.params)
+    copies = 2 * inputs.shape.tied + (inputs.micro_batches > 1)
+    trained = stage.trained_dense + stage.trained_routed
+    unmade = (copies == 0) * (stage.rank == 0) * embedding / np.maximum(trained, 1)
     retained = (
         software.retains_frozen_inputs * software.adapters * (inputs.shards > 1) * 2 * waiting
     )
+    first_block = saved.kept + saved.working + inputs.checkpointed * retained
+    at_the_end = (saved.lingering_logits, in_backward - buffers.casts)
     return [
         *moments,
-        moment(
-            gradients,
-            np.maximum(saved.working + inputs.checkpointed * retained, embedding),
-            saved.lingering_logits,
-            in_backward - buffers.casts,
-        ),
+        moment((1 - unmade) * gradients, first_block, *at_the_end),
+        moment(gradients, copies * software.reduced_bytes * embedding, *at_the_end),
         moment(gradients, 0.0, 0.0, buffers.always + buffers.in_step),
     ]
 

@@ -19,8 +19,9 @@ class Buffers:
     """Bytes, by when they are held."""
 
     always: Values
-    in_passes: Values  # gathered weights, and `casts`
+    in_passes: Values  # gathered weights, gradients that wait to be reduced, and `casts`
     casts: Values  # autocast's copies of the weights, until each has been used backward
+    cached_casts: Values  # more of them, which autocast holds until the forward pass ends
     in_backward: Values
     in_step: Values  # of the optimizer
 
@@ -70,7 +71,7 @@ def states_of(inputs: StepInputs, stage: Stage, constants: Constants) -> ModelSt
         frozen=frozen,
         gradients=gradients,
         optimizer=optimizer - paged,
-        buffers=_buffers(inputs, stage, held, constants),
+        buffers=_buffers(inputs, stage, held, gradients, constants),
         host=host,
         paged=paged,
     )
@@ -112,7 +113,9 @@ def _frozen_bytes(inputs: StepInputs, stage: Stage) -> Values:
     return blend(inputs.shards_weights, sharded, dense + routed)
 
 
-def _buffers(inputs: StepInputs, stage: Stage, held: Values, constants: Constants) -> Buffers:
+def _buffers(
+    inputs: StepInputs, stage: Stage, held: Values, gradients: Values, constants: Constants
+) -> Buffers:
     software, shape = inputs.software, inputs.shape
     # FSDP gathers and scatters whole blocks; DeepSpeed goes by matrices, and through buckets.
     by_matrix = 1.0 * (software.bucket_params > 0)
@@ -131,19 +134,24 @@ def _buffers(inputs: StepInputs, stage: Stage, held: Values, constants: Constant
     # Under a pipeline FSDP accumulates whole gradients, and reduces them once in a step.
     stays_gathered = software.fsdp * (inputs.shards_gradients - inputs.shards_weights)
     whole = stays_gathered * inputs.pipelined + software.copies_gradients * (inputs.replicas > 1)
+    # So it does under `no_sync`, in 16 bits and in place of its shard of them.
+    deferred = software.defers_reduction * software.fsdp * (inputs.micro_batches > 1)
+    unreduced = deferred * np.maximum(HALF_BYTES * held - gradients, 0)
     # Transformer Engine keeps a scratch gradient of each shape of matrix.
     scratch = shape.dense.params * inputs.tp_share + stage.table_params
-    casts = 0.0
+    casts, cached_casts = 0.0, 0.0
     if np.any(software.casts_weights):
         saved = blend(
             inputs.checkpointed, shape.head.params, stage.dense_params + stage.routed_params
         )
         casts = software.casts_weights * HALF_BYTES * saved
+        cached_casts = np.maximum(software.casts_weights * HALF_BYTES * held - casts, 0)
     return Buffers(
         always=whole * software.reduced_bytes * held
         + software.gradient_scratch * constants.gradient_scratch * HALF_BYTES * scratch,
-        in_passes=gathered + casts,
+        in_passes=gathered + unreduced + casts,
         casts=casts,
+        cached_casts=cached_casts,
         in_backward=inputs.shards_gradients * (scattered + buckets),
         in_step=buckets + software.step_temporary_bytes * updated_params(inputs, stage),
     )
