@@ -67,6 +67,14 @@ def test_a_stall_costs_time_and_money(run):
     assert run.after(steps(110, 110, at_s=200)).live.state == "running"
 
 
+def test_the_wait_for_a_restart_costs_too(run):
+    stalled = run.after()
+    stopped = run.after("RuntimeError: CUDA out of memory.\n")
+    assert stopped.live.state == "stopped"
+    assert stalled.measured.spent_usd < stopped.measured.spent_usd
+    assert run.after().measured.spent_usd == pytest.approx((400 + 182) / 3600 * 64 * 2)
+
+
 def test_a_slowdown(run):
     report = run.after(steps(110, 140, step_s=6, at_s=-200))
     assert (report.live.state, report.live.slowdown) == ("slowed", 1.5)

@@ -1,5 +1,6 @@
 """Reads any program whose lines are declared as a `LineFormat`."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -46,7 +47,7 @@ class LineFormat:
     end: str = ""  # marks the line that a finished run prints
     needs: str = ""  # a mark that a line must have to be read
     ignored: tuple[str, ...] = ()  # marks of lines that only look like a step's
-    trains: tuple[str, ...] = ()  # marks of training; lines with none follow an evaluation
+    trains: str = ""  # a pattern; a line without it follows an evaluation
     unsteady: tuple[str, ...] = ()  # marks in or before a line whose time is not a steady one
     start_up_lines: int = 1
     first_step: int = 1
@@ -148,7 +149,7 @@ class Declared(Trace):
             self._open_step = values
         elif not (found and _is_timed(values) and form.needs in line):
             self.unread.add(line)
-        elif form.trains and not any(mark in line for mark in form.trains):
+        elif form.trains and not re.search(form.trains, line):
             self._evaluated(values)
         elif self.add_step(values) and not any(mark in line for mark in form.unsteady):
             return self._stretches.offer(line, found, self._add_stretch)

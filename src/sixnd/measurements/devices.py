@@ -23,6 +23,7 @@ class ListedGpu:
     memory_errors: int | None = None  # uncorrectable, since the driver was loaded
     has_error: bool = False  # the driver cannot read its state
     is_partitioned: bool = False
+    pci_id: str | None = None
 
     @property
     def reserved_mib(self) -> int | None:

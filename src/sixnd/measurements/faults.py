@@ -32,7 +32,7 @@ OTHER_XIDS = {
     45: "a clean-up after another error",
 }
 
-XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]{1,20})\): (\d{1,3}),")
+XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:.]{1,20})(?: GPU-I:[^()]{1,30})?\): (\d{1,3}),")
 _ACTION = re.compile(r"recovery action changed from .{1,80}? to 0x\w{1,8} \(([^()]{1,60})\)")
 _TIMEOUT = re.compile(r"Watchdog caught collective operation timeout")
 _OUT_OF_MEMORY = re.compile(r"(?:CUDA|HIP|CUDA error:) out of memory")

@@ -187,7 +187,7 @@ def _not_measured(found: Sequence[Measurement], expected: Expected) -> tuple[str
     tests = [each for each in found if isinstance(each, CollectiveTest)]
     gpus, per_node = expected.gpus, expected.sold.gpus_per_node if expected.sold else 1
     is_covered = {
-        "GPU memory": Inventory in kinds,
+        "GPU memory": any(_gives_memory(each) for each in found),
         "GPU speed": Probe in kinds,
         "link rates": PeerTest in kinds or bool(tests) or gpus == 1,
         "the network": PortTest in kinds
@@ -197,6 +197,12 @@ def _not_measured(found: Sequence[Measurement], expected: Expected) -> tuple[str
         or any(isinstance(each, RunLog) and not _is_of_training(each) for each in found),
     }
     return tuple(topic for topic, covered in is_covered.items() if not covered)
+
+
+def _gives_memory(found: Measurement) -> bool:
+    if isinstance(found, Inventory):
+        return any(device.total_mib for device in found.devices)
+    return isinstance(found, Probe) and found.device != "cpu"
 
 
 def _expected(options: TrackOptions) -> Expected:

@@ -58,6 +58,9 @@ def _unnamed(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
     if expected.sold and expected.sold.gpu.vendor not in (vendor, ""):
         message = f"These are {vendor}'s, where the {expected.sold.gpu.name} is expected."
         yield Finding("fail", "Part", message)
+    elif expected.sold and (pci_id := inventory.devices[0].pci_id):
+        message = f"The device id {pci_id} is unknown. rocm-smi --showproductname names the part."
+        yield undecided("Part", message)
     else:
         yield Finding("unchecked", "Part", "The file does not name a known one.")
 

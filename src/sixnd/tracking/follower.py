@@ -23,7 +23,7 @@ POLL_S = 1.0
 # All unsourced. A run has stalled after this many of its usual gaps between lines, plus its saves
 # and evaluations; and never sooner than the least, or than the other where the gap is unknown.
 STALLED_AFTER_GAPS, LEAST_STALL_S, UNTIMED_STALL_S = 3, 30, 600
-REMIND_EVERY_S = 60  # while it is stalled
+REMIND_EVERY_S = 60  # while no step is made
 PREDICT_AGAIN_FROM = 0.02  # a change of speed; the search takes about a second
 
 
@@ -57,9 +57,10 @@ class _Follower:
     def __init__(
         self, options: TrackOptions, run: str | None, began_s: float, stepped_s: float
     ) -> None:
-        self._options, self._run, self._began_s = options, run, began_s
+        self._options, self._run = options, run
         self._stepped_s = stepped_s  # when the last step was seen, on this machine's clock
         self._progress: object = None
+        self._dated: tuple[datetime | None, float] = (None, began_s)  # the last date, and since when
         self._fastest = 0.0  # the best usual rate so far
         self._told: tuple[object, float] = (None, 0)
         self._predicted: TrackReport | None = None
@@ -73,14 +74,17 @@ class _Follower:
         self._progress = progress
         quiet_s, slowdown = now_s - self._stepped_s, self._slowdown(log) if log else None
         state = _state(log, quiet_s, slowdown)
+        if log and log.last_seen != self._dated[0]:
+            self._dated = log.last_seen, now_s
+        is_held_up = bool(log) and state in ("stalled", "stopped", "waiting")
         news, told_s = (progress, state), self._told[1]
-        if news == self._told[0] and not (state == "stalled" and now_s - told_s >= REMIND_EVERY_S):
+        if news == self._told[0] and not (is_held_up and now_s - told_s >= REMIND_EVERY_S):
             return None
         self._told = news, now_s
         if not log:
             return TrackReport(files=(), measured=Measured(), live=Live(state, quiet_s))
         # A log that was dead before this began has cost nothing since.
-        waited_s = min(quiet_s, now_s - self._began_s) if state == "stalled" else 0
+        waited_s = min(quiet_s, now_s - self._dated[1]) if is_held_up else 0
         others = [each for each in found if not isinstance(each, RunLog)]
         report = self._report([self._at_present(log, waited_s), *others])
         ahead, finish = report.forecast, None

@@ -30,6 +30,7 @@ MEGATRON = LineFormat(
         "per GPU (TFLOP/s/GPU): {tflops_per_gpu} (avg",
         "throughput per GPU (TFLOP/s/GPU): {tflops_per_gpu}/",
         "tokens/s/GPU inst/harmonic mean: {tokens_per_s_per_gpu}/",
+        "tokens per GPU (tokens/s/GPU): {tokens_per_s_per_gpu}/",
         # GPT-NeoX
         " samples/sec: {printed_samples_per_s} |",
         "approx flops per GPU: {tflops_per_gpu}TFLOPS",
@@ -66,6 +67,7 @@ def _trains_adapters(known: Values) -> bool:
 
 # What the Trainer and the programs built on it have in common. Its bar has a reader of its own.
 TRAINER_FACTS = {"framework": "hf", "uneven_samples": True}
+_HAS_LOSS = r"""["']loss["']: *+(?!null)"""
 _TRAINER_STARTS = (
     "Instantaneous batch size per device = {micro_batch}",
     "Total train batch size (w. parallel, distributed & accumulation) = {global_batch}",
@@ -114,7 +116,7 @@ LLAMA_FACTORY = LineFormat(
         '"vram_reserved": "{peak_reserved_gib}',
     ),
     needs='"epoch":',  # which a prediction run lacks
-    trains=('"loss":',),
+    trains=_HAS_LOSS,
     dated=False,
     is_log=False,
     facts=TRAINER_FACTS,
@@ -139,7 +141,7 @@ MS_SWIFT = LineFormat(
     starts=_TRAINER_STARTS,
     ignored=("log_history", "train_steps_per_second"),
     end="train_steps_per_second",
-    trains=('"loss":', "'loss':"),
+    trains=_HAS_LOSS,
     dated=False,
     facts=TRAINER_FACTS,
     derived=_TRAINER_DERIVED,
@@ -199,7 +201,7 @@ MAXTEXT = LineFormat(
         "Tokens/s/device: {tokens_per_s_per_gpu},",
         "total_weights: {unpadded_tokens_per_step},",
     ),
-    starts=("Num_devices: {gpus},", "number parameters: {params:billion} billion"),
+    starts=("Num_devices: {gpus}", "number parameters: {params:billion} billion"),
     unsteady=("[Rampup Batch Size Phase]",),
     start_up_lines=2,
     first_step=0,
@@ -213,7 +215,7 @@ NANOGPT = LineFormat(
     mark=": loss ",
     step=("iter {step}: loss {}, time {step_time_s:ms}ms",),
     fields=(", mfu {mfu:%}%",),
-    starts=("tokens per iteration will be: {tokens_per_step}",),
+    starts=("tokens per iteration will be: {tokens_per_step}", "number of parameters: {params}"),
     unsteady=(": train loss ",),
     first_step=0,
 )
@@ -221,7 +223,7 @@ NANOGPT = LineFormat(
 NANOCHAT = LineFormat(
     program="nanochat",
     mark="| tok/sec: ",
-    step=("step {step}/{total_steps} (",),
+    step=("step {step}/{total_steps} (", "step {step} ("),
     fields=("| dt: {step_time_s:ms}ms", "| tok/sec: {tokens_per_s} |", "mfu: {mfu:%} |"),
     starts=(
         "GPU: {gpu_name:text} | Peak FLOPS",
@@ -241,7 +243,7 @@ NANOCHAT = LineFormat(
 OLMO_CORE = LineFormat(
     program="OLMo-core",
     mark="[step=",
-    step=("[step={step}/{total_steps},epoch=", "[step={step}/???,epoch="),
+    step=("[step={step}/{total_steps},", "[step={step}/{total_steps}]", "[step={step}/???"),
     below=(
         "throughput/device/TPS={tokens_per_s_per_gpu}\n",
         "throughput/device/BPS={step_time_s:per_s}\n",

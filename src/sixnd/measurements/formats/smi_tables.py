@@ -14,6 +14,7 @@ _FAILURES = (
     "No devices were found",
 )
 _START = re.compile(rf"\| *NVIDIA-SMI \d|{'|'.join(_FAILURES)}")
+_HEADINGS = re.compile(r"\| *GPU +Name +Persistence-M")
 _GPU = re.compile(
     r"\| *(\d{1,3}) +(\S.{0,60}?) +(?:On|Off|N/A|TCC|WDDM|ERR!) *\|"
     r" *[\dA-Fa-f]{4,8}:[^|]{1,40}\| *(\S{1,20}) *\|"
@@ -24,10 +25,11 @@ _POWER = re.compile(r"/ *(\d{1,5})W *\|")
 
 
 class NvidiaTables(Tables[Inventory]):
-    marks = ("NVIDIA-SMI ", *_FAILURES[1:])
+    marks = ("NVIDIA-SMI ", "Persistence-M", *_FAILURES[1:])
 
     def start_of(self, line: str) -> int | None:
-        match = _START.search(line)
+        """A pasted table may lack its first line."""
+        match = _START.search(line) or (not self.is_open(line) and _HEADINGS.search(line))
         return match.start() if match else None
 
     def is_end(self, line: str) -> bool:
@@ -73,7 +75,8 @@ def _nvidia_gpu(head: re.Match[str], below: list[str]) -> ListedGpu:
     )
 
 
-_AMD_NAMES = {0x74A1: "AMD Instinct MI300X"}  # by device id
+# By device id. Those before the MI300X are from pci.ids.
+_AMD_NAMES = {0x738C: "MI100", 0x7408: "MI250X", 0x740C: "MI250X", 0x740F: "MI210", 0x74A1: "MI300X"}
 _AMD_START = re.compile(r"=+ Concise Info")
 _AMD_ROW = re.compile(
     r"(\d{1,3})\*?\s(.{10,300}?)\s(\d{1,3}%|N/A|Unsupported)\s+(\d{1,3}%|N/A|Unsupported)"
@@ -116,9 +119,11 @@ class RocmTables(Tables[Inventory]):
 
 def _amd_gpu(row: re.Match[str]) -> ListedGpu:
     device_id, power = _AMD_ID.search(row[2]), _AMD_POWER.search(row[2])
+    name = _AMD_NAMES.get(int(device_id[1], 16)) if device_id else None
     return ListedGpu(
         index=int(row[1]),
-        name=_AMD_NAMES.get(int(device_id[1], 16)) if device_id else None,
+        name=name and f"AMD Instinct {name}",
+        pci_id=device_id[0] if device_id else None,
         used_share=int(row[3][:-1]) / 100 if row[3].endswith("%") else None,
         power_limit_w=positive(power[1]) if power else None,
         is_partitioned=bool(_AMD_PARTITIONS.search(row[2])),

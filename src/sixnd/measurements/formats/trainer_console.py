@@ -18,10 +18,14 @@ _BAR = re.compile(
     r" {0,9}[\d.?]{1,12}(?:s/it|it/s)[^\]]{0,1000}\]"
 )
 # A launcher's tag ends in a bracket, or is one word with a number in it.
-_UNLABELLED = re.compile(
-    rf"(?:\s|\[[^\]]{{0,80}}\](?:<std\w+>)?:?|{TIMESTAMP}\S*|[\w.-]*\d[\w.-]*:|Train:)*+\d{{1,3}}"
-)
+_TAGS = re.compile(rf"(?:\s|\[[^\]]{{0,80}}\](?:<std\w+>)?:?|{TIMESTAMP}\S*|[\w.-]*\d[\w.-]*:)*+")
 _FIELD = re.compile(rf"'(\w{{1,40}})': '?({NUMBER})'?[,}}]")
+
+
+def _is_unlabelled(before: str) -> bool:
+    """Of the text up to a bar's percent sign. A label ends in a colon, as some tags do."""
+    label = before[-300:].rstrip("0123456789").rstrip().removesuffix("Train:")  # ms-swift's
+    return not label.endswith(":") or bool(_TAGS.fullmatch(label))
 
 
 @dataclass
@@ -117,8 +121,7 @@ class TrainerConsole(Trace):
         for match in _BAR.finditer(line):
             label, at = line[at : match.start()], match.end()
             step, total, elapsed_s = int(match[1]), int(match[2]), duration_s(match[3])
-            is_unlabelled = len(label) < 300 and _UNLABELLED.fullmatch(label)
-            if is_unlabelled and 0 < step <= total and elapsed_s is not None:
+            if _is_unlabelled(label) and 0 < step <= total and elapsed_s is not None:
                 self._drawn(self._bar(total), step, total, elapsed_s)
 
     def _drawn(self, bar: _Bar, step: int, total: int, elapsed_s: float) -> None:

@@ -65,7 +65,8 @@ def _headline(report: AuditReport) -> str:
     worst = _checks(each for each in report.findings if each.status == status)
     one, many = ("fails", "fail") if counts["fail"] else ("is doubtful", "are doubtful")
     verb = one if counts[status] == 1 else many
-    return f"{counts[status]} of {counted(checked, 'check')} {verb}: {worst}.{rest}"
+    which = "The one check" if checked == 1 else f"{counts[status]} of {checked} checks"
+    return f"{which} {verb}: {worst}.{rest}"
 
 
 def _checks(findings: Iterable[Finding]) -> str:
