@@ -188,6 +188,43 @@ def test_ms_swift(track, written):
     assert (report.measured.last_step, report.measured.restarts, report.unread_lines) == (375, 0, 0)
 
 
+@pytest.mark.parametrize(
+    "before",
+    ["(RayTrainWorker pid=123, ip=10.0.0.1) ", "trainer-1  | ", "41.5s\t7\t", LOSS.strip()],
+)
+def test_a_bar_after_any_text_but_a_label(track, before):
+    loading = bars(1, 900, 900, 1, label=f"{before}Map: ")
+    measured = track(loading + bars(1, 40, 500, 3, label=before) + LOSS).measured
+    assert (measured.step_time_s, measured.total_steps) == (3, 500)
+
+
+def test_llama_factory_with_nulls_for_absent_losses(track):
+    def line(step, at_s, loss, eval_loss):
+        entry = {"current_steps": step, "loss": loss, "eval_loss": eval_loss, "epoch": 0.1}
+        return json.dumps(entry | {"elapsed_time": f"0:{at_s // 60:02}:{at_s % 60:02}"}) + "\n"
+
+    lines = (
+        line(10 * n, 100 * n - 60, 1.5, None) + line(10 * n, 100 * n, None, 1.2)
+        for n in range(1, 9)
+    )
+    measured = track("".join(lines)).measured
+    assert (measured.step_time_s, measured.evaluation_s) == (4, 60)
+
+
+@pytest.mark.parametrize(
+    ("file", "left_out", "figure", "value"),
+    [
+        ("maxtext.log", r", shape.*", "gpus", 16),
+        ("nanochat.log", r"/07200", "step_time_s", 1.385),
+        ("olmo-core.log", r",epoch=1,eta=\w+", "step_time_s", 7.12),
+        ("nanogpt.log", r", mfu .*", "parameters", 353.55e6),
+    ],
+)
+def test_shorter_lines(track, file, left_out, figure, value):
+    measured = track(re.sub(left_out, "", report_text(file))).measured
+    assert getattr(measured, figure) == pytest.approx(value, rel=0.01)
+
+
 def test_deepspeed_with_several_engines(track):
     text = report_text("deepspeed-start.log")
     lines = text.splitlines(keepends=True)

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 import pytest
-from log_samples import SAMPLES, TIMEOUT, dump, iteration, iterations, saved, text_of
+from log_samples import REPORTS, SAMPLES, TIMEOUT, dump, iteration, iterations, saved, text_of
 
 import sixnd
 from sixnd.errors import InputError
@@ -157,6 +157,23 @@ def test_waits_between_jobs_slow_the_forecast():
     assert report.forecast.goodput == pytest.approx(18.7946 / 19.8333 * 0.919818, rel=1e-4)
 
 
+def test_a_measured_pace_is_not_slowed_to_a_typical_campaigns():
+    typical, own = (
+        track(DENSE_70B, gpu="h100", plan={"tokens": "15T"} | more).forecast
+        for more in ({}, {"campaign_factor": 1})
+    )
+    assert typical.days_left == pytest.approx(own.days_left)
+    assert typical.days_left_p90 > own.days_left_p90
+
+
+def test_without_a_clock_only_a_long_run_gets_a_campaigns_pace():
+    def goodput(tokens):
+        log = REPORTS / "gpt-neox.log"
+        return track(log, params="1.4B", gpu="a100", tokens=tokens).forecast.goodput
+
+    assert goodput("1T") < 0.9 < 0.97 < goodput("1B")
+
+
 def test_a_phase_of_a_plan():
     phases = [{"name": "base", "tokens": "90B"}, {"name": "long", "tokens": "10B"}]
     assert track(RESTARTED, plan=PLAN | {"phases": phases}, phase="long").forecast.tokens == 10e9
@@ -177,6 +194,7 @@ def test_the_prediction_is_the_planners_for_the_same_configuration():
         sequence_parallel=True,
         framework="megatron",
         year=2024.84,
+        execution="expert",
         **layout,
     )
     assert predicted.tokens_per_s_per_gpu == pytest.approx(

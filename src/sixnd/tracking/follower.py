@@ -60,7 +60,10 @@ class _Follower:
         self._options, self._run = options, run
         self._stepped_s = stepped_s  # when the last step was seen, on this machine's clock
         self._progress: object = None
-        self._dated: tuple[datetime | None, float] = (None, began_s)  # the last date, and since when
+        self._dated: tuple[datetime | None, float] = (
+            None,
+            began_s,
+        )  # the last date, and since when
         self._fastest = 0.0  # the best usual rate so far
         self._told: tuple[object, float] = (None, 0)
         self._predicted: TrackReport | None = None

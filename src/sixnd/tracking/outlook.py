@@ -16,7 +16,7 @@ from sixnd.reliability.goodput import Reliability, reliability
 from sixnd.scenario.work import MAX_DAYS
 from sixnd.tracking.measured import Measured
 from sixnd.tracking.tracked_run import TrackedRun, is_of_size
-from sixnd.units import COUNT, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
+from sixnd.units import COUNT, DAYS, HOURS, HOURS_PER_DAY, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
 _SAME_WORK_WITHIN = 0.02
 _LEAST_STALLS = 0.02  # unsourced: a log that shows no stall has not seen them all
@@ -71,13 +71,16 @@ def forecast(measured: Measured, run: TrackedRun, notes: list[str]) -> Forecast 
     tokens, share_done, step_days = _work_left(measured, run, notes)
     if step_days is None or share_done is None:
         return None
-    goodput, origin = _goodput(run, step_days, notes)
+    modelled = _modelled(run, step_days)
+    goodput, origin = _goodput(run, step_days, modelled, notes)
     days = step_days / goodput
     fast, slow = run.log.spread
     few, many = _stall_range(max(1, measured.restarts or 0))
     stalls = max(1 - goodput, _LEAST_STALLS) if origin != "given" else 0
     low = days * max(0.0, 1 - math.hypot(1 - fast, min(stalls, 1 - goodput) * (1 - few)))
     high = days * (1 + math.hypot(slow - 1, stalls * (many - 1)))
+    if modelled and (run.log.span_s or 0) < step_days * SECONDS_PER_DAY and origin != "given":
+        high = max(high, step_days / modelled.goodput)  # the rest may go as a typical campaign's
 
     def date_in(days: float) -> datetime | None:
         seen = run.log.last_seen
@@ -127,8 +130,13 @@ def _work_left(
     return own_tokens, share and min(1, share), own_days
 
 
-def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float, GoodputOrigin]:
-    """A log without a restart says nothing yet of failures, so the failure model caps it."""
+def _goodput(
+    run: TrackedRun, step_days: float, modelled: Reliability | None, notes: list[str]
+) -> tuple[float, GoodputOrigin]:
+    """A log without a restart says nothing yet of failures, so the failure model caps it.
+
+    A typical campaign's pace stands in only for one that the log does not measure.
+    """
     log, options = run.log, run.options
     if options.flags.goodput:
         return options.flags.goodput, "given"
@@ -136,18 +144,22 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
         return log.goodput, "measured"
     if not step_days:
         return 1.0, "unknown"
-    modelled, seen = _modelled(run), log.goodput
+    seen = log.goodput
     if seen and run.account:  # the log of one launch does not show the waits between jobs
         seen *= min(1, run.account.allocated_fraction or 1)
     span_hours = (log.span_s or 0) / SECONDS_PER_HOUR
     training = 1 - log.evaluation_share  # a measured goodput has this in it already
-    if modelled and log.speed_holds_stalls:
-        saved = min(1, modelled.goodput + modelled.lost_shares.get("checkpoints", 0))
-        return saved * training, "modelled"
-    if seen and modelled:
-        if seen <= modelled.goodput or span_hours > _MTBFS_TO_BELIEVE * modelled.mtbf_hours:
+    if modelled:
+        typical = 1 if options.scenario.campaign_factor else modelled.campaign_factor
+        cap = modelled.goodput / typical
+        if log.speed_holds_stalls:
+            return min(1, cap + modelled.lost_shares.get("checkpoints", 0)) * training, "modelled"
+        if seen and (seen <= cap or span_hours > _MTBFS_TO_BELIEVE * modelled.mtbf_hours):
             return seen, "measured"
-    elif seen:
+        if modelled.goodput_is_given:
+            return modelled.goodput, "given"
+        return cap * (1 if seen else min(training, typical)), "modelled"
+    if seen:
         notes.append(
             Message(
                 "The log spans {} without a restart, so the forecast allows nothing for "
@@ -156,10 +168,6 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
             )
         )
         return seen, "measured"
-    if modelled and modelled.goodput_is_given:
-        return modelled.goodput, "given"
-    if modelled:
-        return modelled.goodput * (1 if seen else training), "modelled"
     if options.scenario.goodput:
         return options.scenario.goodput, "given"
     notes.append(
@@ -170,15 +178,16 @@ def _goodput(run: TrackedRun, step_days: float, notes: list[str]) -> tuple[float
     return training, "measured" if training < 1 else "unknown"
 
 
-def _modelled(run: TrackedRun) -> Reliability | None:
+def _modelled(run: TrackedRun, step_days: float) -> Reliability | None:
     problem, params = run.problem, run.log.facts.get("params")
-    if not (problem and run.gpus and (run.size or params)):
+    if not (problem and step_days and run.gpus and (run.size or params)):
         return None
     try:
         if not run.size:  # only the checkpoint's size depends on the model
             problem = Problem.of(problem.scenario.overridden(params=params))
         sheet = cluster_sheet(problem, run.gpus)
         enter_work(sheet, problem.workload())
+        sheet.enter("training_days", step_days, DAYS, "Time inside steps", "measured")
         return reliability(sheet, problem.scenario)
     except InputError:
         return None

@@ -76,7 +76,13 @@ def _nvidia_gpu(head: re.Match[str], below: list[str]) -> ListedGpu:
 
 
 # By device id. Those before the MI300X are from pci.ids.
-_AMD_NAMES = {0x738C: "MI100", 0x7408: "MI250X", 0x740C: "MI250X", 0x740F: "MI210", 0x74A1: "MI300X"}
+_AMD_NAMES = {
+    0x738C: "MI100",
+    0x7408: "MI250X",
+    0x740C: "MI250X",
+    0x740F: "MI210",
+    0x74A1: "MI300X",
+}
 _AMD_START = re.compile(r"=+ Concise Info")
 _AMD_ROW = re.compile(
     r"(\d{1,3})\*?\s(.{10,300}?)\s(\d{1,3}%|N/A|Unsupported)\s+(\d{1,3}%|N/A|Unsupported)"
