@@ -60,8 +60,9 @@ def shipped_campaigns() -> tuple[Campaign, ...]:
 
 
 def is_campaign_table(path: Path) -> bool:
+    names = ("gpu", "global_batch", "gpu_hours", "days")
     try:
-        table = read_table(path, _COLUMNS)
+        table = read_table(path, [Column(name, required=name == "gpu") for name in names])
     except MissingHeaderError:
         return False
     return "global_batch" not in table and ("gpu_hours" in table or "days" in table)
