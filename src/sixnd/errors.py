@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
 from sixnd.messages import Message, flag
+
+_NEAR, _AS_NEAR = 0.7, 0.06  # in difflib's ratio
 
 
 class SixndError(Exception):
@@ -80,5 +82,10 @@ def printable(text: str) -> str:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that names the nearest matches; empty if none is near."""
-    matches = get_close_matches(name[:100].lower(), list(known), n=3, cutoff=0.6)
+    typed = name[:100].lower()
+    likeness = {
+        each: SequenceMatcher(None, typed, each).ratio()
+        for each in get_close_matches(typed, list(known), n=3, cutoff=_NEAR)
+    }
+    matches = [each for each in likeness if likeness[each] >= max(likeness.values()) - _AS_NEAR]
     return f" Did you mean {' or '.join(matches)}?" if matches else ""

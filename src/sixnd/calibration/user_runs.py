@@ -16,7 +16,7 @@ from sixnd.calibration.diagnostics import adjusted, is_of
 from sixnd.calibration.logged import WRITE_A_ROW, LoggedRun, is_above_peak, logged_run
 from sixnd.errors import InputError, quoted
 from sixnd.evidence.replay import RunPredictions, predict_runs
-from sixnd.evidence.runs import Run, read_runs
+from sixnd.evidence.runs import Run, read_runs, unread_columns
 from sixnd.evidence.similarity import Traits, run_traits
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.formats.sacct import Accounting
@@ -113,6 +113,7 @@ def read_user_runs(files: Sequence[str], models: str | None) -> UserRuns:
             measurements = _measurements(file, _version(file))
         except UnknownFormatError as unknown:
             own.tables[file] = _timed_runs(file, models, unknown)
+            own.notes += unread_columns(Path(file).expanduser())
             continue
         for each in measurements:
             own.notes += each.notes

@@ -53,6 +53,7 @@ _OPTIONAL = (
     *("outcome", "tokens_per_s_per_gpu", "peak_memory_gib", "memory_kind"),
 )
 _COLUMNS = [Column(name, required=name in _REQUIRED) for name in (*_REQUIRED, *_OPTIONAL)]
+_MOST_NAMED = 8
 _WIDER = ("nvfp4", "mxfp8", "fp8", "bf16")
 _SYNONYMS = {
     "framework": {alias: each.name for each in FRAMEWORKS.values() for alias in each.aliases},
@@ -102,6 +103,18 @@ def read_runs(path: Path, models: Path | None = None, *, lenient: bool = False) 
         raise InputError(f"{models} is not a folder of model shapes.", "models")
     architecture = cache(lambda name: _architecture(name, models or path.parent / "models"))
     return tuple(_run(row, architecture, lenient) for row in read_table(path, _COLUMNS))
+
+
+def unread_columns(path: Path) -> tuple[str, ...]:
+    """A note, if the table has columns that no prediction looks at."""
+    table, known = read_table(path, _COLUMNS), [column.name for column in _COLUMNS]
+    read = {table.header(name) for name in known if name in table}
+    unread = [header for header in table.headers if header.strip() and header not in read]
+    if not unread:
+        return ()
+    names = ", ".join(map(quoted, unread[:_MOST_NAMED])) + ", ..." * (len(unread) > _MOST_NAMED)
+    hint = next(filter(None, (did_you_mean(header, known) for header in unread)), "")
+    return (f"{path.name} has columns that sixnd does not know, and leaves out: {names}.{hint}",)
 
 
 def _run(row: Row, architecture: Callable[[str], Architecture], lenient: bool) -> Run:

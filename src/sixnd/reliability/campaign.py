@@ -15,9 +15,9 @@ from sixnd.units import SHARE
 
 FITS_FILE = Path(__file__).with_name("campaigns.json")
 
-# A run becomes a campaign between these. The ends are judgements: of the published runs, three
-# have under 32 GPUs and five were planned for under two days.
-_GPUS, _DAYS = (2, 32), (0.25, 2)
+# A run becomes a campaign between these. The ends are judgements, as few published ones are
+# smaller. Length counts in GPU-days, or more GPUs would escape the losses by finishing sooner.
+_GPUS, _GPU_DAYS = (2, 32), (8, 128)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def extent_of(gpus: Operand, days: Operand) -> Expr:
     def ramp(value: Operand, none: float, whole: float) -> Expr:
         return smaller(larger(ln(value / none) / ln(whole / none), 0), 1)
 
-    return ramp(gpus, *_GPUS) * ramp(days, *_DAYS)
+    return ramp(gpus, *_GPUS) * ramp(gpus * days, *_GPU_DAYS)
 
 
 def campaign_factor(sheet: Worksheet, execution: Execution, pace: Factor) -> tuple[float, float]:
@@ -63,7 +63,7 @@ def campaign_factor(sheet: Worksheet, execution: Execution, pace: Factor) -> tup
     source = Message("{}; {--campaign-factor} replaces it", source)
     label = "Pace of a large, long campaign"
     full = sheet.enter("typical_campaign", pace.median, SHARE, label, "default", source)
-    days = sheet["training_days"] if "training_days" in sheet else _DAYS[1]
+    days = sheet["training_days"] if "training_days" in sheet else _GPU_DAYS[1]
     extent = sheet.derive(
         "campaign_extent", extent_of(sheet["gpus"], days), SHARE, "Share of that which applies"
     )

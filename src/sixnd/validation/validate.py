@@ -15,7 +15,7 @@ from sixnd.errors import InputError, for_input
 from sixnd.evidence.campaigns import is_campaign_table, read_campaigns, shipped_campaigns
 from sixnd.evidence.published import published
 from sixnd.evidence.replay import RunPredictions
-from sixnd.evidence.runs import Run, read_runs, shipped_runs
+from sixnd.evidence.runs import Run, read_runs, shipped_runs, unread_columns
 from sixnd.evidence.spread import bands
 from sixnd.messages import Message
 from sixnd.scenario.resolve import JobSpec, spec_of
@@ -79,7 +79,7 @@ def validate(
     plain = own.forecasts(table, constants)
     forecasts = replace(plain, tokens_per_s_per_gpu=plain.tokens_per_s_per_gpu * factor)
     scored = _scored(table, forecasts, p10, p90)
-    notes = [*_stand_ins(table), *found.notes]
+    notes = [*(unread_columns(_path(runs)) if runs else ()), *_stand_ins(table), *found.notes]
     if runs is not None and any(_path(file).resolve() == _path(runs).resolve() for file in files):
         notes.append("The table is scored on the runs it was calibrated on, which proves nothing.")
 

@@ -19,6 +19,7 @@ from sixnd.units import BYTES, COUNT, DAYS, KW, SHARE, USD, lower_first
 
 _MUCH_ATTENTION = 0.25  # of 6ND
 _SAFE_CHANCE = 0.8
+_EARLY = 0.75  # of the deadline
 _MUCH_LAUNCHING = 0.2  # of a step
 _NEARLY_THE_BATCH, _WORTH_IT = 0.1, 1.15
 _AS_PLANNED = 0.99
@@ -251,8 +252,18 @@ def _defaults(plan: Plan) -> Iterator[str]:
     scenario, workload = plan.scenario, plan.workload
     if scenario.has_budget and not (scenario.days or scenario.gpus) and plan.solved_for != "sizes":
         yield Message(
-            "No {--days} or {--gpus} given, so the cluster is sized to spend the budget in "
-            "about 90 days."
+            "No {--days} or {--gpus} given, so the cluster is sized to spend the budget "
+            "within 90 days."
+        )
+    is_early = scenario.days and plan.schedule.days < _EARLY * scenario.days
+    if is_early and scenario.has_budget and plan.problem.solves_work and not scenario.gpus:
+        yield Message(
+            "The budget runs out before the deadline, and buys most on a cluster of this size. "
+            "Give {--gpus} to choose another."
+        )
+    if plan.solved_for == "sizes" and plan.job.is_fine_tune:
+        yield Message(
+            "No {--gpus} or {--days} given, so these are the fewest GPUs that take under a week."
         )
     if plan.layout and workload.size.origin != "counted":
         shape = plan.job.architecture

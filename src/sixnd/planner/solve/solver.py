@@ -17,6 +17,7 @@ from sixnd.scenario.layout import MAX_GPUS
 from sixnd.units import DAYS, MW
 
 _HALVINGS_FOR_BUDGET = 3
+_TUNING_HORIZON_DAYS = 7  # a fine-tune without a deadline gets the fewest GPUs that take no longer
 _AT_ONCE_DAYS = 1e-9  # a deadline that nothing meets, so the fastest cluster is chosen
 
 
@@ -58,7 +59,7 @@ def _for_deadline(problem: Problem, workload: Workload, days: float) -> Solution
         )
     elif candidate.gpus > most / 2:
         cause = Message("sixnd plans for up to {:,} GPUs. Allow more {--days}.", MAX_GPUS)
-    elif scenario.given_speed or candidate.reliability.goodput < 0.6:
+    elif scenario.given_speed or not workload.batch.exact or candidate.reliability.goodput < 0.5:
         cause = Message(
             "More GPUs lose more to failures than they add. Allow more {--days}, or restart faster."
         )
@@ -66,7 +67,7 @@ def _for_deadline(problem: Problem, workload: Workload, days: float) -> Solution
         cause = Message(
             "A batch of {:,} sequences cannot keep more GPUs busy. Allow more {--days}, or "
             "try a larger {--global-batch} or a lower {--precision}.",
-            workload.batch.sequences,
+            workload.batch.on(candidate.gpus).sequences,
         )
     shortfall = (
         f"no cluster finishes in {DAYS.show(days)}. The fastest plan takes "
@@ -89,12 +90,13 @@ def _without_deadline(problem: Problem, workload: Workload) -> Solution:
 
 
 def _default_cluster(problem: Problem, workload: Workload) -> Candidate | None:
-    tried = []
-    for candidate in doubling_candidates(problem, workload, HORIZON_DAYS, MAX_GPUS):
+    is_fine_tune, tried = workload.job.is_fine_tune, []
+    days = _TUNING_HORIZON_DAYS if is_fine_tune else HORIZON_DAYS
+    least = min_gpus_for_state(problem, workload)
+    least = least if is_fine_tune else max(least, problem.machine.gpus_per_node)
+    for candidate in doubling_candidates(problem, workload, days, MAX_GPUS):
         tried.append(candidate)
-        if candidate.meets(HORIZON_DAYS) and candidate.gpus >= min_gpus_for_state(
-            problem, workload
-        ):
+        if candidate.meets(days) and candidate.gpus >= least:
             return candidate
     return min(tried, key=lambda candidate: candidate.planned_days, default=None)
 
