@@ -135,8 +135,10 @@ def test_printed_flops_expose_a_plan_that_is_not_the_run():
 
 
 def test_a_log_of_another_shape_is_not_taken_for_the_plan_s_model(tmp_path):
-    with pytest.raises(InputError, match="not the plan's"):
-        calibrated(log_at(tmp_path, 1, vocab_size=None, num_layers=12))
+    plan = calibrated(log_at(tmp_path, 1, vocab_size=None, num_layers=12))
+    assert "the logged layers and the plan's vocabulary" in " ".join(plan.notes)
+    with pytest.raises(InputError, match="not the plan's"):  # the vocabulary would decide its speed
+        calibrated(log_at(tmp_path, 1, vocab_size=None, num_layers=4))
 
 
 def long_log(folder, launches):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from log_samples import REPORTS
+from log_samples import REPORTS, report_text, saved
 
 import sixnd
 
@@ -39,6 +39,27 @@ def test_a_log_calibrates(name):
     logged = re.search(r"ran at ([\d,]+) tokens/s per GPU", " ".join(plan.notes))
     assert float(logged[1].replace(",", "")) == pytest.approx(speed, rel=0.01)
     assert plan.speed != sixnd.plan(tokens="10B", **inputs).speed
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "assumed"),
+    [
+        ("gpt-neox.log", "", "the logged layers and the plan's vocabulary"),
+        ("nanogpt.log", "", "dense model of 354M"),
+        ("nanochat.log", "Number of parameters: 800,000,000\n", "dense model of 800M"),
+        ("nanotron.log", "Total number of parameters: 3.08G (5874.63MiB)\n", "model of 3.08B"),
+    ],
+)
+def test_a_small_run_calibrates_the_plan_of_a_larger_model(tmp_path, name, start, assumed):
+    log = saved(tmp_path, start + report_text(name))
+    inputs = LLAMA | {"gpu": "a100" if "gpt" in name else "h100", "gpus": 8, "seq_len": 1024}
+    plan = sixnd.plan(**inputs, tokens="10B", calibration=[log])
+    assert assumed in " ".join(plan.notes)
+
+
+def test_a_fine_tunes_default_length_is_the_one_that_its_log_borrows():
+    plan = sixnd.plan(**TUNE, gpus=8, examples="50k", calibration=[REPORTS / "trainer-console.log"])
+    assert "samples of a full 1,024 tokens each" in " ".join(plan.notes)
 
 
 def test_a_slow_port_slows_the_network_and_a_crashed_test_is_not_used():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sixnd.architecture.blocks import Architecture
@@ -12,7 +12,7 @@ from sixnd.errors import InputError
 from sixnd.evidence.runs import Run
 from sixnd.hardware.machine import Machine, machine_for
 from sixnd.job.job import Job, Layout
-from sixnd.measurements.batches import accumulated_batch
+from sixnd.measurements.batches import accumulated_batch, unpacked_mean_len
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.run_log import SAME_MODEL_WITHIN, RunLog
 from sixnd.messages import Message, flags
@@ -23,7 +23,7 @@ from sixnd.step.predict import describe
 from sixnd.units import COUNT, TERA
 
 PRINTED_OVER_CAUSAL = (0.85, 1.6)  # programs may count full attention and recomputation
-SAME_BUT_FOR_VOCABULARY_WITHIN = 0.2  # unsourced: of the parameters
+MOST_IN_A_GUESSED_HEAD = 0.2  # unsourced: of the FLOPs, where a log lacks the vocabulary
 WRITE_A_ROW = "write the run as a row of a table (see docs/calibration.md)"
 _OF_A_SAMPLE = {"mean_len", "packed", "objective"}
 _SEARCHED = ("tp", "pp", "cp", "ep", "zero", "micro_batch", "recompute")
@@ -62,10 +62,11 @@ def logged_layout(job: Job, spec: JobSpec, constants: Constants) -> tuple[Layout
 
 def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Constants) -> LoggedRun:
     assumed: list[str] = []
-    default_length = planned.architecture and planned.architecture.default_seq_len
+    machine = planned.machine or machine
+    length = planned.architecture and resolve(replace(planned, machine=machine)).seq_len
     log = log.planned_with(planned.settings.get("framework"))
     batch = accumulated_batch(merged(log.spec, planned), planned.settings.get("grad_accum"))
-    implied = JobSpec({"seq_len": default_length, "global_batch": batch})
+    implied = JobSpec({"seq_len": length, "global_batch": batch})
     log, borrowed = _sized(log, merged(planned, implied))
     year = JobSpec({"year": planned.settings.get("year")})  # a log's date is only a guess at it
     settings = merged(year, log.spec, planned)
@@ -88,7 +89,7 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
     model = _model(log, planned.architecture, borrowed, assumed)
     if set(borrowed) - {"global_batch"}:
         _check_flops(log, model, speed, borrowed)
-    installed = _machine(log, planned.machine or machine, borrowed)
+    installed = _machine(log, machine, borrowed)
     job = resolve(JobSpec(settings, model, installed))
     layout, searched = logged_layout(job, log.spec, constants)
     if "tp" in searched and not describe(job, layout, constants).fits:
@@ -98,6 +99,8 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
         )
     if log.takes_samples_as_full:
         assumed.append(f"samples of a full {settings['seq_len']:,} tokens each")
+    elif (mean_len := unpacked_mean_len(settings)) and "tokens_per_step" not in log.rates:
+        assumed.append(f"samples of {mean_len:,.0f} tokens on average")
     if log.takes_all_weights_as_trained:
         assumed.append("all weights trained")
     if searched:
@@ -156,7 +159,7 @@ def _model(
             borrowed.append("model")
             return model
         whole: Architecture | None = shape and shape.with_vocab(model.vocab).model
-        if whole and abs(whole.params / model.params - 1) <= SAME_BUT_FOR_VOCABULARY_WITHIN:
+        if whole and whole.vocab * whole.hidden <= MOST_IN_A_GUESSED_HEAD * whole.flop_params:
             assumed.append(f"the logged layers and the plan's vocabulary of {model.vocab:,}")
             return whole
     if params and log.settings.get("ep", 1) == 1:

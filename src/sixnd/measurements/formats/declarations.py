@@ -175,6 +175,7 @@ NANOTRON = LineFormat(
             "sequence_length: {seq_len} |",
             "start_iteration_step: {resumed_from} |",
         ),
+        "Total number of parameters: {params} (",
     ),
     partial_timer=True,
     facts={"framework": "nanotron"},
@@ -227,6 +228,7 @@ NANOCHAT = LineFormat(
     fields=("| dt: {step_time_s:ms}ms", "| tok/sec: {tokens_per_s} |", "mfu: {mfu:%} |"),
     starts=(
         "GPU: {gpu_name:text} | Peak FLOPS",
+        "Number of parameters: {params}",
         "Tokens / micro-batch / rank: {micro_batch} x {seq_len} =",
         "Tokens / micro-batch: {tokens_of_all_ranks}",
         "Total batch size {tokens_per_step} => gradient accumulation",
