@@ -2,10 +2,14 @@
 
 import re
 import struct
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import google_crc32c
 
 from sixnd.measurements.formats.dashboards import EVALUATION_TIME, METRICS, TRAINER_TAGS, Scalar
 from sixnd.measurements.formats.declarations import TRAINER_FACTS
@@ -24,9 +28,7 @@ _FLOATS = {1: "<f", 2: "<d"}  # by a tensor's dtype
 
 
 def _checksum(data: bytes) -> int:
-    from google_crc32c import value
-
-    crc = value(data)
+    crc = google_crc32c.value(data)
     return int((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
@@ -41,6 +43,7 @@ class Events:
 
     def __init__(self) -> None:
         self._tags: dict[str, Scalar] = {}
+        self._followed_of: Counter[tuple[bool, bool]] = Counter()  # by kind
         self._facts: dict[str, int | None] = {}
         self._trainer_tags: set[str] = set()
         self._rest = b""  # of a record that is not whole yet
@@ -89,10 +92,9 @@ class Events:
 
     def _followed(self, tag: str) -> Scalar | None:
         if tag not in METRICS:
-            alike = (each for each in self._tags if each not in METRICS)
-            is_full = sum(_kind(each) == _kind(tag) for each in alike) >= MAX_TAGS_OF_A_KIND
-            if is_full or _NOT_OF_TRAINING.search(tag):
+            if self._followed_of[_kind(tag)] >= MAX_TAGS_OF_A_KIND or _NOT_OF_TRAINING.search(tag):
                 return None
+            self._followed_of[_kind(tag)] += 1
         scalar = self._tags[tag] = Scalar(tag, tag if tag in METRICS else "")
         return scalar
 
@@ -126,6 +128,7 @@ def _scalar(value: Any) -> float | None:
     return next(iter((*tensor.float_val, *tensor.double_val)), None)
 
 
+@lru_cache(maxsize=4096)
 def _kind(tag: str) -> tuple[bool, bool]:
     return "loss" in tag.lower(), " vs " in tag
 
