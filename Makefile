@@ -18,7 +18,7 @@ lint: .venv/.installed
 
 # Against transformers, torch and the training frameworks themselves, which are large.
 test-oracles: .venv-oracles/.installed
-	.venv-oracles/bin/pytest oracles
+	.venv-oracles/bin/pytest oracles -n 2 --dist loadfile
 
 fit: .venv/.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tools.fit

@@ -19,12 +19,6 @@ def frameworks():
         for name in ("analyze_pipeline_activation_liveness", "PipelineStageInfo"):
             patch.setattr(pipelining, name, object, raising=False)
         # Only the data loaders use these, and no data is loaded.
-        for name in (
-            "datasets",
-            "datasets.distributed",
-            "renderers",
-            "renderers.base",
-            "renderers.configs",
-        ):
+        for name in ("renderers", "renderers.base", "renderers.configs"):
             patch.setitem(sys.modules, name, MagicMock())
         yield

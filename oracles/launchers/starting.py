@@ -95,13 +95,13 @@ def free_port():
         return server.getsockname()[1]
 
 
-def run(command, log):
+def run(command, log, **variables):
     """Run a command in its log's folder. It must end well and in time, and leaves no process."""
     with log.open("w") as output:
         process = psutil.Popen(
             command,
             cwd=log.parent,
-            env=environment(MASTER_PORT=str(free_port()), STARTED_FOR=str(log)),
+            env=environment(MASTER_PORT=str(free_port()), STARTED_FOR=str(log), **variables),
             stdout=output,
             stderr=subprocess.STDOUT,
         )

@@ -32,7 +32,8 @@ def launch(request, tmp_path_factory):
     pins, expected = LAYOUTS[request.param]
     inputs = TINY | {"zero": 1} | pins
     config, model = exported(folder, "deepspeed", **inputs), saved_model(folder, inputs["model"])
-    return run(torchrun(2, "train_deepspeed.py", config, model), folder / "log"), PLAIN | expected
+    command = torchrun(2, "train_deepspeed.py", config, model)
+    return run(command, folder / "log", WITH_DEEPSPEED="1"), PLAIN | expected
 
 
 def test_the_engine_has_the_planned_groups_and_the_model_learns(launch):

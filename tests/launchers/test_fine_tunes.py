@@ -7,7 +7,7 @@ import yaml
 from launch_files import NAME
 
 from sixnd.architecture.load import load_architecture, load_preset
-from sixnd.errors import InputError
+from sixnd.errors import InputError, NoPlanError
 from sixnd.launchers.base_model import hub_ids
 from sixnd.launchers.exporting import export
 from sixnd.planner.commands.plan import plan
@@ -76,6 +76,13 @@ def test_what_trl_always_does_is_planned_for_and_the_batch_stays():
     assert result.plan.chosen_layout == asked.chosen_layout
     assert result.plan.memory.peak_bytes < asked.memory.peak_bytes
     assert "--loss-kernel chunked" in result.notes[0]
+
+
+def test_a_job_that_fits_only_with_trls_loss_is_exported():
+    job = TUNE | {"model": "gemma-3-1b", "gpu": "l4", "seq_len": 16384}  # 16 GiB of FP32 logits
+    with pytest.raises(NoPlanError):
+        plan(**job)
+    assert export("trl", **job).plan.memory.fits
 
 
 @pytest.mark.parametrize("target", TARGETS)

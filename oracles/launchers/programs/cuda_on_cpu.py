@@ -38,6 +38,9 @@ class _CpuForCuda(TorchFunctionMode):
             return args[0]
         if function is torch.Tensor.type and len(args) == 1:
             return args[0].type().replace("torch.", "torch.cuda.")
+        if function is torch.distributed.all_to_all_single:  # a copy from CUDA would make lists
+            sizes = {name: size for name, size in kwargs.items() if name.endswith("_split_sizes")}
+            kwargs |= {name: size.tolist() for name, size in sizes.items() if torch.is_tensor(size)}
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         return function(*map(_on_cpu, args), **kwargs)

@@ -4,6 +4,7 @@ import cuda_on_cpu  # noqa: F401
 
 # isort: split
 import os
+import sys
 import time
 
 import torch
@@ -12,8 +13,9 @@ from megatron.core.optimizer.distrib_optimizer import DistributedOptimizer
 from megatron.training import argument_utils, get_args, global_vars, initialize, training
 from megatron.training.arguments import parse_and_validate_args
 
-# A run under Slurm is slow until it has been requeued, so that it meets the time limit once.
-PAUSE_S = float(os.environ.get("PAUSE_S", 0)) * ("SLURM_RESTART_COUNT" not in os.environ)
+# A run under Slurm meets its deadline exactly once, however busy the machine is.
+IS_REQUEUED = "SLURM_RESTART_COUNT" in os.environ
+PAUSE_S = 0 if IS_REQUEUED else float(os.environ.get("PAUSE_S", 0))
 
 
 class Counting(torch.utils.data.Dataset):
@@ -55,6 +57,7 @@ def state_dict(self, original=DistributedOptimizer.state_dict):
 
 
 if __name__ == "__main__":  # the checkpoint worker imports this file again
+    sys.argv += ["--exit-duration-in-mins", "60"] * IS_REQUEUED
     datasets.is_distributed = True
     DistributedOptimizer.state_dict = state_dict
     initialize._compile_dependencies = lambda *_, **__: None

@@ -92,7 +92,6 @@ def degrees_of(engine):
     }
 
 
-sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None  # it would compile C++
 deepspeed.init_distributed("gloo")
 if "zero.Init" in duties:
     with deepspeed.zero.Init(

@@ -91,7 +91,7 @@ def write(launch: LaunchSpec) -> Written:
     notes = (
         *model_notes,
         "The data and the learning rate are placeholders: set yours.",
-        *([f"Beside {SOFTWARE}, it needs deepspeed."] if companions else []),
+        *(["Install Axolotl with its deepspeed extra."] if companions else []),
     )
     return trainer.recipe(launch, command, notes, sections, companions)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sixnd.errors import InputError, SixndError, for_input
+from sixnd.errors import InputError, NoPlanError, SixndError, for_input
 from sixnd.launchers import axolotl, deepspeed, megatron, slurm, torchtitan, trl
 from sixnd.launchers.launch import Companion, LaunchSpec, Written
 from sixnd.launchers.own_script import own_script_notes
@@ -34,11 +34,12 @@ class _Writer:
     program: Callable[[LaunchSpec], Program] | None = None  # for a batch script to start
     # On AMD, what takes one of NVIDIA's libraries is written only on request.
     without_nvidia: Mapping[str, object] = field(default_factory=dict)
+    savings: Mapping[str, object] = field(default_factory=dict)  # of memory, over its framework's
 
 
 _TARGET = Choice("Target", "Software to write for", of=Target)
 _WRITERS = {
-    "trl": _Writer("hf", trl.SOFTWARE, "trl.yaml", trl.settings, trl.write),
+    "trl": _Writer("hf", trl.SOFTWARE, "trl.yaml", trl.settings, trl.write, savings=trl.SAVINGS),
     "axolotl": _Writer("hf", axolotl.SOFTWARE, "axolotl.yml", axolotl.settings, axolotl.write),
     "megatron": _Writer(
         "megatron",
@@ -119,12 +120,23 @@ def _planned_for(writer: _Writer, scenario: Scenario, folders: PhaseFolders) -> 
             ),
             "framework",
         )
-    launch = _launchable(writer, *as_launched(scenario.overridden(framework=framework)), folders)
+    launch = _launchable(writer, *_first_plan(writer, scenario), folders)
     usual = changed(launch.job, framework=None).framework
     if scenario.framework is None and usual.name != framework:
         note = f"The plan names no framework, so it was planned for {framework}: "
         return replace(launch, notes=(*launch.notes, f"{note}{size_of(launch.plan)}."))
     return launch
+
+
+def _first_plan(writer: _Writer, scenario: Scenario) -> tuple[Plan, tuple[str, ...]]:
+    """The one that `plan` shows or, if there is none, one that counts on the writer's savings."""
+    scenario = scenario.overridden(framework=writer.framework)
+    try:
+        return as_launched(scenario)
+    except NoPlanError:
+        if writer.savings.keys() <= scenario.given().keys():
+            raise
+        return as_launched(Scenario.of({**writer.savings, **scenario.given()}))
 
 
 def _launchable(

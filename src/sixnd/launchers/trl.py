@@ -7,6 +7,7 @@ from sixnd.launchers.settings import Table, only
 from sixnd.launchers.trainer import Keys
 
 SOFTWARE = "trl 1.20.0"
+SAVINGS = {"loss_kernel": "chunked"}
 
 _ELSEWHERE = "Export it for Axolotl."
 _SETTINGS = {
