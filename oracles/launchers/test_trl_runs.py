@@ -35,7 +35,9 @@ def saved_checkpoint(folder, shape):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "0"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     special = {"eos_token": "510", "pad_token": "511"}
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(
+        folder
+    )
     transformers.set_seed(0)
     config = transformers.AutoConfig.for_model(**shape)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)

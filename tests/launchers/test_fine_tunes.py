@@ -151,6 +151,12 @@ def test_each_hub_id_has_its_presets_shape_in_16_bits():
         assert (model.blocks, model.settings) == (load_preset(name).blocks, ()), name
 
 
+def test_a_quantized_checkpoint_is_planned_and_loaded_as_it_is():
+    job = TUNE | {"model": "openai/gpt-oss-20b"}
+    assert plan(**job).job.software.frozen_dtype == "mxfp4"
+    holds(keys_of("trl", **job), model_name_or_path=job["model"], load_in_4bit=None)
+
+
 def test_a_preset_without_a_checkpoint_asks_for_one():
     notes = export("trl", **TUNE | {"model": "llama-7b"}).notes
     assert any("in place of llama-7b" in note for note in notes)

@@ -71,11 +71,16 @@ def test_only_groups_that_deepep_takes_are_ranked():
     assert groups and groups <= {2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 144, 160}
 
 
+def test_a_plan_for_nodes_of_four_chips_does_not_count_on_deepep():
+    job = plan(model="qwen3-235b-a22b", gpu="gh200", gpus=1152, tokens="1T").job
+    assert job.software.dispatcher == "alltoall"
+
+
 @pytest.mark.parametrize(
     "inputs",
     [
         {"model": "glm-4.5", "gpus": 160, "global_batch": 320, "ep": 5},
-        {"model": "qwen3-30b-a3b", "gpu": "gh200", "ep": 16},  # four to a node
+        {"model": "qwen3-30b-a3b", "gpus_per_node": 4, "ep": 16},
         {"model": "qwen3-30b-a3b", "gpu": "mi300x", "ep": 8},
     ],
 )

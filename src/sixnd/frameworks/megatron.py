@@ -14,12 +14,12 @@ from sixnd.job.job import Job
 
 # DeepEP, deep_ep/buffers/legacy.py. It takes each 8 consecutive ranks to share NVLink.
 _DEEPEP_GROUPS = (2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 144, 160)
-_DEEPEP_PEERS = 8
+DEEPEP_PEERS = 8
 
 
 def deepep_groups(machine: Machine) -> list[int]:
     """The values of EP x ETP that DeepEP takes. Racks use HybridEP, which has no such list."""
-    return [size for size in _DEEPEP_GROUPS if machine.domain_size % min(size, _DEEPEP_PEERS) == 0]
+    return [size for size in _DEEPEP_GROUPS if machine.domain_size % min(size, DEEPEP_PEERS) == 0]
 
 
 def has_mamba(job: Job) -> bool:
@@ -74,7 +74,7 @@ def _deepep(job: Job) -> Iterator[Rule]:
     machine = job.machine
     if job.software.dispatcher != "deepep" or machine.is_rack_scale:
         return
-    if machine.domain_size % _DEEPEP_PEERS:  # so few groups are left that alltoall does better
+    if machine.domain_size % DEEPEP_PEERS:  # so few groups are left that alltoall does better
         return
     groups = deepep_groups(machine)
     violation = f"DeepEP takes groups of {', '.join(map(str, groups))} ranks, not EP {{ep}}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sixnd.architecture.blocks import Architecture
+from sixnd.frameworks.megatron import DEEPEP_PEERS
 from sixnd.frameworks.registry import FRAMEWORKS, default_framework
 from sixnd.hardware.accelerators import Accelerator
 from sixnd.hardware.machine import Machine
@@ -58,7 +59,6 @@ def resolve(*specs: JobSpec) -> Job:
     architecture = next(spec.architecture for spec in specs if spec.architecture)
     settings = merged(*specs, JobSpec(dict(architecture.settings)))
     machine = next(spec.machine for spec in specs if spec.machine)
-    settings = merged(*specs)
     given = {name: settings[name] for name in SOFTWARE if name in settings}
     method, gpu = METHODS[given.get("method", "full")], machine.gpu
     is_fine_tune = (
@@ -160,6 +160,8 @@ def _by_gpu(software: Software, method: Method, gpu: Accelerator) -> dict[str, A
     if gpu.topology == "pcie":  # overlap writes into a peer's memory, which cards do poorly
         implied["tp_overlap"] = False
     if gpu.vendor not in ("NVIDIA", "AMD") or not gpu.fp8_tflops or gpu.topology == "pcie":
+        implied["dispatcher"] = "alltoall"
+    if gpu.domain_size < DEEPEP_PEERS:
         implied["dispatcher"] = "alltoall"
     if "bf16" in gpu.lacks:
         implied["precision"] = "fp16"
