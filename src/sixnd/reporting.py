@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from contextvars import Context
+from dataclasses import replace
 from functools import cache
 
+from sixnd.planner.assembly.node_scaling import node_scaling
 from sixnd.planner.commands.layouts import layouts_of
 from sixnd.planner.commands.plan import with_detail
 from sixnd.planner.results.phases import PhasedPlan
@@ -40,5 +42,7 @@ def _for_report(
     result: Plan | PhasedPlan, needs: Collection[str]
 ) -> tuple[Plan | PhasedPlan, Studies]:
     if isinstance(result, Plan):
-        return studied(result, needs)
-    return result, Studies(accuracy=published_accuracy())
+        plan, studies = studied(result, needs)
+        return plan, replace(studies, node_scaling=node_scaling(plan) if plan.allocation else None)
+    largest = max(result.phases, key=lambda plan: plan.schedule.gpu_hours)
+    return result, Studies(accuracy=published_accuracy(), node_scaling=node_scaling(largest))

@@ -18,6 +18,7 @@ from sixnd.files import FORMAT_VERSION, check_format_version, may_open_files, re
 from sixnd.messages import Message
 from sixnd.scenario.fields import UNSET, Number, Reference
 from sixnd.scenario.inputs import INPUTS, Scenario, override
+from sixnd.scenario.work import BUDGETS
 from sixnd.units import COUNT, DOLLAR, GPU_BYTES, SHARE, USD, WHOLE, Currency
 
 MAX_PHASES = 100
@@ -30,7 +31,7 @@ class Planned(Protocol):
 
 Source: TypeAlias = "str | os.PathLike[str] | Scenario | Planned | Mapping[str, Any] | None"
 
-_LIMITS_OF_THE_WHOLE = {"days": None, "budget": None, "start": None}
+_LIMITS_OF_THE_WHOLE = dict.fromkeys(("days", "start", *BUDGETS))
 _RUNS = Number("Runs", "Times that a phase is run", unit=WHOLE, low=1, high=100_000)
 _MARGIN = Number("Margin", "Share added on top of the phases", unit=SHARE, low=0, high=5)
 

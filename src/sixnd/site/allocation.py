@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sixnd.formula import Expr, Worksheet, ceil
 from sixnd.scenario.inputs import Scenario
 from sixnd.site.installed import billed_nodes
-from sixnd.units import HOURS_PER_DAY, RATIO, WHOLE, listed, unit_of
+from sixnd.units import COUNT, HOURS_PER_DAY, RATIO, WHOLE, listed, unit_of
 
 NODE_HOUR, GPU_HOUR = "node-hour", "gpu-hour"
 
@@ -25,6 +25,10 @@ class Allocation:
 def unit_name(unit: str) -> str:
     """In the plural, as prose has it."""
     return unit.replace("gpu", "GPU") + "s"
+
+
+def in_units(amount: float, unit: str) -> str:
+    return f"{COUNT.show(amount)} {unit_name(unit)}"
 
 
 def allocation(sheet: Worksheet, scenario: Scenario) -> Allocation | None:

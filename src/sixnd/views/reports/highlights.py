@@ -2,6 +2,7 @@
 
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
+from sixnd.site.allocation import in_units, unit_name
 from sixnd.units import COUNT, DAYS, KW, MWH, SHARE, USD, WHOLE, counted
 from sixnd.views.render.document import Fact
 from sixnd.views.render.wording import rough_share, span
@@ -25,7 +26,13 @@ def highlights(plan: Plan, *, with_speed: bool = True) -> list[Fact]:
         "params": [model, gpus, time],
         "params and tokens": [model, tokens, time],
     }.get(plan.solved_for, [time, gpus])
-    if cost.rental_usd is not None:
+    if plan.allocation:
+        facts.append(
+            Fact("Request", COUNT.show(plan.allocation.amount), unit_name(plan.allocation.unit))
+        )
+    if cost.has_terms and cost.invoice_usd is not None:
+        facts.append(Fact("Invoice", USD.show(cost.invoice_usd), "with storage, as billed"))
+    elif cost.rental_usd is not None:
         spread = span(cost.rental_usd_p10, cost.rental_usd_p90, USD.show)
         facts.append(Fact("Rent", USD.show(cost.rental_usd), spread))
     if gpus not in facts:
@@ -43,11 +50,15 @@ def phased_highlights(phased: PhasedPlan) -> list[Fact]:
     totals = phased.totals
     margin = f"with a margin of {SHARE.show(totals.margin)}" if totals.margin else ""
     facts = [
-        Fact("GPU-hours", COUNT.show(totals.gpu_hours), margin),
+        Fact("Request", in_units(totals.allocation, totals.allocation_unit), margin)
+        if totals.allocation and totals.allocation_unit
+        else Fact("GPU-hours", COUNT.show(totals.gpu_hours), margin),
         Fact("Time", DAYS.show(totals.days), span(totals.days_p10, totals.days_p90, DAYS.show)),
-        Fact("GPUs", WHOLE.show(totals.gpus), "in the largest phase"),
+        Fact("GPUs", WHOLE.show(totals.gpus), "at most"),
         Fact("Runs", WHOLE.show(totals.runs), f"{COUNT.show(totals.tokens)} tokens in all"),
     ]
-    if totals.rental_usd is not None:
+    if totals.has_terms and totals.invoice_usd is not None:
+        facts.append(Fact("Invoice", USD.show(totals.invoice_usd), margin))
+    elif totals.rental_usd is not None:
         facts.append(Fact("Rent", USD.show(totals.rental_usd), margin))
     return facts

@@ -30,6 +30,7 @@ from sixnd.views.reports.chapters import CHAPTERS, Content, on_subjects, overvie
 from sixnd.views.reports.highlights import highlights, phased_highlights
 from sixnd.views.reports.studies import Studies
 from sixnd.views.results import phases
+from sixnd.views.results.node_scaling import scaling_sections
 from sixnd.views.results.plan import headline
 from sixnd.views.results.validate import overall
 
@@ -60,7 +61,7 @@ def as_html_page(result: Plan | PhasedPlan, studies: Studies) -> str:
             question=_question(result),
             headline=_headline(result),
             highlights=figures,
-            opening=_opening(result),
+            opening=[*_opening(result), *scaling_sections(studies.node_scaling)],
             notes=_notes(result),
             chapters=[*chapters, ("Inputs", Content([_inputs(result, "")]))],
             colophon=_colophon(),
@@ -89,6 +90,7 @@ def as_markdown_page(result: Plan | PhasedPlan, studies: Studies) -> str:
     document = [
         Section("", [*asked, Headline(_headline(result))]),
         *_opening(result),
+        *scaling_sections(studies.node_scaling),
         *notes_section(_notes(result)),
         *body,
         _inputs(result, "Inputs"),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sixnd.planner.results.layouts import RankedLayout
+from sixnd.planner.results.node_scaling import NodeScaling
 from sixnd.validation.results import Validation
 
 
@@ -10,3 +11,4 @@ from sixnd.validation.results import Validation
 class Studies:
     layouts: tuple[RankedLayout, ...] = ()
     accuracy: Validation | None = None
+    node_scaling: NodeScaling | None = None

@@ -21,7 +21,10 @@ _SHEETS = {
     "Schedule": ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory"),
     "Cost": ("Cost", "Site"),
 }
-_ANSWERS = ("days", "days_p90", "nodes", "spare_nodes", "facility_kw", "rental_usd", "capex_usd")
+_ANSWERS = (
+    *("days", "days_p90", "nodes", "spare_nodes", "facility_kw"),
+    *("rental_usd", "invoice_usd", "allocation", "capex_usd"),
+)
 _HOW_TO_USE = (
     "Change the yellow cells; all else follows. The speed per GPU stays as it is, so plan again "
     "to predict it for another model or a very different cluster."
@@ -215,7 +218,8 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
         hours = page.number(3, row.hours_per_run, HOURS, f"{own}days*{HOURS_PER_DAY}")
         page.number(4, row.node_hours, HOURS, f"{runs}*{nodes}*{hours}")
         page.number(5, row.gpu_hours, HOURS, f"{runs}*{own}gpu_hours")
-        page.number(6, row.runs * plan.schedule.days, DAYS, f"{runs}*{own}days")
+        waves = f"ROUNDUP({runs}/{row.at_once},0)"
+        page.number(6, row.waves * plan.schedule.days, DAYS, f"{waves}*{own}days")
         stored = f"{runs}*{own}checkpoint_bytes*{own}checkpoints_kept"
         page.number(7, row.storage_bytes, BYTES, stored)
         if row.rental_usd is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sixnd.planner.results.plan import Plan
-from sixnd.site.allocation import NODE_HOUR, Allocation, unit_name
+from sixnd.site.allocation import NODE_HOUR, Allocation, in_units
 from sixnd.site.budget import HourBudget
 from sixnd.units import COUNT, DAYS, SECONDS, SHARE, USD, counted
 from sixnd.views.render.document import Fact
@@ -14,7 +14,7 @@ def for_what(plan: Plan) -> str:
     """The headline's last clause."""
     cost, offer = plan.cost, plan.scenario.offer
     if offer and offer.billing_unit and plan.allocation:
-        return f", for {_amount(plan.allocation.amount, plan.allocation.unit)} on {offer.title}"
+        return f", for {in_units(plan.allocation.amount, plan.allocation.unit)} on {offer.title}"
     if cost.has_terms:
         return if_known(cost.invoice_usd, lambda usd: f", for an invoice of {USD.show(usd)}")
     return if_known(cost.rental_usd, lambda usd: f", for {USD.show(usd)} in rent")
@@ -23,7 +23,7 @@ def for_what(plan: Plan) -> str:
 def exceeded(budget: HourBudget | None) -> list[str]:
     if not budget or budget.margin >= 0:
         return []
-    limit = _amount(budget.amount, budget.unit)
+    limit = in_units(budget.amount, budget.unit)
     return [f"the budget of {limit} is exceeded by {COUNT.show(-budget.margin)}"]
 
 
@@ -84,17 +84,13 @@ def _allocation(plan: Plan, allocation: Allocation) -> Iterator[Fact]:
     parts = []
     if allocation.unit != NODE_HOUR:
         rate = allocation.amount / allocation.node_hours
-        parts.append(f"{_amount(allocation.node_hours, NODE_HOUR)}, at {rate:g} each")
+        parts.append(f"{in_units(allocation.node_hours, NODE_HOUR)}, at {rate:g} each")
     if COUNT.show(allocation.amount_p90) != COUNT.show(allocation.amount):
         parts.append(f"ask for {COUNT.show(allocation.amount_p90)} to cover P90")
-    yield Fact("Request", _amount(allocation.amount, allocation.unit), "; ".join(parts))
+    yield Fact("Request", in_units(allocation.amount, allocation.unit), "; ".join(parts))
     if allocation.jobs > 1 and allocation.max_job_hours:
         restart = SECONDS.show(plan.reliability.restart_seconds)
         counts = "in the given goodput" if plan.reliability.goodput_is_given else f"of {restart}"
         restarts = f"{counted(allocation.jobs - 1, 'restart')} {counts}"
         about = f"of up to {allocation.max_job_hours:g} h, with {restarts}; queueing comes on top"
         yield Fact("Chain", counted(allocation.jobs, "job"), about)
-
-
-def _amount(amount: float, unit: str) -> str:
-    return f"{COUNT.show(amount)} {unit_name(unit)}"
