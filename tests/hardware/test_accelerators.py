@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+import sixnd
 from sixnd.errors import InputError
 from sixnd.hardware.accelerators import NUMBER_COLUMNS, accelerators, catalogue_accelerator
 from sixnd.hardware.catalogue import table
@@ -112,7 +113,10 @@ def test_a_rack_scale_domain_spans_trays_and_a_server_domain_does_not():
 
 def test_weak_figures_are_noted():
     assert "provisional" in hardware_notes(machine_for(find_accelerator("rubin")), 72)[0]
-
     cards = machine_for(find_accelerator("rtx-4090"))
     assert "--nic-gbps" in hardware_notes(cards, 16)[0]
     assert hardware_notes(cards, 8) == ()
+
+
+def test_a_part_without_bf16_trains_in_fp16():
+    assert sixnd.plan(model="llama-3.2-1b", gpu="v100", gpus=8).layout.precision == "fp16"

@@ -81,3 +81,25 @@ def test_an_unreachable_deadline_gives_the_nearest_phases():
 def test_a_small_run_on_a_large_shared_cluster_is_pointed_out():
     phases = [{"name": "probe", "params": "100M", "tokens": "1B"}, {"params": "8B", "tokens": "5T"}]
     assert sixnd.plan({"gpus": 512, "phases": phases}).notes[0].startswith("probe reaches only")
+
+
+def test_repeats_run_side_by_side_on_a_fixed_cluster():
+    result = sixnd.plan(PHASES, storage_tb=0)
+    hours = 1.2 * (3 * ABLATION_GPU_HOURS / 8 + MAIN_GPU_HOURS / 32)  # ten runs, four at a time
+    assert [row.at_once for row in result.grant] == [4, 1]
+    assert result.totals.days * 24 == pytest.approx(hours)
+    assert result.totals.invoice_usd == pytest.approx(32 * hours * 2)  # the idle GPUs too
+
+
+def test_a_minimum_term_is_paid_once_for_all_phases():
+    totals = sixnd.plan(PHASES, min_term_days=60, storage_tb=0, prepay=0.5, budget=9e4).totals
+    assert totals.invoice_usd == 2 * totals.due_at_signing_usd == pytest.approx(32 * 60 * 24 * 2)
+    assert totals.margin_usd == pytest.approx(90_000 - 92_160)
+
+
+def test_the_request_is_in_the_site_s_unit():
+    result = sixnd.plan(PHASES, machine="lumi", budget_gpu_hours=20_000)
+    billed = 1.2 * (10 * ABLATION_GPU_HOURS + MAIN_GPU_HOURS) / 2  # two devices to a GPU
+    assert result.totals.allocation == pytest.approx(billed)
+    assert result.totals.hour_budget.margin == pytest.approx(20_000 - billed)
+    assert "18,200 GPU-hours" in str(result)

@@ -80,3 +80,16 @@ def test_gpus_compare_by_the_loss_that_a_budget_buys(cli):
     assert {"FLOPs", "Loss", "Price"} <= set(out.splitlines()[0].split())
     assert max(map(len, out.splitlines())) <= 100
     assert "Loss" not in cli("sweep --flops 1e23 --gpus 512 --vary law=besiroglu,hoffmann").out
+
+
+def test_quotes_are_compared_on_the_whole_invoice():
+    run = {"params": "10B", "tokens": "384B", "gpus": 64, "mfu": 0.4, "storage_tb": 100}
+    vary = {"price_per_gpu_hour": [2, 2.1], "storage_price": [300, 20]}
+    result = sixnd.sweep(**run, vary=vary, paired=True)
+    assert result.plans[0].cost.rental_usd < result.plans[1].cost.rental_usd
+    assert "The lowest invoice: $2.10, $20.00." in str(result)
+
+
+def test_all_stands_for_every_gpu():
+    result = sixnd.sweep(params="1B", tokens="20B", gpus=8, mfu=0.4, vary="gpu=all")
+    assert [plan.cluster.gpu for plan in result.plans] == [gpu.id for gpu in sixnd.gpus().gpus]

@@ -8,7 +8,7 @@ from sixnd.formula import Expr, Worksheet, floor
 from sixnd.messages import Message
 from sixnd.scenario.inputs import Scenario
 from sixnd.site.allocation import GPU_HOUR, NODE_HOUR
-from sixnd.site.cost import as_billed
+from sixnd.site.cost import as_billed, billed_rent
 from sixnd.units import HOURS_PER_DAY
 
 
@@ -16,6 +16,7 @@ from sixnd.units import HOURS_PER_DAY
 class HourBudget:
     unit: str
     amount: float
+    per_day: float  # what the run uses
     margin: float  # what is left over
 
 
@@ -41,19 +42,17 @@ def days_that_budget_buys(sheet: Worksheet, scenario: Scenario) -> float:
 
 def usd_against_budget(sheet: Worksheet, days: float) -> float | None:
     """The GPUs as they are billed, and the fees. Storage is outside a budget."""
-    hourly_usd = sheet.known("rental_usd_per_hour")
-    if hourly_usd is None:
+    if "rental_usd_per_hour" not in sheet:
         return None
-    billed_hours = as_billed(sheet, Expr(days)).value * HOURS_PER_DAY
-    return hourly_usd * billed_hours + (sheet.known("fees") or 0)
+    return billed_rent(sheet, as_billed(sheet, Expr(days))).value
 
 
-def hour_budget(scenario: Scenario, used: float) -> HourBudget | None:
+def hour_budget(scenario: Scenario, per_day: float, days: float) -> HourBudget | None:
     amount = scenario.budget_gpu_hours or scenario.budget_node_hours
     if not amount:
         return None
-    margin = 0 if math.isclose(amount, used) else amount - used
-    return HourBudget(GPU_HOUR if scenario.budget_gpu_hours else NODE_HOUR, amount, margin)
+    margin = 0 if math.isclose(amount, per_day * days) else amount - per_day * days
+    return HourBudget(GPU_HOUR if scenario.budget_gpu_hours else NODE_HOUR, amount, per_day, margin)
 
 
 def charged_per_hour(sheet: Worksheet, scenario: Scenario) -> float:

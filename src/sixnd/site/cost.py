@@ -73,6 +73,8 @@ class Cost:
 
     # As billed
     billed_days: float | None
+    billed_rent_usd: float | None  # GPUs, spares and fees: what a budget covers
+    billed_rent_usd_p90: float | None
     invoice_usd: float | None  # GPUs, spares, storage and fees
     invoice_usd_p90: float | None
     overrun_usd: float | None  # what finishing at P90 adds
@@ -163,23 +165,29 @@ def _rent(sheet: Worksheet) -> None:
 def _bill(sheet: Worksheet) -> None:
     """Storage is kept for as long as the GPUs are billed."""
     storage = sheet["storage_tb"] * sheet["storage_price"] / DAYS_PER_MONTH
-    daily = sheet["rental_usd_per_hour"] * HOURS_PER_DAY + storage
-    daily = sheet.derive("billed_usd_per_day", daily, USD, "GPUs and storage, a day")
+    storage = sheet.derive("storage_usd_per_day", storage, USD, "Storage, a day")
 
-    def invoice_for(days: Expr) -> Expr:
-        return daily * days + sheet["fees"] if "fees" in sheet else daily * days
+    def bill(suffix: str, label: str) -> Figure:
+        days = as_billed(sheet, sheet[f"days{suffix}"])
+        days = sheet.derive(f"billed_days{suffix}", days, DAYS, f"Time billed{label}")
+        rent = billed_rent(sheet, days)
+        rent = sheet.derive(f"billed_rent_usd{suffix}", rent, USD, f"Rent as billed{label}")
+        return sheet.derive(f"invoice_usd{suffix}", rent + storage * days, USD, f"Invoice{label}")
 
-    billed = sheet.derive("billed_days", as_billed(sheet, sheet["days"]), DAYS, "Time billed")
-    invoice = sheet.derive("invoice_usd", invoice_for(billed), USD, "Invoice")
-    late = invoice_for(as_billed(sheet, sheet["days_p90"]))
-    late = sheet.derive("invoice_usd_p90", late, USD, "Invoice, P90")
+    invoice, late = bill("", ""), bill("_p90", ", P90")
     sheet.derive("overrun_usd", late - invoice, USD, "Overrun at P90")
     if "billing_days" in sheet or "min_term_days" in sheet:
-        idle = larger(billed - sheet["days"], 0)
+        idle = larger(sheet["billed_days"] - sheet["days"], 0)
         idle = sheet.derive("idle_days", idle, DAYS, "Idle time that is billed")
+        daily = sheet["rental_usd_per_hour"] * HOURS_PER_DAY + storage
         sheet.derive("idle_usd", daily * idle, USD, "Its cost")
     if "prepay" in sheet:
         sheet.derive("due_at_signing_usd", invoice * sheet["prepay"], USD, "Due at signing")
+
+
+def billed_rent(sheet: Worksheet, billed_days: Expr) -> Expr:
+    rent = sheet["rental_usd_per_hour"] * billed_days * HOURS_PER_DAY
+    return rent + sheet["fees"] if "fees" in sheet else rent
 
 
 def as_billed(sheet: Worksheet, days: Expr) -> Expr:

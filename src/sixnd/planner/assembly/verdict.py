@@ -27,7 +27,7 @@ def verdict_on(candidate: Candidate) -> Verdict | None:
     if not (scenario.days or scenario.has_budget or cap_kw):
         return None
 
-    hours = hour_budget(scenario, charged_per_hour(sheet, scenario) * days * HOURS_PER_DAY)
+    hours = hour_budget(scenario, charged_per_hour(sheet, scenario) * HOURS_PER_DAY, days)
     margin_days = margin_of(scenario.days, days)
     margin_usd = margin_of(scenario.budget, usd_against_budget(sheet, days))
     margin_kw = margin_of(cap_kw, sheet.known("facility_kw"))

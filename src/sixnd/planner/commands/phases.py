@@ -92,6 +92,7 @@ def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], plan_file: PlanFile
     gpu_hours = sum(row.gpu_hours for row in rows) * (1 + margin)
     allocation = sum(row.allocation or 0 for row in rows) * (1 + margin) if unit else None
     charged_gpu_hours = allocation if allocation and unit == GPU_HOUR else gpu_hours
+    budgeted_hours = charged_gpu_hours if limits.budget_gpu_hours else node_hours
     return Totals(
         runs=sum(row.runs for row in rows),
         gpus=max(row.gpus * row.at_once for row in rows),
@@ -102,9 +103,7 @@ def _totals(plans: Sequence[Plan], rows: Sequence[GrantRow], plan_file: PlanFile
         finish_date=date_after(limits.start, days),
         margin_days=margin_of(limits.days, days),
         margin_usd=margin_of(limits.budget, budgeted_usd),
-        hour_budget=hour_budget(
-            limits, charged_gpu_hours if limits.budget_gpu_hours else node_hours
-        ),
+        hour_budget=hour_budget(limits, budgeted_hours / days, days),
         days_p10=p10,
         days_p90=p90,
         node_hours=node_hours,

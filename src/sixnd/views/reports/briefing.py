@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sixnd.planner.results.plan import Plan, Verdict
+from sixnd.site.allocation import unit_name
 from sixnd.units import COUNT, DAYS, KW, MW, SHARE, USD, three_digits
 from sixnd.views.render.document import Document, Paragraph, Section, Table
 from sixnd.views.render.wording import DASH, Show, or_dash
@@ -23,6 +24,8 @@ def question(plan: Plan) -> str:
     limits = (
         scenario.gpus and f"with {scenario.gpus:,} x {plan.cluster.gpu_name}",
         scenario.budget and f"for {USD.show(scenario.budget)}",
+        scenario.budget_gpu_hours and f"for {COUNT.show(scenario.budget_gpu_hours)} GPU-hours",
+        scenario.budget_node_hours and f"for {COUNT.show(scenario.budget_node_hours)} node-hours",
         scenario.days and f"in {DAYS.show(scenario.days)}",
         scenario.power_mw and f"within {MW.show(scenario.power_mw)}",
         scenario.confidence and f"at {SHARE.show(scenario.confidence)} confidence",
@@ -37,7 +40,7 @@ def question(plan: Plan) -> str:
 
 
 def briefing(plan: Plan) -> Document:
-    advice, why = _rent_or_buy(plan)
+    advice, why = ("", "") if plan.allocation else _rent_or_buy(plan)
     reasons = {"Why this size": _size(plan), f"Rent or buy? {advice}": why}
     return [
         *([_limits(plan, plan.verdict)] if plan.verdict else []),
@@ -56,7 +59,11 @@ def _limits(plan: Plan, verdict: Verdict) -> Section:
             rows.append((label, show(limit), *shown, _left_over(margin, show)))
 
     rents, days = (cost.rental_usd, cost.rental_usd_p90), (schedule.days, schedule.days_p90)
+    rents = (cost.billed_rent_usd, cost.billed_rent_usd_p90) if cost.has_terms else rents
     add("Budget", USD.show, verdict.budget_usd, *rents, verdict.margin_usd)
+    if hours := verdict.hour_budget:
+        used = (each * hours.per_day for each in days)
+        add(f"Budget, {unit_name(hours.unit)}", COUNT.show, hours.amount, *used, hours.margin)
     add("Deadline", DAYS.show, verdict.deadline_days, *days, verdict.margin_days)
     add("Power", KW.show, verdict.power_cap_kw, plan.power.facility_kw, None, verdict.margin_kw)
     judged = f"At {SHARE.show(confidence)} confidence" if confidence else "As expected"
@@ -95,7 +102,7 @@ def _on_margins(plan: Plan, verdict: Verdict) -> Iterator[str]:
     if finish.chance_of_deadline is not None:
         yield f"The chance of meeting the deadline is {finish.chance_of_deadline:.0%}."
     if verdict.budget_usd:
-        yield "The budget covers GPU rent alone, spares included."
+        yield "The budget covers the GPUs as they are billed, spares included, and no storage."
 
 
 def _size(plan: Plan) -> str:

@@ -10,7 +10,8 @@ from xlsxwriter.utility import xl_col_to_name
 from sixnd.formula import Expr, Figure, depending_on, feeding, recalculate
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import TOPICS, Plan
-from sixnd.units import BYTES, DAYS, HOURS, HOURS_PER_DAY, RATIO, SHARE, USD, WHOLE
+from sixnd.site.allocation import unit_name
+from sixnd.units import BYTES, COUNT, DAYS, HOURS, HOURS_PER_DAY, RATIO, SHARE, USD, WHOLE
 from sixnd.views.reports.cells import Page, unit_label
 from sixnd.views.results import phases
 from sixnd.views.results import plan as plan_view
@@ -195,7 +196,7 @@ def _bill_of_materials(book: Workbook, plan: Plan, figures: dict[str, Figure]) -
 
 def _phased(book: Workbook, phased: PhasedPlan) -> None:
     """A sheet for each phase, with cell names such as phase_2_tokens, and the totals in front."""
-    page = Page(book, "Request", phased.name or "Compute request", (30, *[16] * 8))
+    page = Page(book, "Request", phased.name or "Compute request", (30, *[16] * 8, 22))
     page.line(f"As planned: {phases.headline(phased)}")
     page.line(_HOW_TO_USE, style="quiet")
     page.heading(
@@ -208,6 +209,7 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
         "Days",
         "Storage",
         "Rent",
+        *([f"Request, {unit_name(unit)}"] if (unit := phased.totals.allocation_unit) else []),
     )
     first = page.row + 1
     for number, (row, plan) in enumerate(zip(phased.grant, phased.phases, strict=True), 1):
@@ -224,6 +226,8 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
         page.number(7, row.storage_bytes, BYTES, stored)
         if row.rental_usd is not None:
             page.number(8, row.rental_usd, USD, f"{runs}*{own}rental_usd")
+        if unit and row.allocation:
+            page.number(9, row.allocation, COUNT, f"{runs}*{own}allocation")
         page.row += 1
 
         detail = Page(book, f"Phase {number}", row.phase, _WIDTHS)
@@ -241,10 +245,11 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
         "days": DAYS,
         "storage_bytes": BYTES,
         "rental_usd": USD,
+        "allocation": COUNT,
     }
-    for column, (name, unit) in enumerate(summed.items(), 4):
+    for column, (name, kind) in enumerate(summed.items(), 4):
         if (value := getattr(totals, name)) is not None:
             letter = xl_col_to_name(column)
             formula = f"SUM({letter}{first}:{letter}{last})*(1+margin)"
-            page.number(column, value, unit, formula, "total")
+            page.number(column, value, kind, formula, "total")
             page.name_cell(column, name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sixnd.planner.results.plan import Plan
-from sixnd.site.allocation import NODE_HOUR, Allocation, in_units
+from sixnd.site.allocation import GPU_HOUR, NODE_HOUR, Allocation, in_units
 from sixnd.site.budget import HourBudget
 from sixnd.units import COUNT, DAYS, SECONDS, SHARE, USD, counted
 from sixnd.views.render.document import Fact
@@ -18,6 +18,11 @@ def for_what(plan: Plan) -> str:
     if cost.has_terms:
         return if_known(cost.invoice_usd, lambda usd: f", for an invoice of {USD.show(usd)}")
     return if_known(cost.rental_usd, lambda usd: f", for {USD.show(usd)} in rent")
+
+
+def counts_its_own_way(plan: Plan) -> bool:
+    """Whether the request is in GPU-hours, beside which another count of them would confuse."""
+    return plan.allocation is not None and plan.allocation.unit == GPU_HOUR
 
 
 def exceeded(budget: HourBudget | None) -> list[str]:

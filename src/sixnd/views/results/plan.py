@@ -35,7 +35,7 @@ from sixnd.views.render.document import (
     notes_section,
 )
 from sixnd.views.render.wording import between, if_known, rough_share
-from sixnd.views.results.invoice import exceeded, for_what, payment_facts
+from sixnd.views.results.invoice import counts_its_own_way, exceeded, for_what, payment_facts
 from sixnd.views.results.tuning import data_of, tuning_facts
 
 MAX_NOTES = 4
@@ -255,8 +255,8 @@ def _time(plan: Plan) -> Iterator[Fact]:
     yield Fact(
         "Time",
         DAYS.show(schedule.days),
-        f"{DAYS.show(schedule.training_days)} in steps; {DAYS.show(schedule.ideal_days)} at peak; "
-        f"{COUNT.show(schedule.gpu_hours)} GPU-hours",
+        f"{DAYS.show(schedule.training_days)} in steps; {DAYS.show(schedule.ideal_days)} at peak"
+        + f"; {COUNT.show(schedule.gpu_hours)} GPU-hours" * (not counts_its_own_way(plan)),
     )
     yield from _execution(plan)
 
