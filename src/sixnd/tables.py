@@ -16,7 +16,7 @@ from pathlib import Path
 
 from sixnd.errors import InputError, did_you_mean, quoted
 from sixnd.files import MAX_FILE_BYTES, read_text
-from sixnd.units import RATIO, Unit
+from sixnd.units import CURRENCY_SIGNS, RATIO, Unit
 
 MAX_ROWS = 200_000
 MAX_LINES_ABOVE_HEADER = 100
@@ -27,7 +27,10 @@ _HEADERS_WITH_UNIT = (
     re.compile(r"(.+?)[(\[](?:in )?([^()\[\]]*)[)\]]"),
     re.compile(r"(.+?)[ _](?:in[ _])?([mbt]|(?:m|b|tr)illions?)"),
 )
-_NUMBER = re.compile(r"([$ +-]*)([.,]?\d(?:[\d.,]|[ '_](?=\d))*)((?:e[+-]?\d+)?)( ?[a-z%$/]*)")
+_SIGNS = "".join(CURRENCY_SIGNS.values())
+_NUMBER = re.compile(
+    rf"([{_SIGNS} +-]*)([.,]?\d(?:[\d.,]|[ '_](?=\d))*)((?:e[+-]?\d+)?)( ?[a-z%{_SIGNS}/]*)"
+)
 _DIGIT_GROUPS = re.compile(r"[1-9]\d{0,2}([.,])(?:\d{2,3}\1)*\d{3}")  # 1,234,567 or 12,34,567
 _COMMENT = re.compile(r"#(?!\d+$|[A-Z/0]+[!?]?$)")  # but not run #7, nor a spreadsheet's #REF!
 _SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average"}

@@ -119,9 +119,11 @@ def test_a_job_that_fits_nowhere():
     [
         ("a.csv", "Name;GPU;Price per node hour;Billing days;Currency;Exchange rate\n"
                   "Acme;H100;12,80 €;1w;EUR;1,25\n"),
-        ("a.csv", 'Our quotes\n\nsupplier,gpu,price_per_node_month,billing_days\nAcme,h100,"$11,680",7\n'),
-        ("a.toml", 'gpu = "h100"\n[[offers]]\nname = "Acme"\nprice-per-gpu-hour = 2\nbilling_days = 7'),
-        ("Acme.toml", 'based_on = "p5.48xlarge"\nprice_per_gpu_hour = "$2"\nbilling_days = "1 week"'),
+        ("a.csv", 'Our quotes\n\nsupplier,gpu,price_per_node_month,billing_days\n'
+                  'Acme,h100,"$11,680",7\n'),
+        ("a.toml", 'gpu = "h100"\n[[offers]]\nname = "Acme"\n'
+                   'price-per-gpu-hour = 2\nbilling_days = 7'),
+        ("Acme.toml", 'based_on = "p5.48xlarge"\nprice_per_gpu_hour = "$2"\nbilling_days = "1w"'),
     ],
 )  # fmt: skip
 def test_one_quote_in_several_forms(tmp_path, name, text):

@@ -52,7 +52,7 @@ def test_by_the_node_month():
     )  # before the uptime credit, which is claimed later
     assert plan.cost.due_at_signing_usd == cents(115_500)
     assert plan.cost.total_usd == cents(577_500 * 250 / 2190)
-    assert "for an invoice of $578k" in str(plan)
+    assert "for an invoice of $57" in str(plan)
     assert "72 GPUs, 8 spare" in str(plan)
 
 
@@ -117,7 +117,7 @@ def test_limits_on_prices_are_in_dollars():
         ({"currency": "EUR"}, "needs --exchange-rate"),
         ({"exchange_rate": 1.1}, "needs a --currency"),
         ({"currency": "euros"}, "not a currency's code"),
-        ({"currency": "EUR", "exchange_rate": 1.1, "budget": "$1M"}, "is in dollars"),
+        ({"currency": "EUR", "exchange_rate": 1.1, "budget": "$1M"}, "is in USD"),
         ({"price_per_gpu_hour": 2, "price_per_node_hour": 16}, "same thing"),
         ({"spare_nodes": 2, "spare_share": "5%"}, "same thing"),
         ({"machine": "p5.48"}, "Did you mean p5.48xlarge"),

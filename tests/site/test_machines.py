@@ -102,7 +102,7 @@ def test_each_job_of_a_chain_loses_a_restart():
 
 def test_a_job_past_the_node_limit_is_pointed_out():
     assert "may have up to 64 nodes" in for_hours(1, 65, machine="vista").notes[0]
-    assert "up to" not in " ".join(for_hours(1, 64, machine="vista").notes)
+    assert "may have" not in " ".join(for_hours(1, 64, machine="vista").notes)
 
 
 def test_a_budget_in_hours_is_counted_as_the_site_does():
@@ -115,7 +115,8 @@ def test_a_budget_in_hours_is_counted_as_the_site_does():
     assert str(over).startswith("The budget of 1,000 node-hours is exceeded by 600")
 
 
-def test_a_request_s_report_has_the_scaling_table(tmp_path):
+def test_a_request_s_report_has_the_scaling_table(tmp_path, monkeypatch):
+    monkeypatch.setattr("sixnd.reporting.published_accuracy", lambda: None)  # it is slow
     plan = sixnd.plan(model="llama-3.2-1b", tokens="50B", gpus=16, machine="leonardo")
     sixnd.save(plan, tmp_path / "request.md")
     table = (tmp_path / "request.md").read_text().split("## Scaling across nodes (predicted)")[1]

@@ -6,7 +6,7 @@ from typing import Any
 from sixnd.errors import InputError, InvalidValueError, quoted
 from sixnd.messages import Message
 from sixnd.scenario.fields import Input, Number
-from sixnd.units import DOLLAR, USD, Currency
+from sixnd.units import CURRENCY_SIGNS, DOLLAR, USD, Currency
 
 
 def currency_of(code: str, exchange_rate: float | None) -> Currency:
@@ -39,9 +39,10 @@ def is_money(input_: Input | None) -> bool:
 
 def _amount(name: str, typed: Any, currency: Currency) -> float:
     if isinstance(typed, str):
-        if currency.code != DOLLAR and ("$" in typed or DOLLAR in typed.upper()):
-            reason = f"{quoted(typed)} is in dollars, but the currency is {currency.code}."
-            raise InvalidValueError(reason, name)
+        for code, sign in CURRENCY_SIGNS.items():
+            if code != currency.code and (sign in typed or code in typed.upper()):
+                reason = f"{quoted(typed)} is in {code}, but the currency is {currency.code}."
+                raise InvalidValueError(reason, name)
         typed = typed.upper().replace(currency.code, "").replace(currency.sign, "").lower()
     try:
         return USD.read(typed)

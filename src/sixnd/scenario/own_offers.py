@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sixnd.errors import InputError, did_you_mean, for_input, printable, quoted, within
-from sixnd.files import check_format_version, read_mapping
+from sixnd.files import check_format_version, read_mapping, read_text
+from sixnd.hardware.accelerators import is_catalogued
 from sixnd.hardware.find import find_accelerator
 from sixnd.hardware.offers import Offer, find_offer, key_of
 from sixnd.messages import Message
@@ -17,7 +18,7 @@ from sixnd.scenario.money import amounts_in, currency_of, is_money
 from sixnd.scenario.quote import PRICES, SPARES, TERMS, QuoteInputs
 from sixnd.scenario.site import FabricInputs, MoneyInputs
 from sixnd.scenario.work import ClusterInputs
-from sixnd.tables import Column, Row, read_table
+from sixnd.tables import Column, Row, parse_table
 from sixnd.units import CURRENCY_SIGNS, DOLLAR, Currency, spelt
 
 MAX_OFFERS = 200
@@ -83,7 +84,11 @@ def _entries(source: str | Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str
 
 def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
     columns = [Column(name, _ALIASES.get(name, ()), required=False) for name in _KEYS]
-    table = read_table(path, columns)
+    text = read_text(path)
+    table, lines = parse_table(text, columns, str(path)), text.split("\n")
+    for line in table.skipped:  # a note or a total, unless it names a GPU
+        if any(map(is_catalogued, re.split(r'[,;\t|"]', lines[line - 1].partition("#")[0]))):
+            raise InputError(f"{path}, line {line}: has no price. Add one, or remove the row.")
     read = {table.positions[name] for name in _KEYS if name in table}
     for position, header in enumerate(table.headers):
         if position not in read and any(row.cells[position] for row in table):
@@ -102,6 +107,8 @@ def _cell(row: Row, name: str) -> Any:
     if not isinstance(input_, Number):
         return text or None
     sign = next((sign for sign in CURRENCY_SIGNS.values() if sign in text), "")
+    if is_money(input_) and text.startswith("$") and row.table.separator == ",":
+        return text  # its commas group digits
     if is_money(input_) and sign:  # kept, so that it is held against the offer's currency
         bare = replace(row, cells=[cell.replace(sign, "") for cell in row.cells])
         return f"{sign}{bare.number(name, input_.unit)}"

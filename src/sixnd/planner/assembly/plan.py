@@ -32,6 +32,7 @@ from sixnd.site.cost import cost
 from sixnd.site.fabric import fabric
 from sixnd.site.power import power
 from sixnd.step.predict import Prediction, describe
+from sixnd.units import shown_in
 
 
 def build_plan(solution: Solution) -> Plan:
@@ -75,7 +76,8 @@ def build_plan(solution: Solution) -> Plan:
         chosen_layout=candidate.fastest.layout if candidate.fastest else None,
         figures=tuple(sheet),
     )
-    return replace(plan, notes=notes_on(plan, solution))
+    with shown_in(scenario.money):
+        return replace(plan, notes=notes_on(plan, solution))
 
 
 def _work(candidate: Candidate, step: Prediction | None) -> Work:
