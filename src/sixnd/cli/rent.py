@@ -3,10 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
-from sixnd.cli.options import AsJson, PhaseName, PlanPath, output_option, takes_inputs, typed
+from sixnd.cli.options import AsJson, PhaseName, output_option, takes_inputs, typed
 from sixnd.cli.output import answer, progress, tell
 from sixnd.files import check_ending, refuse_overwriting
-from sixnd.planner.commands.rent import DEFAULT_TOP, job_to_place, rentals_for
+from sixnd.planner.commands.portable import portable_job
+from sixnd.planner.commands.rent import DEFAULT_TOP, rentals_for
 from sixnd.planner.results.rent import Rentals
 from sixnd.saving import TABLE_ENDINGS, save
 from sixnd.views.results.rent import describe
@@ -14,7 +15,10 @@ from sixnd.views.results.rent import describe
 
 @takes_inputs()
 def command(
-    plan_file: PlanPath = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="FILE", help="A plan file, or a training config as for check"),
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", help="Offers to list")] = DEFAULT_TOP,
     output: Annotated[Path | None, output_option("Save as .csv, .json or .md")] = None,
     phase: PhaseName = None,
@@ -27,8 +31,8 @@ def command(
     """
     if output:
         check_ending(output, TABLE_ENDINGS)
-        refuse_overwriting(output, plan_file)
-    job, notes = job_to_place(plan_file, phase, typed(inputs))
+        refuse_overwriting(output, *files or ())
+    job, notes = portable_job(files or (), phase, typed(inputs))
 
     def compute() -> Rentals:
         result = rentals_for(job, notes, top, progress)

@@ -113,6 +113,11 @@ class Ranker:
         offer, job, most = on_offer.offer, on_offer.workload.job, on_offer.most_gpus
         if offer.max_gpus and (self.job.gpus or 0) > offer.max_gpus:
             raise _Out("size", size_limit(offer, job.machine))
+        stated, gpu = dict(job.given), job.machine.gpu
+        if "bf16" in gpu.lacks and "bf16" in (stated.get("precision"), stated.get("weight_dtype")):
+            raise _Out("software", f"the {gpu.name} has no BF16")
+        if "flash2" in gpu.lacks and stated.get("attention") == "flash":
+            raise _Out("software", f"the {gpu.name} has no FlashAttention-2")
         is_chosen = offer.own or self.job.names_gpu or self.job.framework == MAXTEXT.name
         needs_porting = job.is_fine_tune or job.framework is not MAXTEXT
         if job.machine.gpu.vendor == "Google" and needs_porting and not is_chosen:

@@ -1,64 +1,38 @@
 """`rent`: one job on every machine that can be rented, ranked by invoice."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from sixnd.errors import InputError, NoPlanError
 from sixnd.hardware.offers import instances, key_of
-from sixnd.messages import Message, flag, flags
+from sixnd.messages import Message, flag
 from sixnd.planner.assembly.offers import Choice, Ranker
+from sixnd.planner.commands.portable import OF_ONE_GPU, portable_job
 from sixnd.planner.problem import Problem
 from sixnd.planner.results.rent import RankedOffer, Rentals
 from sixnd.planner.solve.limits import HORIZON_DAYS
 from sixnd.scenario.inputs import Scenario
-from sixnd.scenario.plan_file import PlanFile, Source, load_plan_file, stored_form
-from sixnd.scenario.quote import PRICES, TERMS
+from sixnd.scenario.plan_file import PlanFile, Source, stored_form
+from sixnd.scenario.quote import PRICES
 from sixnd.site.rent import eviction_notes
 from sixnd.units import COUNT, DAYS, USD, counted, shown_in
 
 DEFAULT_TOP = 8
 MAX_TOP = 1000
 
-# What a file says of the place for which it was written.
-_OF_ONE_PLACE = (
-    *("machine", "gpu", "gpus", "gpus_per_node", "domain_size", "nic_gbps", "oversubscription"),
-    *("gpu_memory", "host_memory", *PRICES, *TERMS, "billing_gpus", "max_job_hours"),
-)
-_OF_ONE_GPU = ("tokens_per_s_per_gpu", "effective_tflops", "calibration")
-
 Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
 def rent(
-    source: Source = None, /, *, phase: str | None = None, top: int = DEFAULT_TOP, **inputs: Any
+    *sources: Source, phase: str | None = None, top: int = DEFAULT_TOP, **inputs: Any
 ) -> Rentals:
     """The cheapest places for a job: `rent(model="llama-3.1-8b", method="qlora", days=1)`.
 
-    Takes the inputs of `plan`. `gpu` keeps to machines with that part, `spot=True` adds spot
-    prices, and `offers` adds your own. Raises NoPlanError when no machine can run the job.
+    Takes what `plan` takes, or the paths of a training config. `gpu` keeps to machines with that
+    part, `spot=True` adds spot prices, and `offers` adds your own. Raises NoPlanError when no
+    machine can run the job.
     """
-    return rentals_for(*job_to_place(source, phase, inputs), top=top)
-
-
-def job_to_place(
-    source: Source, phase: str | None, inputs: Mapping[str, Any]
-) -> tuple[Scenario, tuple[str, ...]]:
-    """The job, less the place that a file or an earlier plan names; and notes on that."""
-    scenario = load_plan_file(source, inputs).single(phase)
-    if not (isinstance(source, str | os.PathLike) or hasattr(source, "inputs")):
-        return scenario, ()
-    given = scenario.given()
-    dropped = [name for name in _OF_ONE_PLACE if name in given and inputs.get(name) is None]
-    changes: dict[str, Any] = dict.fromkeys(dropped)
-    if given.keys() & _OF_ONE_GPU:
-        changes["gpu"] = scenario.gpu
-    if scenario.grad_accum and scenario.gpus:  # the batch is part of the job
-        batch = Problem.of(scenario).workload().batch.on(scenario.gpus)
-        changes["global_batch"] = batch.sequences
-    left_out = [name for name in dropped if changes[name] is None]
-    note = Message("Left out, so that each machine has its own: {}.", flags(left_out))
-    return scenario.overridden(**changes), (note,) if left_out else ()
+    return rentals_for(*portable_job(sources, phase, inputs), top=top)
 
 
 def rentals_for(
@@ -104,7 +78,7 @@ def _refuse_one_place(job: Scenario) -> None:
             ),
             price,
         )
-    if (speed := next((name for name in _OF_ONE_GPU if name in given), None)) and not job.names_gpu:
+    if (speed := next((name for name in OF_ONE_GPU if name in given), None)) and not job.names_gpu:
         raise InputError(Message("{} holds for one GPU: name it with {--gpu}.", flag(speed)), "gpu")
     if job.has_budget and not job.budget:
         raise InputError(Message("rent compares invoices: give {--budget} in money."), "budget")

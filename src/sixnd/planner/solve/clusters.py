@@ -38,7 +38,9 @@ class ClusterSizes:
     @classmethod
     def of(cls, problem: Problem) -> "ClusterSizes":
         node, scenario = problem.machine.gpus_per_node, problem.scenario
-        sold_singly = () if scenario.offer else (1 << shift for shift in range(node.bit_length()))
+        sold_singly = (
+            () if scenario.is_sold_by_node else (1 << shift for shift in range(node.bit_length()))
+        )
         parts = [gpus for gpus in sold_singly if gpus < node]
         if scenario.given_speed:
             return cls(node, any_multiple=True, within_node=tuple(parts))

@@ -12,7 +12,13 @@ from sixnd.units import KW, MW
 HORIZON_DAYS = 90  # stands in for a deadline where a cluster must be chosen without one
 
 
-def most_gpus_for_power(problem: Problem) -> int:
+def most_gpus_to_have(problem: Problem) -> int:
+    """What the power cap allows and the supplier has. A site's limit only gets a note."""
+    offer, most = problem.scenario.offer, _most_gpus_for_power(problem)
+    return min(most, offer.max_gpus or most) if offer and not offer.billing_unit else most
+
+
+def _most_gpus_for_power(problem: Problem) -> int:
     cap_mw = problem.scenario.power_mw
     if not cap_mw:
         return MAX_GPUS

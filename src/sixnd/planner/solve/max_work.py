@@ -18,7 +18,7 @@ from sixnd.planner.solve.limits import (
     HORIZON_DAYS,
     days_that_budget_buys,
     most_gpus_for_budget,
-    most_gpus_for_power,
+    most_gpus_to_have,
 )
 from sixnd.planner.solve.shortfall import nothing_fits
 from sixnd.reliability.goodput import NO_PROGRESS_GOODPUT
@@ -68,7 +68,7 @@ class _Limits:
         scenario, sizes = problem.scenario, ClusterSizes.of(problem)
         deadline = scenario.days or (math.inf if scenario.gpus else HORIZON_DAYS)
         self.days = cache(lambda gpus: min(deadline, days_that_budget_buys(problem, gpus)))
-        self.most = scenario.gpus or most_gpus_for_power(problem)
+        self.most = scenario.gpus or most_gpus_to_have(problem)
         self.near = scenario.gpus or min(self.most, most_gpus_for_budget(problem))
         self.sizes = set(sizes.round_ones(self.most))
         if scenario.given_speed:  # the work is smooth in the size, and peaks where a limit binds

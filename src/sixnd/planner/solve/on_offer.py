@@ -9,7 +9,7 @@ from sixnd.hardware.offers import Offer
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import Candidate, try_cluster
 from sixnd.planner.solve.clusters import ClusterSizes, fewest_gpus
-from sixnd.planner.solve.limits import most_gpus_for_power
+from sixnd.planner.solve.limits import most_gpus_to_have
 from sixnd.planner.solve.state import min_gpus_for_state
 from sixnd.planner.workload import Workload
 from sixnd.reliability.finish import enter_percentiles
@@ -46,7 +46,7 @@ class OnOffer:
 
     @cached_property
     def most_gpus(self) -> int:
-        limits = (self.count, self.offer.max_gpus, most_gpus_for_power(self.problem))
+        limits = (self.count, self.offer.max_gpus, most_gpus_to_have(self.problem))
         return min(filter(None, limits))
 
     @property
@@ -91,7 +91,13 @@ class OnOffer:
         if found and self.problem.scenario.given_speed and found.gpus < self._holding_state:
             holding = ClusterSizes.of(self.problem).between(self._holding_state - 1, self.most_gpus)
             return self.on(holding[0]) if holding else None
-        return found
+        return found or self._on_part_of(least)
+
+    def _on_part_of(self, gpus: int) -> Candidate | None:
+        """A given batch may be too small to divide among all the GPUs of a node."""
+        parts = (gpus >> halvings for halvings in range(1, gpus.bit_length()))
+        tried = map(self.on, parts) if self.workload.batch.exact else ()
+        return next(filter(None, tried), None)
 
     def alternatives(self, smallest: Candidate, days: float) -> list[Candidate]:
         """Sizes on time that the terms may favour: one that fills its racks, or saves a period."""

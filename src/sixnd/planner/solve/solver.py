@@ -7,13 +7,14 @@ from sixnd.planner.solve.clusters import ClusterSizes, doubling_candidates, fewe
 from sixnd.planner.solve.limits import (
     HORIZON_DAYS,
     days_that_budget_buys,
-    most_gpus_for_power,
+    most_gpus_to_have,
 )
 from sixnd.planner.solve.max_work import max_work
 from sixnd.planner.solve.shortfall import nothing_fits
 from sixnd.planner.solve.state import min_gpus_for_state
 from sixnd.planner.workload import Workload
 from sixnd.scenario.layout import MAX_GPUS
+from sixnd.site.rent import size_limit
 from sixnd.units import DAYS, MW
 
 _HALVINGS_FOR_BUDGET = 3
@@ -46,14 +47,17 @@ def _on_given_cluster(problem: Problem, workload: Workload, gpus: int) -> Soluti
 
 
 def _for_deadline(problem: Problem, workload: Workload, days: float) -> Solution:
-    most = most_gpus_for_power(problem)
+    most = most_gpus_to_have(problem)
     candidate = fewest_gpus(problem, workload, days, most)
     if candidate is None:
         raise nothing_fits(problem, workload, _roomy_cluster(problem, workload, most))
     if candidate.meets(days):
         return Solution(candidate, "gpus", candidate)
     scenario = problem.scenario
-    if candidate.gpus > most / 2 and scenario.power_mw:
+    if candidate.gpus > most / 2 and scenario.offer and most == scenario.offer.max_gpus:
+        limit = size_limit(scenario.offer, problem.machine)
+        cause = Message("{}. Allow more {--days}, or choose another {--machine}.", limit)
+    elif candidate.gpus > most / 2 and scenario.power_mw:
         cause = Message(
             "{} powers no more. Raise {--power-mw} or {--days}.", MW.show(scenario.power_mw)
         )
@@ -78,7 +82,7 @@ def _for_deadline(problem: Problem, workload: Workload, days: float) -> Solution
 
 def _without_deadline(problem: Problem, workload: Workload) -> Solution:
     """All that a power cap allows; else a table of sizes, around one of about 90 days."""
-    most, is_capped = most_gpus_for_power(problem), bool(problem.scenario.power_mw)
+    most, is_capped = most_gpus_to_have(problem), bool(problem.scenario.power_mw)
     if is_capped:
         chosen = fewest_gpus(problem, workload, _AT_ONCE_DAYS, most)
     else:
@@ -94,7 +98,7 @@ def _default_cluster(problem: Problem, workload: Workload) -> Candidate | None:
     days = _TUNING_HORIZON_DAYS if is_fine_tune else HORIZON_DAYS
     least = min_gpus_for_state(problem, workload)
     least = least if is_fine_tune else max(least, problem.machine.gpus_per_node)
-    for candidate in doubling_candidates(problem, workload, days, MAX_GPUS):
+    for candidate in doubling_candidates(problem, workload, days, most_gpus_to_have(problem)):
         tried.append(candidate)
         if candidate.meets(days) and candidate.gpus >= least:
             return candidate
