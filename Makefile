@@ -30,6 +30,7 @@ docs: .venv/.installed
 
 benchmarks: .venv/.installed
 	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/rent.py
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/logs.py
 

@@ -160,3 +160,24 @@ def test_where_only_names_are_taken_an_offer_opens_no_file():
     for offers in ("examples/offers.csv", [WEEKLY | {"gpu": "examples/my-gpu.toml"}]):
         with names_only(), pytest.raises(InputError, match=r"not read here|unknown GPU"):
             sixnd.rent(**RUN, offers=offers)
+
+
+def test_a_training_config_is_placed_with_its_own_settings(tmp_path):
+    path = tmp_path / "job.yml"
+    path.write_text(
+        "base_model: llama-3.2-1b\nadapter: lora\nlora_r: 32\nlora_target_linear: true\n"
+        "sequence_len: 512\nmicro_batch_size: 1\ngradient_accumulation_steps: 2\nbf16: true\n"
+    )
+    result = sixnd.rent(path, examples=1000, gpu="l4")
+    assert (result.inputs["lora_rank"], result.inputs["global_batch"]) == (32, 2)
+    node = next(offer for offer in result.offers if offer.machine == "g6.48xlarge")
+    assert (node.gpus, node.billed_gpus) == (2, 8)  # the batch divides no further
+    with pytest.raises(NoPlanError) as refusal:
+        sixnd.rent(path, examples=1000, gpu="t4")
+    assert "no BF16" in refusal.value.nearest.excluded[0].reason
+
+
+def test_a_plan_stays_within_what_its_machine_has():
+    with pytest.raises(NoPlanError, match="more than 1 node") as refusal:
+        sixnd.plan(**RUN, machine="gpu_8x_h100_sxm5", days=8)
+    assert refusal.value.nearest.cluster.gpus == 8

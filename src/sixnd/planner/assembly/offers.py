@@ -18,7 +18,7 @@ from sixnd.units import BYTES, DAYS, GPU_BYTES, HOURS_PER_DAY, USD, counted
 
 _FAR_DEARER = 2  # a machine that costs this many times the cheapest even at its peak is not planned
 _CONTENDING = 1.5  # up to this many times the cheapest, larger clusters are tried too
-_CONTENDERS = 6
+_CONTENDERS = 12
 _MAX_DOUBLINGS = 3
 _MUCH_FASTER = 0.8  # of the time
 
@@ -116,8 +116,6 @@ class Ranker:
         stated, gpu = dict(job.given), job.machine.gpu
         if "bf16" in gpu.lacks and "bf16" in (stated.get("precision"), stated.get("weight_dtype")):
             raise _Out("software", f"the {gpu.name} has no BF16")
-        if "flash2" in gpu.lacks and stated.get("attention") == "flash":
-            raise _Out("software", f"the {gpu.name} has no FlashAttention-2")
         is_chosen = offer.own or self.job.names_gpu or self.job.framework == MAXTEXT.name
         needs_porting = job.is_fine_tune or job.framework is not MAXTEXT
         if job.machine.gpu.vendor == "Google" and needs_porting and not is_chosen:

@@ -61,7 +61,7 @@ def _without_its_place(
         changes["gpu"] = scenario.gpu
     if scenario.grad_accum and scenario.gpus:  # the batch is part of the job
         changes["global_batch"] = Problem.of(scenario).workload().batch.on(scenario.gpus).sequences
-    job, notes = scenario.overridden(**changes), []
+    job, notes = scenario.overridden(**changes), list[str]()
     if left_out := [name for name, value in changes.items() if value is None]:
         notes.append(Message("Left out, so that each machine has its own: {}.", flags(left_out)))
     if job.global_batch and job.micro_batch and not job.gpus:

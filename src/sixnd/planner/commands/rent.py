@@ -44,7 +44,10 @@ def rentals_for(
     problem = Problem.of(job)
     if problem.solves_work:
         raise InputError(
-            Message("rent compares one job: give its {--model}, and {--tokens} or {--examples}."),
+            Message(
+                "rent compares one job: give its {--model}, and {--tokens} or {--examples}. To see "
+                "what a budget buys on each machine, sweep with {--vary machine=all}."
+            ),
             "tokens",
         )
     workload = problem.workload()

@@ -152,7 +152,7 @@ def _ended(out: Exclusion) -> str:
 def _hint(best: RankedOffer) -> str:
     spot = Message(" {--spot}") if best.spot else ""
     return Message(
-        "One in full: plan with {--machine} {} {--gpus} {}{}. More rows: {--top} N.",
+        "One in full: plan or check, with {--machine} {} {--gpus} {}{}. More rows: {--top} N.",
         best.machine,
         best.gpus,
         spot,
