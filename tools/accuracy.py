@@ -1,7 +1,6 @@
 """After a fit: rewrites the figures and plot of docs/accuracy.md."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,11 @@ from sixnd.evidence.published import published
 from sixnd.evidence.runs import shipped_runs
 from sixnd.evidence.spread import ALLOWANCES
 from sixnd.files import write_atomically
+from sixnd.reliability.campaign import campaign_model
 from sixnd.step.inputs.constants import constant_entries
 from sixnd.validation.held_out import held_out_fits
-from sixnd.validation.scores import memory_errors, speed_errors
+from sixnd.validation.scores import speed_errors
 from sixnd.validation.validate import validate
-from sixnd.views.results.validate import grouped
-from tools import campaigns
 from tools.scoring import (
     calibration_trial,
     first_ranked_losses,
@@ -36,48 +34,71 @@ def table(columns, rows, align=""):
     return "\n".join(f"| {' | '.join(line)} |" for line in (columns, rule, *rows))
 
 
-def headline_figures(summary):
-    losses, without_nvidia = (
-        first_ranked_losses(RUNS, held_out()),
-        held_out_fits()["NVIDIA"].constants,
+def campaigns(result):
+    groups = {
+        "With a predicted speed": result.whole,
+        "Given their steady speed": result.given_speed,
+    }
+    rows = [
+        [
+            name,
+            f"{scores.campaigns}",
+            f"{scores.error_median:.1%}",
+            f"{scores.bias:+.1%}",
+            f"{scores.inside_range:.0%}",
+            f"{scores.p90_over_p10:.2f}",
+        ]
+        for name, scores in groups.items()
+    ]
+    columns = ["GPU-hours", "Campaigns", "Median error", "Bias", "In P10-P90", "P90 / P10"]
+    steps, pace = (
+        f"{each.median:.0%} (P10-P90: {each.median * each.p10:.0%} to {each.median * each.p90:.0%})"
+        for each in (campaign_model().steps, campaign_model().pace)
     )
+    return (
+        f"{table(columns, rows)}\n\nA large, long campaign steps at {steps} of its best layout's "
+        f"predicted speed.\nIt keeps {pace} of that pace, failures apart."
+    )
+
+
+def figures_by_kind(result):
+    kinds = {name: result.by_kind[name] for name in sorted(result.by_kind, key=len)}
+    figures = {
+        "Timed runs": "{timed_runs}",
+        "Speed, median error": "{speed_error_median:.1%}",
+        "Speed, 90th percentile": "{speed_error_p90:.1%}",
+        "Speed of mixtures of experts, median error": "{moe_error_median:.1%}",
+        "Inside P10-P90": "{inside_range:.0%}",
+        "Peak memory, median error": "{memory_error_median:.1%} on {memory_runs}",
+        "Runs that fitted, called so": "{ok_called_share:.1%} of {ok_runs}",
+        "Runs out of memory, called so": "{oom_called_share:.0%} of {oom_runs}",
+    }
+
+    def cell(form, summary):
+        is_unknown = "moe" in form and summary.moe_error_median is None
+        return "" if is_unknown else form.format(**vars(summary))
+
+    rows = [
+        [label, *(cell(form, each) for each in kinds.values())] for label, form in figures.items()
+    ]
+    entries = constant_entries().values()
+    unsourced = sum(entry["source"].startswith("unsourced") for entry in entries)
+    priors = f"{unsourced} of the {len(entries)} fitted constants start from an unsourced prior."
+    return f"{table(['', *kinds], rows)}\n\n{priors}"
+
+
+def search():
+    losses = first_ranked_losses(RUNS, held_out())
+    without_nvidia = held_out_fits()["NVIDIA"].constants
     rows = {
-        f"Speed, median error on {summary.timed_runs} runs": summary.speed_error_median,
-        "Speed, 90th percentile": summary.speed_error_p90,
-        "Speed of dense models, median": summary.dense_error_median,
-        "Speed of mixtures of experts, median": summary.moe_error_median,
-        "Runs inside P10-P90": summary.inside_range,
-        f"Peak memory, median error on {summary.memory_runs} runs": summary.memory_error_median,
-        f"Of {summary.oom_runs} runs out of memory, called so": summary.oom_called_share,
-        f"Of {summary.ok_runs} runs that fitted, called so": summary.ok_called_share,
         f"Of {len(losses)} jobs timed in several layouts, those whose first-ranked layout is "
         "within 5% of the fastest": (losses <= 0.05).mean(),
-        "Speed after calibration on one run, median error": np.median(calibration_trial().errors),
     }
     for name, is_moe in (("dense models", False), ("mixtures of experts", True)):
         tuned = [r for r in RUNS if is_tuned_recipe(r) and r.job.architecture.is_moe == is_moe]
-        label = (
-            f"The search's best speed over that of {len(tuned)} tuned recipes for {name}, median"
-        )
+        label = f"Its best speed over that of {len(tuned)} recipes for {name}, median"
         rows[label] = np.median(searched_over_measured(tuned, without_nvidia))
-    return table(["Figure", "Measured"], [[name, f"{value:.1%}"] for name, value in rows.items()])
-
-
-def teams():
-    errors, of_team = speed_errors(RUNS, held_out()), np.array([run.team for run in RUNS])
-    own = {team: errors[(of_team == team) & np.isfinite(errors)] for team in sorted(set(of_team))}
-    rows = [
-        [team, f"{len(each)}", f"{np.median(abs(each)):.1%}", f"{np.median(each):+.1%}"]
-        for team, each in sorted(own.items(), key=lambda one: -len(one[1]))
-        if len(each) >= 8
-    ]
-    return table(["Publisher", "Timed runs", "Median error", "Bias"], rows)
-
-
-def constants():
-    entries = constant_entries().values()
-    unsourced = sum(entry["source"].startswith("unsourced") for entry in entries)
-    return f"{unsourced} of the {len(entries)} fitted constants start from an unsourced prior."
+    return table(["The search", ""], [[name, f"{value:.0%}"] for name, value in rows.items()])
 
 
 def kinds():
@@ -91,18 +112,19 @@ def kinds():
         ),
         "AMD": lambda job, layout: job.machine.gpu.vendor == "AMD",
         "TPU": lambda job, layout: job.machine.gpu.vendor == "Google",
-        "NVFP4": lambda job, layout: job.software.precision == "nvfp4",
-        "FP8 and MXFP8": lambda job, layout: "fp8" in job.software.precision,
+        "Networks under 200 Gbit/s a GPU": lambda job, layout: (
+            job.machine.nic_gbps < 200 and layout.gpus > job.machine.domain_size
+        ),
+        "DeepSpeed": lambda job, layout: job.software.backend == "deepspeed",
         "Sequences of 32k tokens and more": lambda job, layout: job.seq_len >= 2**15,
         "Under a billion parameters": lambda job, layout: job.architecture.params < 1e9,
-        "8 GPUs or fewer": lambda job, layout: layout.gpus <= 8,
         "Over 2,048 GPUs": lambda job, layout: layout.gpus > 2048,
-        "ZeRO-3 on 256 GPUs or more": lambda job, layout: layout.zero == 3 and layout.gpus >= 256,
-        "Activation offload": lambda job, layout: job.software.activation_offload,
+        "Optimizer offload": lambda job, layout: job.software.optimizer_offload,
     }
     errors = speed_errors(RUNS, held_out())
     chosen = {
-        name: np.isfinite(errors) & np.array([bool(test(run.job, run.layout)) for run in RUNS])
+        name: np.isfinite(errors)
+        & np.array([test(run.job, run.layout) and run.trust != "C" for run in RUNS], bool)
         for name, test in tests.items()
     }
     rows = [
@@ -118,37 +140,8 @@ def kinds():
     return table(columns, rows)
 
 
-def wrong_calls():
-    forecasts = held_out()
-    wrong = defaultdict(lambda: defaultdict(int))
-    for run, fits in zip(RUNS, forecasts.fits, strict=True):
-        if run.outcome == ("oom" if fits else "ok") and not run.job.software.activation_offload:
-            wrong[run.outcome][run.team] += 1
-
-    def listed(outcome):
-        counts = sorted(wrong[outcome].items(), key=lambda one: (-one[1], one[0]))
-        return ", ".join(f"{count} by {team}" for team, count in counts) or "none"
-
-    worst = np.nanquantile(abs(memory_errors(RUNS, forecasts)), 0.9)
-    return (
-        f"Peak memory is off by {worst:.0%} at the 90th percentile. Runs that were called as "
-        f"fitting and ran out of memory: {listed('oom')}. Runs that were called too large and "
-        f"fitted: {listed('ok')}."
-    )
-
-
-def spread():
-    fitted = published().spread
-    rows = []
-    for like_runs in (30, 10, 3, 0):
-        widths = (fitted.widening(np.array([moe, (1 + like_runs) ** -0.5])) for moe in (0, 1))
-        ends = ((np.expm1(fitted.low * each), np.expm1(fitted.high * each)) for each in widths)
-        rows.append([f"{like_runs}", *(f"{low:+.0%} to {high:+.0%}" for low, high in ends)])
-    return table(["Like runs", "Dense", "Mixture of experts"], rows)
-
-
 def allowances():
-    names = {"gpu": "GPU", "topology": "its kind of", "method": "LoRA", "schedule": "pipeline"}
+    names = {"gpu": "GPU", "topology": "its kind of", "schedule": "pipeline"}
     rows = [[each.reason.format(**names), f"{each.width:.0%}"] for each in ALLOWANCES]
     return table(["Where", "Allowance"], rows)
 
@@ -246,24 +239,18 @@ def plot(result):
 
 def main():
     result = validate()
-    by_gpu, by_framework = grouped("GPU", result.by_gpu), grouped("Framework", result.by_framework)
     figures = {
-        "figures": headline_figures(result.summary),
-        "gpus": table(by_gpu.columns, by_gpu.rows),
-        "frameworks": table(by_framework.columns, by_framework.rows),
+        "campaigns": campaigns(result.campaigns),
+        "figures": figures_by_kind(result),
+        "search": search(),
         "kinds": kinds(),
-        "teams": teams(),
-        "memory": wrong_calls(),
-        "spread": spread(),
         "allowances": allowances(),
         "calibration": calibration(),
-        "constants": constants(),
-        "campaigns": campaigns.report(),
     }
     text = MARKED.sub(lambda m: f"{m[1]}{figures[m[2]]}\n{m[3]}", PAGE.read_text("utf-8"))
     write_atomically(PAGE, text)
     write_atomically(PAGE.with_suffix(".svg"), plot(result))
-    print(figures["figures"])
+    print(figures["campaigns"], figures["figures"], sep="\n\n")
 
 
 if __name__ == "__main__":

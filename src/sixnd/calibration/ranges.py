@@ -59,7 +59,6 @@ def _reasons(job: Job, traits: Traits, known: Traits) -> list[str]:
     names = {
         "gpu": gpu.name,
         "topology": "PCIe" if gpu.topology == "pcie" else gpu.topology,
-        "method": job.method.title,
         "schedule": software.pipeline_schedule,
     }
     reasons = [each.reason.format(**names) for each in ALLOWANCES if each.extent(traits, known)[0]]

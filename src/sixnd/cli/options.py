@@ -16,6 +16,12 @@ from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+# What most people need, which the help lists first.
+MAIN_INPUTS = (
+    *("model", "tokens", "examples", "epochs", "mean_len", "method", "seq_len"),
+    *("gpu", "gpus", "days", "budget", "price_per_gpu_hour"),
+)
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit")]
 PlanPath = Annotated[
     Path | None,
@@ -31,11 +37,12 @@ def takes_inputs(names: Collection[str] = tuple(INPUTS)) -> Callable[[Command], 
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
-        flags = [
+        main = [name for name in MAIN_INPUTS if name in names]
+        flags = [_flag(name, "Main inputs") for name in main] + [
             _flag(name, title)
             for title, group in GROUPS.items()
             for name in group.model_fields
-            if name in names
+            if name in names and name not in main
         ]
         command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}

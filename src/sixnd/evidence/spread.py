@@ -50,8 +50,6 @@ ALLOWANCES = (
     Allowance(0.06, _rare("gpu"), "there are few or no published runs on the {gpu}"),
     Allowance(0.10, _rare("vendor", FEW_VENDOR_RUNS), "nearly all published runs are on NVIDIA"),
     Allowance(0.12, _rare("topology"), "published runs do not cover {topology} links"),
-    Allowance(0.15, _rare("method"), "published runs do not cover {method}"),
-    Allowance(0.20, _rare("optimizer_offload"), "published runs do not cover optimizer offload"),
     Allowance(0.06, _rare("schedule"), "published runs do not cover the {schedule} schedule"),
     Allowance(0.05, _doublings_beyond("gpus"), "the cluster is larger than any measured"),
     Allowance(0.05, _doublings_beyond("params"), "the model is larger than any measured"),
