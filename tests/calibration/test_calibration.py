@@ -8,9 +8,11 @@ from log_samples import NAMES, SAMPLES, dump, iterations, nccl, saved, text_of
 from user_runs import job, layout, table
 
 import sixnd
+from sixnd.architecture.load import load_preset
 from sixnd.calibration.load import load_calibration
 from sixnd.calibration.ranges import speed_range
 from sixnd.errors import InputError
+from sixnd.evidence.runs import read_runs
 from sixnd.scenario.resolve import JobSpec, changed, spec_of
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.predict import describe
@@ -264,3 +266,18 @@ def test_each_command_takes_it(tmp_path, cli, command, speed_in):
         for more in ("", f"--calibration {log_at(tmp_path, 0.7)}")
     )
     assert 0.7 < after / before < 0.85
+
+
+def test_a_name_in_a_table_means_the_preset(tmp_path):
+    table = tmp_path / "runs.csv"
+    table.write_text(
+        "model,gpu,gpus,seq_len,global_batch,tokens_per_s_per_gpu,micro_btach\n"
+        "mistral-7b,h100,8,4096,64,9000,2\n"
+    )
+    (run,) = read_runs(table)
+    assert run.job.architecture == load_preset("mistral-7b")
+    for notes in (
+        sixnd.plan(model="mistral-7b", tokens="1B", gpus=8, calibration=str(table)).notes,
+        sixnd.validate(table).notes,
+    ):
+        assert any("'micro_btach'" in note and "mean micro_batch?" in note for note in notes)
