@@ -16,9 +16,11 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Against transformers, torch and the training frameworks themselves, which are large.
+# Against transformers, torch and the training frameworks themselves, which are large. The
+# launchers' tests patch torch, so they run apart; and two at a time, as Slurm's mostly wait.
 test-oracles: .venv-oracles/.installed
-	.venv-oracles/bin/pytest oracles -n 2 --dist loadfile
+	.venv-oracles/bin/pytest oracles --ignore oracles/launchers
+	.venv-oracles/bin/pytest oracles/launchers -n 2 --dist loadfile --no-loadscope-reorder
 
 fit: .venv/.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tools.fit
