@@ -2,6 +2,7 @@ import json
 import time
 from collections.abc import Iterable
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +12,7 @@ from rich.segment import ControlType
 
 from sixnd.cli.options import AsJson, PhaseName, takes_inputs, typed
 from sixnd.cli.output import emit
-from sixnd.cli.reading import PlanOption, progress_bar
+from sixnd.cli.reading import progress_bar
 from sixnd.scenario.quote import PRICES
 from sixnd.scenario.resolve import SETTINGS
 from sixnd.scenario.shape import MODEL_AND_SIZES
@@ -36,7 +37,12 @@ def command(
         list[str] | None,
         typer.Argument(metavar="FILE", help="The files of one run; - is standard input"),
     ] = None,
-    plan: PlanOption = None,
+    plan: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="A plan file, or the files that `check` takes; repeatable"
+        ),
+    ] = None,
     phase: PhaseName = None,
     run: Annotated[
         str | None,
@@ -57,7 +63,7 @@ def command(
 
     sixnd track train.log --gpu h100 --plan plan.toml
     """
-    arguments = (files or (), plan, phase, run, typed(inputs))
+    arguments = (files or (), [*plan] if plan else None, phase, run, typed(inputs))
     reports: Iterable[TrackReport] = ()
     with progress_bar() as progress:
         if follow:

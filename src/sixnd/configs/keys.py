@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from sixnd.configs.unknown import first_unknown, known_part, shown, unknown, why_unknown
 from sixnd.errors import InputError, quoted
-from sixnd.messages import Message
+from sixnd.messages import Message, flag
 
 Style = Literal["key", "flag"]
 
@@ -46,6 +46,13 @@ class Setting:
             raise self.fault(f"{self.unknown}. sixnd runs nothing, so it cannot tell the value.")
         return self.held
 
+    def needed_for(self, name: str) -> Any:
+        """The value, which gives the input of that name. Its flag can stand in for it."""
+        try:
+            return self.value
+        except InputError as error:
+            raise InputError(Message("{} Give {}.", error, flag(name)), name) from None
+
     def __bool__(self) -> bool:
         return bool(self.value)
 
@@ -70,15 +77,27 @@ class Edit:
     key: str
     old: Any
     new: Any
+    default: Any = None  # of a key that is absent
+
+    @property
+    def is_void(self) -> bool:
+        before = self.default if self.old is None and self.new is not None else self.old
+        return spelling_of(before).lower() == spelling_of(self.new).lower()
 
     def __str__(self) -> str:
-        old, new = (spelling_of(each) for each in (self.old, self.new))
+        old, new, default = map(spelling_of, (self.old, self.new, self.default))
         label = self.key if self.key.startswith("--") else f"{self.key}:"
         if self.new is None:
             return f"{self.key} (remove)"
-        if self.old is None:
-            return f"{self.key} (add)" if self.new == () else f"{label} {new} (add)"
-        return f"{label} {old} -> {new}"
+        if self.old is not None:
+            return f"{label} {old} -> {new}"
+        if self.new == ():
+            return f"{self.key} (add)"
+        return (
+            f"{label} {new} (add)"
+            if self.default is None
+            else f"{label} {default} (default) -> {new}"
+        )
 
 
 @dataclass(frozen=True)

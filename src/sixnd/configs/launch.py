@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from sixnd.configs.keys import Keys, Setting, flags_in
@@ -22,6 +22,7 @@ _TOOLS = ("trl", "swift", "axolotl", "llamafactory-cli", "lmf")
 _TAKES_NO_VALUE = re.compile(
     r"-[mquB]|--(standalone|module|multi.gpu|use.\w+|no.\w+|run.path|force.multi|same.network)"
 )
+_UNKNOWN_OPTIONS = "unknown"
 _NO_COUNT = Setting(None)
 
 
@@ -75,15 +76,8 @@ class Launch:
         """Processes on each node, and nodes."""
         options = self.options
         if options.has("nproc_per_node") or self.launcher in ("torchrun", "tune"):
-            stated = options.with_defaults({"nproc_per_node": 1}).text("nproc_per_node")
-            takes_all = stated.held in ("gpu", "auto")
-            per_node = self.visible_gpus() if takes_all else options.whole("nproc_per_node")
             nodes = options.text("nnodes").then(lambda text: _count(text.rpartition(":")[2]))
-            if not stated.file:
-                per_node = options.raw("...") if options.has("...") else Setting(1, stated.key)
-            if takes_all and not per_node.file:
-                per_node = Setting(None, stated.key, stated.file, unknown="takes all that it sees")
-            return per_node, nodes
+            return self._torchrun_processes(), nodes
         if self.launcher == "deepspeed" and options.has("include", "i"):
             hosts = options.text("include", "i").then(lambda text: text.split("@"))
             ids = hosts.then(lambda each: each[0].count(",") + 1 if ":" in each[0] else None)
@@ -101,55 +95,71 @@ class Launch:
         is_spread = "srun" in self.wrappers and tasks.file and (tasks.unknown or tasks.held != 1)
         return (_NO_COUNT, _NO_COUNT) if not is_spread else (tasks, _NO_COUNT)
 
+    def _torchrun_processes(self) -> Setting:
+        stated = self.options.with_defaults({"nproc_per_node": 1}).text("nproc_per_node")
+        if not stated.file and self.options.has(_UNKNOWN_OPTIONS):
+            return replace(self.options.raw(_UNKNOWN_OPTIONS), key=stated.key)
+        if stated.held not in ("gpu", "auto"):
+            return self.options.whole("nproc_per_node") if stated.file else stated.means(1)
+        visible = self.visible_gpus()
+        return visible if visible.file else replace(stated, unknown="takes every GPU of a node")
+
 
 def launch_of(command: Command) -> Launch | None:
-    """None for a command that starts no Python program."""
-    words, launcher, options = list(command.words), "", []
-    program = ""
-    while words and not program:
-        name = PurePosixPath(known_end(words[0])).name
-        words = [*_MODULES.get(name, [name]), *words[1:]]
-        found = next((each for each in _LAUNCHERS if words[: len(each)] == each), None)
-        if found or re.fullmatch(r"python[\d.]*", name):
-            start = _program_index(words, len(found or [name]))
-            if found:
-                launcher, options = found[0], words[len(found) : start]
-            words = words[start:]
-        elif launcher or words != list(command.words) or name in _TOOLS or "." in name:
-            program = name or "..."
-        else:
-            return None
-    if not program:
+    """None for a command that starts no program of a kind that trains."""
+    launcher, options, words = _unwrapped(command.words)
+    if not words or not (words != list(command.words) or _is_program(words[0])):
         return None
-    arguments = words[1:]
+    program, arguments = _name(words[0]) or "...", words[1:]
     if "--" in arguments:  # Axolotl hands what follows to its launcher
         split = arguments.index("--")
         arguments, options = arguments[:split], options + arguments[split + 1 :]
-    flags, leading = flags_in(arguments, command.file)
     if mark := first_unknown(*_strays(options)):
-        options = ["--...", mark, *options]
-    wrappers = list(command.wrappers)
-    options += (
-        ["--num_processes", wrappers[wrappers.index("-np") + 1]]
-        if "-np" in wrappers[:-1] and not launcher
-        else []
-    )
+        options = [f"--{_UNKNOWN_OPTIONS}", mark, *options]
+    wrappers, file = list(command.wrappers), command.file
+    if "-np" in wrappers[:-1] and not launcher:  # of mpirun
+        options += ["--num_processes", wrappers[wrappers.index("-np") + 1]]
+    flags, leading = flags_in(arguments, file)
+    own_options, _ = flags_in(("--include" if each == "-i" else each for each in options), file)
     srun = wrappers[wrappers.index("srun") + 1 :] if "srun" in wrappers else []
     return Launch(
         launcher=launcher,
         program=program,
         words=tuple(leading),
         flags=flags,
-        options=flags_in(["-" + each if each == "-i" else each for each in options], command.file)[
-            0
-        ],
-        environment=Keys.of(command.environment, command.file),
-        allocation=slurm.options_in(srun, command.file).over(command.batch_options),
+        # These two hand the flags that they do not know to a launcher.
+        options=own_options.over(flags) if program in ("trl", "axolotl") else own_options,
+        environment=Keys.of(command.environment, file),
+        allocation=slurm.options_in(srun, file).over(command.batch_options),
         wrappers=command.wrappers,
         strays=tuple(dict.fromkeys(map(why_unknown, _strays(arguments)))),
-        file=command.file,
+        file=file,
         line=command.line,
     )
+
+
+def _unwrapped(command: Sequence[str]) -> tuple[str, list[str], list[str]]:
+    """The launcher, its options, and the words from the program on."""
+    words, launcher, options = list(command), "", []
+    while words:
+        name = _name(words[0])
+        spelt = [*_MODULES.get(name, [name]), *words[1:]]
+        found = next((each for each in _LAUNCHERS if spelt[: len(each)] == each), None)
+        if not (found or re.fullmatch(r"python[\d.]*", name)):
+            break
+        start = _program_index(spelt, len(found or [name]))
+        if found:
+            launcher, options = found[0], spelt[len(found) : start]
+        words = spelt[start:]
+    return launcher, options, words
+
+
+def _name(word: str) -> str:
+    return PurePosixPath(known_end(word)).name
+
+
+def _is_program(word: str) -> bool:
+    return _name(word) in _TOOLS or word.endswith((".py", ".sh"))
 
 
 def _program_index(words: Sequence[str], start: int) -> int:

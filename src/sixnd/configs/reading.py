@@ -1,16 +1,18 @@
 """What the files mean, as sixnd's inputs: each with its source, and the flags over them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sixnd.configs.documents import Files
+from sixnd.configs.header import planned_gpu
 from sixnd.configs.keys import Setting
 from sixnd.configs.recipe import ONE_NODE, WHOLE_CONTEXT, Recipe, Settings, Tool, fixed
 from sixnd.configs.recognition import recognise
 from sixnd.configs.shell.slurm import gpu_type_in
-from sixnd.errors import InputError, InvalidValueError, quoted
-from sixnd.hardware.find import find_accelerator
+from sixnd.errors import InputError, InvalidValueError
+from sixnd.hardware.accelerators import is_catalogued
 from sixnd.messages import Message, flag
 from sixnd.scenario.fields import Number
 from sixnd.scenario.inputs import INPUTS, is_unset
@@ -53,10 +55,6 @@ class Reading:
     def value(self, name: str) -> Any:
         return self.settings[name].held if name in self.settings else None
 
-    @property
-    def replicas(self) -> int:
-        return int(self.value("gpus") // _gpus_per_replica(self.settings))
-
 
 def read_files(files: Files, flags: Mapping[str, Any]) -> Reading:
     return reading_of(*recognise(files, _validated(flags)))
@@ -73,12 +71,7 @@ def reading_of(tool: Tool, recipe: Recipe) -> Reading:
     settings |= {name: Setting(value, flag(name), FLAG) for name, value in recipe.flags.items()}
     assumes_gpus = "gpus" not in settings
     if assumes_gpus:
-        ranks = settings["ep"].held * (settings["etp"].held if "etp" in settings else 1)
-        least = max(_gpus_per_replica(settings), ranks * settings["pp"].held)
-        group = settings["shard_size"].held if "shard_size" in settings else 1
-        sharded = group * settings["tp"].held * settings["pp"].held if group != ONE_NODE else 1
-        settings["gpus"] = fixed(max(least, sharded))
-    settings |= _batch(settings)
+        settings["gpus"] = fixed(_fewest_gpus(settings))
     for name in _NEEDED:
         if name not in settings and not (
             name == "model" and {"params", "layers"} & settings.keys()
@@ -86,6 +79,7 @@ def reading_of(tool: Tool, recipe: Recipe) -> Reading:
             key = stated[name].key if name in stated and stated[name].key[:1] != "_" else ""
             said = f"{key} has no value in the files" if key else "the files do not give it"
             raise InputError(Message("{} is needed: {}.", flag(name), said), name)
+    settings |= _batch(settings)
     return Reading(tool, recipe, settings | _length(settings), stated, assumes_gpus)
 
 
@@ -102,15 +96,13 @@ def _validated(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _of_the_launch(recipe: Recipe) -> Settings:
+    """The GPU that Slurm is asked for, or that an export was planned for; and a node's count."""
     launch, settings = recipe.launch, {}
+    for gpu in filter(None, map(planned_gpu, recipe.files.given)):
+        settings["gpu"] = gpu
     kind, per_node = gpu_type_in(launch.allocation), launch.node_gpus()
-    if kind.held and not kind.unknown and kind.held.replace("_", "").replace("-", "").isalnum():
-        try:
-            settings["gpu"] = kind.means(find_accelerator(kind.held).id)
-        except InputError:
-            recipe.notes += (
-                [] if "gpu" in recipe.flags else [f"sixnd knows no GPU named {quoted(kind.held)}."]
-            )
+    if not kind.unknown and kind and is_catalogued(kind.value):
+        settings["gpu"] = kind
     return settings | ({} if per_node.unknown else {"gpus_per_node": per_node})
 
 
@@ -119,59 +111,46 @@ def _checked(name: str, setting: Setting, recipe: Recipe) -> Setting | None:
     if setting.unknown and name in (*_LENGTHS, "gpus_per_node"):
         recipe.notes += [f"{setting.key} {setting.unknown}."] * (name in _LENGTHS)
         return None
-    if setting.unknown:
-        advice = Message(" Give {}.", flag(name)) if name in INPUTS else ""
-        reason = "sixnd runs nothing, so it cannot tell the value."
-        raise InputError(
-            setting.fault(Message("{}. {}{}", setting.unknown, reason, advice)).message, name
-        )
-    if setting.held is None or (name in _LENGTHS and setting.held <= 0):
+    value = setting.needed_for(name) if name in INPUTS else setting.value
+    if value is None or (name in _LENGTHS and value <= 0):
         return None
-    if name not in INPUTS or name == "model" or setting.held in (ONE_NODE, WHOLE_CONTEXT):
+    if name not in INPUTS or name == "model" or value in (ONE_NODE, WHOLE_CONTEXT):
         return setting
     try:
-        return setting.means(INPUTS[name].read(setting.held))
+        return setting.means(INPUTS[name].read(value))
     except InputError as error:
         raise setting.fault(Message("is not usable: {}", error)) from None
 
 
-def _gpus_per_replica(settings: Settings) -> int:
-    return int(settings["tp"].held * settings["pp"].held * settings["cp"].held)
+def _fewest_gpus(settings: Settings) -> int:
+    def size(name: str) -> int:
+        value = settings[name].held if name in settings else 1
+        return value if isinstance(value, int) else 1
+
+    sharded = size("shard_size") * size("shard_copies") * size("tp")
+    return math.lcm(size("tp") * size("cp"), size("ep") * size("etp"), sharded) * size("pp")
 
 
 def _batch(settings: Settings) -> Settings:
-    """Any two of the three sizes give the third."""
-    gpus, replica = settings["gpus"].held, _gpus_per_replica(settings)
-    if gpus % replica:
-        degrees = [settings[name] for name in ("tp", "pp", "cp") if settings[name].held > 1]
+    """The accumulation gives the global batch, or the other way round."""
+    gpus, micro = settings["gpus"].held, settings["micro_batch"]
+    degrees = [settings[name] for name in ("tp", "pp", "cp") if settings[name].held > 1]
+    replicas, left_over = divmod(gpus, math.prod(each.held for each in degrees))
+    if left_over:
         product = " x ".join(f"{each.key} {each.held}" for each in degrees)
         raise InputError(f"the job cannot start: {product} must divide the {gpus:,} GPUs.", "gpus")
-    replicas = gpus // replica
-    micro, rounds, whole = (
-        settings.get(name) for name in ("micro_batch", "grad_accum", "global_batch")
-    )
-    if (
-        micro is None
-        and whole is not None
-        and "backend" not in settings
-        and settings["framework"].held == "deepspeed"
-    ):
-        micro = fixed(max(1, whole.held // (replicas * (rounds.held if rounds else 1))))
-    if micro is None:
-        return {}
+    rounds, whole = settings.get("grad_accum"), settings.get("global_batch")
     each_round = micro.held * replicas
     if whole is None:
         rounds = rounds or fixed(1)
         return {"grad_accum": rounds, "global_batch": fixed(rounds.held * each_round)}
-    if whole.held % each_round or (rounds and rounds.held * each_round != whole.held):
-        factors = f"{micro.key} {micro.held} x {replicas:,} data-parallel ranks"
-        fault = (
-            f"is not {factors} x {rounds.key} {rounds.held}"
-            if rounds
-            else f"is no multiple of {factors}"
-        )
-        raise InputError(f"the job cannot start: {whole.key} {whole.held:,} {fault}.", "gpus")
-    return {"micro_batch": micro, "grad_accum": rounds or fixed(whole.held // each_round)}
+    fault = f"the job cannot start: {whole.key} {whole.held:,} is"
+    factors = f"{micro.key} {micro.held} x {replicas:,} data-parallel ranks"
+    if rounds and rounds.held * each_round != whole.held:
+        raise InputError(f"{fault} not {factors} x {rounds.key} {rounds.held}.", "gpus")
+    if whole.held % each_round:
+        raise InputError(f"{fault} no multiple of {factors}.", "gpus")
+    return {"grad_accum": rounds or fixed(whole.held // each_round)}
 
 
 def _length(settings: Settings) -> Settings:

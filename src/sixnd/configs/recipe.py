@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from sixnd.architecture.config import CONFIG_FILE
 from sixnd.architecture.presets import preset_at
@@ -20,6 +20,12 @@ NewKeys: TypeAlias = Mapping[str, Any]  # keys and their new values; None remove
 
 ONE_NODE = "one node"  # as a shard size
 WHOLE_CONTEXT = "the whole context"  # of the model, as a sequence length
+
+
+class Sharding(NamedTuple):
+    zero: int
+    optimizer_offload: bool = False
+    param_offload: bool = False
 
 
 @dataclass
@@ -71,6 +77,10 @@ class Recipe:
             edits=edits,
         )
 
+    def size(self, name: str, stated: Setting) -> int:
+        """An input that other settings are computed from: its flag, else the files', else 1."""
+        return max(1, int(self.flags.get(name) or stated.needed_for(name) or 1))
+
     def model(self, *names: str) -> Setting:
         """A config.json beside the job or in the model's folder, else the name."""
         if given := self.companions.get("model"):
@@ -84,7 +94,7 @@ class Recipe:
             return named.means(preset.name)
         return named
 
-    def choice(self, setting: Setting, meanings: Mapping[str, Any], otherwise: Any) -> Setting:
+    def choice(self, setting: Setting, meanings: Mapping[Any, Any], otherwise: Any) -> Setting:
         """A value that sixnd has no model of is planned as `otherwise`, and listed."""
         if not setting.unknown and setting.held not in (*meanings, None):
             self.not_modelled.append(setting)
@@ -113,9 +123,8 @@ class Tool:
     # The keys that make a change, by "input=value", or by "input" with ... for the value. "a|b" is
     # whichever name the file has. A size or a switch that one key holds needs no entry.
     edits: Mapping[str, NewKeys] = field(default_factory=dict)
-    shipped: Mapping[str, str] = field(
-        default_factory=dict
-    )  # DeepSpeed configs, by "stage+offload"
+    shipped: Mapping[str, Sharding] = field(default_factory=dict)  # its own DeepSpeed configs
+    fsdp: Callable[[Sharding], NewKeys] | None = None  # the keys for it, in a tool on the Trainer
     has_bare_flags: bool = False  # a switch is on by its presence alone
     uses_omegaconf: bool = False
     follows_references: bool = False

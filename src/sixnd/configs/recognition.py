@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sixnd.configs.documents import File, Files, keys_of, repeated_keys
+from sixnd.configs.header import start_command
 from sixnd.configs.keys import Keys, Setting, spelling_of
 from sixnd.configs.launch import Launch, launch_of
 from sixnd.configs.recipe import Recipe, Tool
@@ -51,6 +52,10 @@ def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
     if len(configs) > 1:
         names = listed([keys.layers[0].file for keys in configs])
         raise InputError(f"{names} are each a job's config. Check one at a time.", "files")
+
+    for file in [] if launches else files.given:
+        if command := start_command(file):
+            launches += filter(None, map(launch_of, follow(command, files).commands))
 
     recipe = Recipe(Keys(), Launch(allocation=allocation), files, flags, companions, notes)
     jobs = [job for launch in launches if (job := _job_of(launch, recipe, configs))]

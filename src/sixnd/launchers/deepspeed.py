@@ -7,8 +7,9 @@ from typing import Any
 from sixnd.errors import printable
 from sixnd.launchers.launch import LaunchSpec, Written, summary
 from sixnd.launchers.racks import placement_notes
-from sixnd.launchers.settings import ANY, Table, only
+from sixnd.launchers.settings import ANY, Table, assumed, only
 from sixnd.messages import Message
+from sixnd.scenario.shape import MODEL_AND_SIZES
 
 SOFTWARE = "deepspeed 0.20.3"
 
@@ -100,12 +101,20 @@ def write(launch: LaunchSpec) -> Written:
         "save_interval_steps": launch.save_interval,
         "checkpoints_kept": launch.plan.scenario.checkpoints_kept,
         "recompute": layout.recompute,
+        "inputs": _inputs(launch),
         "the_training_script_must": duties,
         "notes": notes,
     }
     note = "DeepSpeed's config has no keys for the rest. The training script must: "
     text = json.dumps(config, indent=2) + "\n"
     return Written(SOFTWARE, text, (*notes, note + "; ".join(duties) + "."))
+
+
+def _inputs(launch: LaunchSpec) -> dict[str, Any]:
+    """The duties below, as `sixnd check` reads them."""
+    given = launch.plan.scenario.given()
+    model = {name: given[name] for name in MODEL_AND_SIZES if name in given}
+    return (model or {"params": launch.plan.work.params}) | assumed(launch)
 
 
 def _miscounts_batch(launch: LaunchSpec) -> bool:

@@ -22,6 +22,12 @@ from sixnd.scenario.work import BUDGETS
 from sixnd.units import COUNT, DOLLAR, GPU_BYTES, SHARE, USD, WHOLE, Currency
 
 MAX_PHASES = 100
+_CONFIG_ENDINGS = (".yaml", ".yml", ".sh", ".bash", ".sbatch", ".slurm", ".py")
+_CONFIG_KEYS = {"training", "zero_optimization", "train_batch_size", "model_name_or_path"}
+
+
+class TrainingConfigError(InputError):
+    """The file is one for `check`."""
 
 
 class Planned(Protocol):
@@ -98,7 +104,11 @@ def load_plan_file(source: Source, overrides: Mapping[str, Any]) -> PlanFile:
         raise InputError(
             Message("{} is a model, not a plan file. Give it as {--model} {}.", source, source)
         )
-    content = read_mapping(path)
+    content = {} if path.suffix.lower() in _CONFIG_ENDINGS else read_mapping(path)
+    if path.suffix.lower() in _CONFIG_ENDINGS or content.keys() & _CONFIG_KEYS:
+        raise TrainingConfigError(
+            Message("{} is a training config, not a plan. Use `sixnd check {}`.", path, path)
+        )
     if "model_type" in content or is_adapter(content):
         raise InputError(
             Message("{} is a model's config, not a plan. Give it as {--model} {}.", path, path)

@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, cast
 
 from sixnd.errors import InputError, NoPlanError
 from sixnd.messages import Message
+from sixnd.planner.assembly.read import cluster_notes
 from sixnd.planner.commands.plan import run_of
 from sixnd.planner.commands.single_run import plan_run
+from sixnd.planner.configured import configured
 from sixnd.planner.results.plan import Plan
 from sixnd.scenario.inputs import Scenario
-from sixnd.scenario.plan_file import Source, load_plan_file
+from sixnd.scenario.plan_file import Source, TrainingConfigError, load_plan_file
 
 File: TypeAlias = str | os.PathLike[str]
-PlanSource: TypeAlias = "Source | Plan"
+PlanSource: TypeAlias = "Source | Plan | Sequence[File]"
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,14 @@ def track_options(
         if not flags.given():
             return TrackOptions(flags, source.scenario, True, source)
         source = source.scenario
-    scenario = run_of(load_plan_file(source, inputs), phase)
+    if isinstance(source, list | tuple):
+        if len(source) > 1:
+            return _of_configs(source, flags, inputs)
+        source = source[0] if source else None
+    try:
+        scenario = run_of(load_plan_file(source, inputs), phase)
+    except TrainingConfigError:
+        return _of_configs([cast("File", source)], flags, inputs)
     has_plan = source is not None
     if not (has_plan or (always_plan and (flags.has_shape or flags.params))):
         return TrackOptions(flags, scenario, has_plan)
@@ -62,6 +71,14 @@ def track_options(
         if scenario.has_shape or scenario.params or scenario.flops:
             raise
         return TrackOptions(flags, scenario, True)  # it only describes a cluster
+
+
+def _of_configs(files: Sequence[File], flags: Scenario, inputs: Mapping[str, Any]) -> TrackOptions:
+    """The job that `check` reads. Without a length, it has no finish to hold the run against."""
+    found = configured(files, inputs)
+    options = track_options(found.scenario, None, {})
+    plan = options.plan if found.knows_length else None
+    return replace(options, flags=flags, plan=plan, notes=(*cluster_notes(found), *options.notes))
 
 
 def plan_among(files: Sequence[File], plan: PlanSource) -> tuple[list[File], PlanSource]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sixnd.configs.keys import Keys, Setting, first_on, spelling_of
-from sixnd.configs.recipe import ONE_NODE, Recipe, Settings
+from sixnd.configs.recipe import ONE_NODE, Recipe, Settings, Sharding
 from sixnd.configs.tools import deepspeed
 from sixnd.errors import quoted
 
@@ -38,9 +38,8 @@ def is_config(keys: Keys) -> bool:
 def config_of(recipe: Recipe) -> Keys:
     """The launch flags over the file, with its blocks laid flat as the flags are."""
     launch, file = recipe.launch, recipe.companions.get("accelerate")
-    flags = launch.options if launch.launcher == "accelerate" else Keys()
-    if launch.program in ("trl", "axolotl"):  # these pass on what they do not know
-        flags = launch.flags.over(launch.options)
+    is_its_launcher = launch.launcher == "accelerate" or launch.program in ("trl", "axolotl")
+    flags = launch.options if is_its_launcher else Keys()
     holder = flags if flags.has("config_file") else recipe.keys
     name = "config_file" if holder is flags else "accelerate_config"
     if holder.has(name):
@@ -64,7 +63,7 @@ def config_of(recipe: Recipe) -> Keys:
     return flags.over(*filter(None, blocks), file).with_defaults(DEFAULTS)
 
 
-def sharding(recipe: Recipe, config: Keys, shipped: Mapping[str, str]) -> Settings:
+def sharding(recipe: Recipe, config: Keys, shipped: Mapping[str, Sharding]) -> Settings:
     kind = config.word("distributed_type")
     degrees = {name: config.whole(f"parallelism_config_{name}_size") for name in ("tp", "cp")}
     degrees = {name: degree for name, degree in degrees.items() if degree.file}

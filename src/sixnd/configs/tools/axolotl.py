@@ -2,7 +2,7 @@
 
 from sixnd.configs.keys import Keys, Setting, first_on
 from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import Recipe, Settings, Tool, fixed, objective
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, fixed, objective
 from sixnd.configs.tools import accelerate, trainer
 
 DEFAULTS = {
@@ -17,17 +17,20 @@ DEFAULTS = {
     "tensor_parallel_size": 1,
     "context_parallel_size": 1,
     "expert_parallel_size": 1,
+    "peft_autocast_adapter_dtype": True,
     "cut_cross_entropy": True,  # with its plugin
     "bnb_config_kwargs.bnb_4bit_use_double_quant": True,
 }
 _SHIPPED = {
-    "deepspeed_configs/zero1.json": "1",
-    "deepspeed_configs/zero1_torch_compile.json": "1",
-    "deepspeed_configs/zero2.json": "2 optimizer",
-    "deepspeed_configs/zero3_bf16.json": "3",
-    "deepspeed_configs/zero3.json": "3",
-    "deepspeed_configs/zero3_bf16_cpuoffload_params.json": "3 weights",
-    "deepspeed_configs/zero3_bf16_cpuoffload_all.json": "3 optimizer weights",
+    "deepspeed_configs/zero1.json": Sharding(1),
+    "deepspeed_configs/zero1_torch_compile.json": Sharding(1),
+    "deepspeed_configs/zero2.json": Sharding(2, optimizer_offload=True),
+    "deepspeed_configs/zero3_bf16.json": Sharding(3),
+    "deepspeed_configs/zero3.json": Sharding(3),
+    "deepspeed_configs/zero3_bf16_cpuoffload_params.json": Sharding(3, param_offload=True),
+    "deepspeed_configs/zero3_bf16_cpuoffload_all.json": Sharding(
+        3, optimizer_offload=True, param_offload=True
+    ),
 }
 _LIGER = "axolotl.integrations.liger.LigerPlugin"
 _LIGER_LAYERS = ("liger_rms_norm", "liger_glu_activation", "liger_swiglu", "liger_rope")
@@ -65,12 +68,12 @@ def _read(recipe: Recipe) -> Settings:
         "tp": keys.whole("tensor_parallel_size"),
         "cp": cp,
         "ep": keys.whole("expert_parallel_size"),
-        "fsdp_by_block": fixed(True),
+        "shard_copies": keys.whole("dp_replicate_size"),
         **accelerate.shard_group(keys.whole("dp_shard_size"), cp),
         **_kernels(keys),
         **_method(recipe),
     }
-    settings = trainer.launched(recipe, settings, _SHIPPED)
+    settings = trainer.launched(recipe, settings, _SHIPPED, "fsdp_config")
     is_half = settings["precision"].held != "fp32"
     return settings | (
         {} if is_half else trainer.weights(settings, keys.raw("bf16").means("float32"))
@@ -148,7 +151,25 @@ def _method(recipe: Recipe) -> Settings:
         settings["double_quant"] = keys.switch("bnb_config_kwargs.bnb_4bit_use_double_quant")
     elif eight_bits := keys.switch("load_in_8bit"):
         settings["frozen_dtype"] = eight_bits.means("int8")
+    elif gptq := keys.switch("gptq"):
+        settings["frozen_dtype"] = gptq.means("int4")
+    if not (widens := keys.switch("peft_autocast_adapter_dtype")):
+        settings["weight_dtype"] = widens.means("bf16")
+    if ranks := recipe.nested(keys, "lora_rank_pattern"):
+        ranked = (f"{name}:{ranks.whole(name).value}" for name in ranks.names())
+        settings["lora_targets"] = settings["lora_targets"].then(
+            lambda names: ", ".join([names, *ranked])
+        )
     return settings
+
+
+def _fsdp(sharding: Sharding) -> NewKeys:
+    return {
+        "fsdp_version": 2,
+        "fsdp_config.auto_wrap_policy": "TRANSFORMER_BASED_WRAP",
+        "fsdp_config.reshard_after_forward": sharding.zero == 3,
+        "fsdp_config.offload_params": sharding.param_offload or None,
+    }
 
 
 def _starts(launch: Launch) -> bool:
@@ -172,7 +193,6 @@ AXOLOTL = Tool(
             "layer_offloading",
             "quantize_moe_experts",
             "unsloth_*",
-            "gptq",
             "overrides_of_model_config",
         ),
     ),
@@ -186,10 +206,6 @@ AXOLOTL = Tool(
         "attention=flash": {"attn_implementation": "sdpa"},
         "activation_offload=True": {"activation_offloading": True},
         "optimizer=adamw-8bit": {"optimizer": "adamw_8bit"},
-        "backend=fsdp": {
-            "fsdp_version": 2,
-            "fsdp_config.auto_wrap_policy": "TRANSFORMER_BASED_WRAP",
-        },
         "method=lora": {
             "adapter": "lora",
             "lora_r": 16,
@@ -198,5 +214,6 @@ AXOLOTL = Tool(
         },
         "method=qlora": {"adapter": "qlora", "load_in_4bit": True},
     },
+    fsdp=_fsdp,
     shipped=_SHIPPED,
 )

@@ -1,7 +1,7 @@
 """LLaMA-Factory's YAML, overrides and flags."""
 
 from sixnd.configs.keys import first_on
-from sixnd.configs.recipe import Recipe, Settings, Tool, objective
+from sixnd.configs.recipe import Recipe, Settings, Sharding, Tool, objective
 from sixnd.configs.tools import trainer
 
 DEFAULTS = trainer.DEFAULTS | {
@@ -19,11 +19,13 @@ DEFAULTS = trainer.DEFAULTS | {
     "pref_loss": "sigmoid",
 }
 _SHIPPED = {
-    "examples/deepspeed/ds_z0_config.json": "0",
-    "examples/deepspeed/ds_z2_config.json": "2",
-    "examples/deepspeed/ds_z3_config.json": "3",
-    "examples/deepspeed/ds_z2_offload_config.json": "2 optimizer",
-    "examples/deepspeed/ds_z3_offload_config.json": "3 optimizer weights",
+    "examples/deepspeed/ds_z0_config.json": Sharding(0),
+    "examples/deepspeed/ds_z2_config.json": Sharding(2),
+    "examples/deepspeed/ds_z3_config.json": Sharding(3),
+    "examples/deepspeed/ds_z2_offload_config.json": Sharding(2, optimizer_offload=True),
+    "examples/deepspeed/ds_z3_offload_config.json": Sharding(
+        3, optimizer_offload=True, param_offload=True
+    ),
 }
 
 
@@ -84,7 +86,7 @@ def _method(recipe: Recipe) -> Settings:
             {True: "norms", False: "none"}.get
         )
     elif bits:
-        settings["frozen_dtype"] = recipe.choice(bits, {8: "int8"}, "int8")  # type: ignore[dict-item]
+        settings["frozen_dtype"] = recipe.choice(bits, {8: "int8"}, "int8")
     return settings
 
 
@@ -122,6 +124,7 @@ LLAMA_FACTORY = Tool(
         "method=lora": {"finetuning_type": "lora"},
         "method=qlora": {"finetuning_type": "lora", "quantization_bit": 4},
     },
+    fsdp=trainer.fsdp_words,
     shipped=_SHIPPED,
     uses_omegaconf=True,
 )

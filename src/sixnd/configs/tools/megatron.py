@@ -99,7 +99,7 @@ def _read(recipe: Recipe) -> Settings:
     printed = _as_printed(keys)
     layers = len(re.sub(r"/.*|\|", "", printed.get("hybrid_layer_pattern", "")))
     printed["num_layers"] = str(layers or keys.whole("num_layers", "encoder_num_layers").value)
-    degrees = {name: recipe.flags.get(name) or settings[name].value for name in ("tp", "pp")}
+    degrees = {name: recipe.size(name, settings[name]) for name in ("tp", "pp")}
     settings["vp"] = _virtual_stages(keys, printed, degrees["pp"])
     printed |= {_SIZES[name][0]: str(degree) for name, degree in degrees.items()}
     printed["virtual_pipeline_model_parallel_size"] = str(settings["vp"].held)
@@ -111,8 +111,6 @@ def _read(recipe: Recipe) -> Settings:
         settings[name] = source if source is not None else keys.raw(*flags).means(facts.get(name))
     if config := recipe.nested(keys, "deepspeed_config") or recipe.companions.get("deepspeed"):
         settings |= deepspeed.sharding(recipe, config) | {"backend": fixed(None)}
-    if settings["global_batch"].held is None and not settings["global_batch"].unknown:
-        settings["grad_accum"] = settings.pop("global_batch").means(1)
     copies = keys.whole("num_distributed_optimizer_instances")
     return settings | {
         "model": _model(recipe, printed),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sixnd.configs.keys import Keys, Setting
 from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import WHOLE_CONTEXT, Recipe, Settings, Tool, fixed, objective
+from sixnd.configs.recipe import WHOLE_CONTEXT, Recipe, Settings, Sharding, Tool, fixed, objective
 from sixnd.configs.tools import trainer
 from sixnd.messages import Message
 
@@ -23,9 +23,9 @@ DEFAULTS = trainer.DEFAULTS | {
 }
 _VERSION_2 = {"num_train_epochs": 1, "max_length": 2048}
 _SAMPLES_PER_STEP = 16  # what the default accumulation comes to
-_SHIPPED = {f"zero{stage}": str(stage) for stage in range(4)} | {
-    "zero2_offload": "2 optimizer",
-    "zero3_offload": "3 optimizer weights",
+_SHIPPED = {f"zero{stage}": Sharding(stage) for stage in range(4)} | {
+    "zero2_offload": Sharding(2, optimizer_offload=True),
+    "zero3_offload": Sharding(3, optimizer_offload=True, param_offload=True),
 }
 _COMMANDS = ("sft", "pt", "rlhf")
 _PRECISIONS = {"bfloat16": "bf16", "bf16": "bf16"}
@@ -73,8 +73,7 @@ def _read(recipe: Recipe) -> Settings:
         settings["precision"] = dtype.means(_PRECISIONS.get(dtype.value, "bf16"))
     settings = trainer.launched(recipe, settings, _SHIPPED)
     if settings["grad_accum"].held is None and not settings["grad_accum"].unknown:
-        gpus = recipe.flags.get("gpus") or settings["gpus"].value or 1
-        samples = gpus * (recipe.flags.get("micro_batch") or settings["micro_batch"].value or 1)
+        samples = math.prod(recipe.size(name, settings[name]) for name in ("gpus", "micro_batch"))
         rounds = math.ceil(_SAMPLES_PER_STEP / samples)
         settings["grad_accum"] = replace(settings["grad_accum"], held=rounds, written=rounds)
     visible = launch.visible_gpus()
@@ -139,7 +138,6 @@ SWIFT = Tool(
     ),
     edits=trainer.EDITS
     | {
-        "backend=fsdp": {"fsdp": "fsdp2"},
         "loss_kernel=chunked": {"use_liger_kernel": True},
         "fused_layers=True": {"use_liger_kernel": True},
         "attention=flash": {"attn_impl": "sdpa"},
@@ -151,5 +149,6 @@ SWIFT = Tool(
             "quant_bits": 4,
         },
     },
+    fsdp=lambda sharding: {"fsdp": "fsdp2"},
     shipped=_SHIPPED,
 )

@@ -57,9 +57,7 @@ def _layout(recipe: Recipe) -> Settings:
         name: keys.whole(*_parallelism(f"{kind}_parallel_degree"))
         for name, kind in _DEGREES.items()
     }
-    tp, pp, cp = (
-        max(1, recipe.flags.get(name) or settings[name].value) for name in ("tp", "pp", "cp")
-    )
+    tp, pp, cp = (recipe.size(name, settings[name]) for name in ("tp", "pp", "cp"))
     shards = keys.whole(
         *_parallelism("data_parallel_shard_degree"), "training.data_parallel_degree"
     )
@@ -105,7 +103,7 @@ def _read(recipe: Recipe) -> Settings:
         keys.whole("training.local_batch_size", "training.batch_size"),
         keys.whole("training.global_batch_size"),
     )
-    is_piped = (recipe.flags.get("pp") or settings["pp"].value) > 1
+    is_piped = recipe.size("pp", settings["pp"]) > 1
     micro = keys.whole(*_parallelism("pipeline_parallel_microbatch_size")) if is_piped else local
     offloads = keys.switch("training.enable_cpu_offload")
     converters = keys.words("model.converters")
@@ -125,15 +123,8 @@ def _read(recipe: Recipe) -> Settings:
         "seq_len": keys.whole("training.seq_len"),
         "steps": keys.whole("training.steps"),
         "micro_batch": micro,
-        **(
-            {"global_batch": whole}
-            if whole.unknown or whole.held > 0
-            else {
-                "grad_accum": local.then(lambda size: size // max(1, micro.value))
-                if is_piped
-                else whole.means(1)
-            }
-        ),
+        "global_batch": whole.then(lambda size: size if size > 0 else None),
+        "grad_accum": fixed(None if whole.value > 0 else local.value // max(1, micro.value)),
         "precision": is_fp8.means("fp8") if is_fp8 else is_mx.means("mxfp8") if is_mx else dtype,
         "fp8_recipe": recipe_name.then(
             lambda name: "rowwise" if is_fp8 and "rowwise" in name else None

@@ -145,6 +145,7 @@ def _spread(recipe: Recipe) -> Settings:
         "zero": keys.switch("fsdp_reshard_after_forward").then(lambda is_on: 3 if is_on else 2),
         "tp": keys.whole("tensor_parallel_dim"),
         "cp": cp,
+        "shard_copies": keys.whole("data_parallel_replicate_dim"),
         **accelerate.shard_group(keys.whole("data_parallel_shard_dim"), cp),
         **dict.fromkeys(("optimizer_offload", "param_offload")[not offloads :], offloads),
     }

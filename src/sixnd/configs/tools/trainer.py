@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from sixnd.architecture.presets import preset_at
 from sixnd.configs.keys import Keys, Setting, first_on
-from sixnd.configs.recipe import Recipe, Settings, fixed
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, fixed
 from sixnd.configs.tools import accelerate, deepspeed
 
 DEFAULTS = {
@@ -26,11 +27,8 @@ OPTIMIZERS = {
     **{name: name for name in ("adafactor", "sgd", "muon")},
 }
 NOT_MODELLED = ("auto_find_batch_size", "group_by_length", "torch_empty_cache_steps", "use_dora")
-EDITS = {
-    "optimizer=adamw-8bit": {"optim": "adamw_8bit"},
-    "backend=fsdp": {"fsdp": "full_shard auto_wrap"},
-}
-_TABLES = {"embed_tokens", "lm_head"}
+EDITS = {"optimizer=adamw-8bit": {"optim": "adamw_8bit"}}
+_TABLES = {"embed_tokens", "wte", "word_embeddings", "embed_in", "lm_head"}
 
 
 def settings(recipe: Recipe) -> Settings:
@@ -83,46 +81,48 @@ def adapters(method: Setting, rank: Setting, targets: Setting, saved: Setting) -
     }
 
 
-def launched(recipe: Recipe, own: Settings, shipped: Mapping[str, str]) -> Settings:
-    """`own` with what Accelerate, DeepSpeed and FSDP add, and the GPUs."""
-    keys, launch, config = recipe.keys, recipe.launch, accelerate.config_of(recipe)
+def launched(
+    recipe: Recipe, own: Settings, shipped: Mapping[str, Sharding], fsdp_key: str = "fsdp"
+) -> Settings:
+    """`own` with what Accelerate, DeepSpeed and FSDP add. `fsdp_key` turns the last one on."""
+    keys, config = recipe.keys, accelerate.config_of(recipe)
     added = accelerate.sharding(recipe, config, shipped)
-    words, block = keys.words("fsdp"), recipe.nested(keys, "fsdp_config")
-    is_off = [word.lower() for word in words.value] in ([], ["false"], ["none"])
-    is_bare = words.file and words.written == ()
-    if is_bare or not is_off or (block and block.names() and own.pop("fsdp_by_block", None)):
-        turned_on = words if words.file else keys.raw("fsdp_config")
-        added |= accelerate.fsdp((block or Keys()).over(config), turned_on, words)
+    turned_on = next(keys.turned_on([fsdp_key, "fsdp"]), None)
+    if turned_on is not None:
+        block = (recipe.nested(keys, "fsdp_config") or Keys()).over(config)
+        added |= accelerate.fsdp(block, turned_on, keys.words("fsdp"))
     if keys.has("deepspeed") or "backend" not in added:
         added |= deepspeed.named_by(recipe, keys, "deepspeed", shipped)
     merged = own | {name: each for name, each in added.items() if each.file or name not in own}
-    merged.pop("fsdp_by_block", None)
-
-    launcher_precision = config.word("mixed_precision").then(
-        {"bf16": "bf16", "fp16": "fp16", "fp8": "fp8"}.get
-    )
-    engine_precision = deepspeed.precision(recipe.deepspeed) if recipe.deepspeed else fixed(None)
-    precisions = (own["precision"], engine_precision, launcher_precision)
-    merged["precision"] = next(
-        (each for each in precisions if each.held), own["precision"].means("fp32")
-    )
-    if config.word("dynamo_backend").held not in (None, "no"):
-        merged["compile"] = config.word("dynamo_backend").means(True)
     if recipe.deepspeed:
         merged |= _agreeing_batch(recipe, merged, deepspeed.batch(recipe.deepspeed))
-    counts = (
-        launch.gpus(),
-        config.whole("num_processes"),
-        own.get("gpus", launch.allocated_gpus()),
+    if (backend := config.word("dynamo_backend")).held not in (None, "no", "false"):
+        merged["compile"] = backend.means(True)
+    merged["precision"] = first_on(
+        own["precision"],
+        deepspeed.precision(recipe.deepspeed or Keys()),
+        config.word("mixed_precision").then({name: name for name in ("bf16", "fp16", "fp8")}.get),
+        own["precision"].means("fp32"),
     )
-    if launch.launcher in ("torchrun", "deepspeed") or not config.has("num_processes"):
-        counts = (counts[0], counts[0], counts[2])
-    merged["gpus"] = next((each for each in counts if each.unknown or each.held), counts[-1])
-    if config.has("num_machines") and config.has("num_processes"):
-        machines = config.whole("num_machines")
-        if not machines.unknown and machines.held > 0:
-            merged["gpus_per_node"] = counts[1].then(lambda gpus: gpus // machines.held or None)
-    return merged
+    return merged | _gpus(recipe, config, own.get("gpus", recipe.launch.allocated_gpus()))
+
+
+def _gpus(recipe: Recipe, config: Keys, otherwise: Setting) -> Settings:
+    """The launcher's count, else Accelerate's, else the tool's own way."""
+    launched = recipe.launch.gpus()
+    if launched.unknown or launched.held:
+        return {"gpus": launched}
+    if not config.has("num_processes"):
+        return {"gpus": otherwise}
+    gpus, machines = config.whole("num_processes"), config.whole("num_machines")
+    if machines.unknown or not machines:
+        return {"gpus": gpus}
+    return {"gpus": gpus, "gpus_per_node": gpus.then(lambda all_: all_ // machines.value or None)}
+
+
+def fsdp_words(sharding: Sharding) -> NewKeys:
+    strategy = "full_shard" if sharding.zero == 3 else "shard_grad_op"
+    return {"fsdp": f"{strategy} auto_wrap" + " offload" * sharding.param_offload}
 
 
 def _agreeing_batch(recipe: Recipe, own: Settings, engine: Settings) -> Settings:
@@ -143,6 +143,9 @@ def weights(settings: Settings, loaded_in: Setting) -> Settings:
         return {}
     if settings["method"].value == "full":
         return {"weight_dtype": loaded_in.means("mixed" if backend else "fp32")}
-    if settings["method"].value == "qlora" or "frozen_dtype" in settings:
+    model = settings["model"].held
+    preset = preset_at(model) if isinstance(model, str) else None
+    is_quantized = "quantization_config" in (preset.config if preset else {})
+    if is_quantized or settings["method"].value == "qlora" or "frozen_dtype" in settings:
         return {"upcast": loaded_in.means("all")}
     return {"frozen_dtype": loaded_in.means("fp32")}

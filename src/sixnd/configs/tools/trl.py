@@ -16,7 +16,6 @@ DEFAULTS = trainer.DEFAULTS | {
     "packing": False,
     "padding_free": False,
     "activation_offloading": False,
-    "loss_type": "chunked_nll",
     "use_peft": False,
     "lora_r": 16,
     "lora_target_modules": ["q_proj", "v_proj"],  # PEFT's, for Llama, Mistral and Qwen
@@ -60,22 +59,21 @@ def _objective(keys: Keys, launch: Launch) -> Setting:
 def _read(recipe: Recipe) -> Settings:
     keys = recipe.keys
     goal = _objective(keys, recipe.launch)
-    is_sft = goal.value == "sft"
     settings = trainer.settings(recipe) | {
         "model": recipe.model(*_MODEL),
         "objective": goal,
         "seq_len": keys.whole("max_length", "max_seq_length"),
         "packed": keys.switch("packing"),
+        "loss_kernel": Setting("chunked", "its loss"),
         "attention": trainer.attention(keys.word("attn_implementation")),
         "activation_offload": keys.switch("activation_offloading"),
         **_method(keys, keys.switch("use_peft")),
     }
-    if is_sft and not settings["fused_layers"]:
-        loss = keys.word("loss_type")
-        settings["loss_kernel"] = loss.then(
-            lambda name: "chunked" if "chunked" in name else "plain"
-        )
     settings = trainer.launched(recipe, settings, {})
+    engine = settings.get("backend", fixed(None)).held
+    is_quantized = "double_quant" in settings or "frozen_dtype" in settings
+    if is_quantized and settings["precision"].held == "bf16" and engine != "deepspeed":
+        settings["weight_dtype"] = fixed("bf16")  # it casts the adapters
     return settings | trainer.weights(settings, keys.word("dtype", "torch_dtype"))
 
 
@@ -135,6 +133,7 @@ TRL = Tool(
     signs=lambda keys: keys.has("model_name_or_path", "per_device_train_batch_size"),
     read=_read,
     defaults=DEFAULTS,
+    fsdp=trainer.fsdp_words,
     not_modelled=(
         *trainer.NOT_MODELLED,
         *("padding_free", "precompute_ref_log_probs", "lora_target_parameters", "use_unsloth"),

@@ -1,9 +1,10 @@
 """Fixes and speed-ups as diffs of the user's files. Each is read back and predicted as edited."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from sixnd.configs.edits import edited
 from sixnd.configs.keys import Edit, spelling_of
+from sixnd.configs.tools.deepspeed import BATCH_KEYS
 from sixnd.errors import InputError
 from sixnd.planner.configured import Configured
 from sixnd.planner.problem import Problem
@@ -19,25 +20,29 @@ MAX_ADVICE = 5
 
 def advice_from(
     found: Configured, suggestions: Iterable[Suggestion], step_s: float | None = None
-) -> Iterator[Advice]:
+) -> list[Advice]:
     """With the job's own `step_s`, only what is faster."""
-    seen: set[frozenset[str]] = set()
+    given: list[Advice] = []
     for suggestion in suggestions:
         layout = suggestion.layout
-        batch = {"micro_batch": layout.micro_batch, "grad_accum": layout.micro_batches}
-        made = edited(
-            found.reading, {**suggestion.changes, **batch, "global_batch": layout.global_batch}
-        )
-        diff = frozenset(map(str, made[0])) if made else frozenset()
-        if not made or not diff or diff in seen:
-            continue
-        seen.add(diff)
+        sizes = (layout.micro_batch, layout.micro_batches, layout.global_batch)
+        made = edited(found.reading, suggestion.changes | dict(zip(BATCH_KEYS, sizes, strict=True)))
         try:
-            advice = _predicted(found, made[0], Configured.of(made[1]), step_s)
+            advice = made and made[0] and _predicted(found, made[0], Configured.of(made[1]), step_s)
         except InputError:
             continue
-        if advice and (advice.speedup is None or advice.speedup > WORTH_CHANGING):
-            yield advice
+        if advice and (step_s is None or step_s > WORTH_CHANGING * advice.step_s):
+            given.append(advice)
+    return [
+        advice
+        for index, advice in enumerate(given)
+        if advice not in given[:index] and not any(_is_better(each, advice) for each in given)
+    ]
+
+
+def _is_better(one: Advice, other: Advice) -> bool:
+    """It is a part of the other's diff, and about as fast."""
+    return set(one.edits) < set(other.edits) and one.step_s < WORTH_CHANGING * other.step_s
 
 
 def _predicted(

@@ -8,6 +8,7 @@ from sixnd.configs.reading import FLAG
 from sixnd.messages import Message
 from sixnd.planner.configured import Configured
 from sixnd.planner.results.check import Read, Source
+from sixnd.planner.results.plan import Plan
 from sixnd.units import counted
 
 _GROUPS = {"attention": {"q", "k", "v", "o"}, "mlp": {"gate", "up", "down"}}
@@ -51,22 +52,35 @@ def read_section(found: Configured) -> Read:
     )
 
 
-def reading_notes(found: Configured) -> Iterator[str]:
-    reading, job = found.reading, found.job
+def cluster_notes(found: Configured) -> Iterator[str]:
     missing = set(_missing(found))
     if "gpu" in missing:
-        yield Message("No GPU is named, so this is for the {}. Give {--gpu}.", job.machine.gpu.name)
+        name = found.job.machine.gpu.name
+        yield Message("No GPU is named, so this is for the {}. Give {--gpu}.", name)
     if "gpus" in missing:
-        gpus = counted(reading.value("gpus"), "GPU")
+        gpus = counted(found.reading.value("gpus"), "GPU")
         yield Message("The files give no GPU count, so this is for {}. Give {--gpus}.", gpus)
+
+
+def notes_on(found: Configured, plan: Plan | None) -> tuple[str, ...]:
+    """With those of the plan's that are about this job, and not about inputs to choose."""
+    scaling = plan.scaling.warnings if plan and plan.scaling else ()
+    planned = plan.notes if plan else found.job.architecture.notes
+    kept = (note for note in planned if note not in scaling and not note.startswith("No --"))
+    return (*cluster_notes(found), *_reading_notes(found), *kept)
+
+
+def _reading_notes(found: Configured) -> Iterator[str]:
+    reading, job = found.reading, found.job
+    missing = set(_missing(found))
     if "examples" in missing:
         yield Message("For the time and cost of the whole run, give {--examples} or {--tokens}.")
     if "tokens" in missing:
         yield Message("For the time and cost of the whole run, give {--tokens}.")
     if "mean_len" in missing:
         yield Message(
-            "Examples are not packed, so each is taken to fill all {:,} tokens. That is right for "
-            "memory and too slow for time: give {--mean-len}.",
+            "Each example is taken to have all {:,} tokens. That is right for memory, and too "
+            "slow for time: give {--mean-len}.",
             job.seq_len,
         )
     if "steps" in reading.settings and "examples" in reading.settings:
@@ -86,7 +100,8 @@ def _missing(found: Configured) -> Iterator[str]:
         yield "gpus"
     if not found.knows_length:
         yield "examples" if "epochs" in settings else "tokens"
-    if not (job.software.packed or job.software.mean_len):
+    counts_examples = "examples" in settings and "steps" not in settings
+    if not job.software.mean_len and (counts_examples or not job.software.packed):
         yield "mean_len"
 
 

@@ -1,13 +1,12 @@
 """`check`: whether the job of a training config fits, and what to change."""
 
-from itertools import islice
 from typing import Any
 
 from sixnd.configs.opening import ConfigSource
 from sixnd.errors import NoPlanError
 from sixnd.planner.assembly.advice import MAX_ADVICE, advice_from
 from sixnd.planner.assembly.fixes import fixes, speedups
-from sixnd.planner.assembly.read import read_section, reading_notes
+from sixnd.planner.assembly.read import notes_on, read_section
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.configured import Configured, configured
 from sixnd.planner.results.check import Advice, Check, PerStep
@@ -40,7 +39,7 @@ def check(*files: ConfigSource, **inputs: Any) -> Check:
         usable_bytes=found.job.machine.usable_bytes,
         per_step=_per_step(plan) if plan else None,
         advice=_advice(found, plan),
-        notes=(*reading_notes(found), *(plan.notes if plan else found.job.architecture.notes)),
+        notes=notes_on(found, plan),
         error=error,
         plan=plan,
         scenario=found.scenario,
@@ -60,6 +59,6 @@ def _advice(found: Configured, plan: Plan | None) -> tuple[Advice, ...]:
     is_stated = "shard_size" in found.reading.settings
     scenario = found.scenario if is_stated else found.scenario.overridden(shard_size=None)
     if plan is None:
-        return tuple(islice(advice_from(found, fixes(scenario)), MAX_ADVICE))
+        return tuple(advice_from(found, fixes(scenario))[:MAX_ADVICE])
     faster = advice_from(found, speedups(scenario), plan.schedule.step_s)
     return tuple(sorted(faster, key=lambda each: each.step_s)[:MAX_ADVICE])
