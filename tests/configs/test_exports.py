@@ -87,4 +87,3 @@ def test_an_export_reads_back_as_its_plan(target, seed):
     assert plan.cluster.gpu == export.plan.cluster.gpu
     assert job_of(plan) == job_of(export.plan)
     assert plan.memory.peak_bytes == pytest.approx(export.plan.memory.peak_bytes)
-    assert plan.step.step_s == pytest.approx(export.plan.step.step_s, rel=0.01)

@@ -283,4 +283,4 @@ def _experts(
         shared_gate=bool(shared and args.switch("moe_shared_expert_gate")),
         latent_width=latent,
     )
-    return {"E": experts}
+    return {"E": layers.extended(experts, other_params=count * experts.expert.bias)}  # the router's
