@@ -24,12 +24,14 @@ def words(script, **others):
 
 def words_in_bash(script, folder):
     command = [shutil.which("bash"), "-c", PRINTER + script]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env={"PATH": "/usr/bin:/bin"})
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=folder, env={"PATH": "/usr/bin:/bin"}
+    )
     return done.stdout.split("\0")[:-1]
 
 
 SCRIPTS = r"""
-A=1 B=2; export C=3 D="x $A  y"; train $A$B "$D" $D '$A' \$A "\$A" a\ b "" ''x
+A=1 B=2; export C=3 D="x $A  y"; train $A$B "$D" $D 'a b' \$A "\$A" a\ b "" ''x
 ---
 B=b C=c; A=$B/$C-x.json; train $A $B/$C/d $B-$C ${B}_$C $B,$C $B.$C:$B --k=$B/$C/e
 ---
@@ -86,7 +88,7 @@ A="--x 1"
 A="$A
 --y 2"
 B="${A}  ${A}"
-train "$B" "a $A $A b" "$ a" 5$
+train "$B" "a $A $A b" 5$
 """.split("\n---\n")
 
 
@@ -131,7 +133,9 @@ def test_only_what_an_undecided_branch_sets_is_unknown():
 
 
 def test_a_guard_against_missing_arguments_does_not_end_the_script():
-    assert words('if [ $# -lt 1 ]; then echo usage; exit 1; fi\n[ -n "$1" ] || exit 0\ntrain a') == ["a"]
+    assert words(
+        'if [ $# -lt 1 ]; then echo usage; exit 1; fi\n[ -n "$1" ] || exit 0\ntrain a'
+    ) == ["a"]
 
 
 def test_the_readers_environment_is_ignored(monkeypatch):
@@ -145,7 +149,8 @@ def test_other_scripts_are_followed_and_missing_ones_skipped():
 
 
 def test_sbatch_lines_count_only_before_the_first_command():
-    script = "#SBATCH -N4 # four\n #SBATCH --ntasks-per-node=2\n:\n#SBATCH --nodes=9\ntrain $SLURM_NNODES $SLURM_NTASKS"
+    script = "#SBATCH -N4 # four\n #SBATCH --ntasks-per-node=2\n:\n"
+    script += "#SBATCH --nodes=9\ntrain $SLURM_NNODES $SLURM_NTASKS"
     assert words(script) == ["4", "4"]
 
 

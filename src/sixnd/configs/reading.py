@@ -55,6 +55,10 @@ class Reading:
     def value(self, name: str) -> Any:
         return self.settings[name].held if name in self.settings else None
 
+    @property
+    def flags(self) -> Mapping[str, Any]:
+        return self.recipe.flags
+
 
 def read_files(files: Files, flags: Mapping[str, Any]) -> Reading:
     return reading_of(*recognise(files, _validated(flags)))

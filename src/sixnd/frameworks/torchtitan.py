@@ -8,7 +8,7 @@ from sixnd.job.job import Job
 
 def _rules(job: Job) -> Iterator[Rule]:
     model = job.architecture
-    if model.is_moe:
+    if model.is_moe and job.release.year > 2026:  # its TOML releases split experts by TP
         yield Rule(lambda ep, tp: ep >= tp, "TorchTitan needs EP {ep} to be at least TP {tp}")
     if model.tied_embeddings or model.mtp_blocks:
         reason = "tied embeddings" if model.tied_embeddings else "multi-token prediction"

@@ -8,10 +8,12 @@ from sixnd.configs.opening import ConfigSource, files_of
 from sixnd.configs.reading import FLAG, Reading, read_files
 from sixnd.configs.recipe import ONE_NODE, WHOLE_CONTEXT
 from sixnd.errors import InputError
+from sixnd.frameworks.rules import violation_of
 from sixnd.job.job import Job
 from sixnd.messages import Message
 from sixnd.planner.problem import Problem
 from sixnd.scenario.inputs import INPUTS, Scenario
+from sixnd.scenario.resolve import changed, layout_as_run
 from sixnd.scenario.work import MIN_TOKENS
 
 _OF_THE_DATA = ("tokens", "examples", "epochs", "tokens_per_param", "flops")
@@ -30,32 +32,36 @@ class Configured:
     @classmethod
     def of(cls, reading: Reading) -> Self:
         inputs = {name: each.held for name, each in reading.settings.items() if name in INPUTS}
-        del inputs["grad_accum"]
+        del inputs["grad_accum"]  # the global batch has it
         data = {name: inputs.pop(name) for name in _OF_THE_DATA if name in inputs}
         group, length = inputs.pop("shard_size", None), inputs.pop("seq_len")
-        bare = _looked_up(reading, inputs | {"calibration": None, "tokens": MIN_TOKENS})
-        model, machine = bare.workload().job.architecture, bare.machine
-        if length == WHOLE_CONTEXT:
-            length = model.max_seq_len or model.default_seq_len
-        ranks = inputs["gpus"] // (inputs["tp"] * inputs["pp"])
-        group = min(ranks, machine.gpus_per_node) if group == ONE_NODE else group
-        inputs |= {
-            "seq_len": length,
-            "shard_size": (inputs["zero"] and group)
-            or ranks // max(1, reading.value("shard_copies") or 1),
-        }
-        inputs.setdefault("etp", inputs["tp"] if model.is_moe and inputs["ep"] == 1 else 1)
-        if not model.is_moe:
-            inputs["etp"] = 1
         if (
             inputs["gpus"] <= inputs.get("gpus_per_node", 0)
-            and reading.settings["gpus_per_node"].file != FLAG
+            and "gpus_per_node" not in reading.flags
         ):
             del inputs["gpus_per_node"]  # a job on part of a server says nothing of the server
-        job = bare.overridden(seq_len=length).workload().job
+        if keeps_offloaded_weights(reading):
+            inputs |= {
+                "param_offload": False,
+                "backend": "deepspeed" if "backend" in inputs else None,
+            }
+        job = _job(reading, inputs)
+        if length == WHOLE_CONTEXT:
+            length = job.architecture.max_seq_len or job.architecture.default_seq_len
+        inputs |= {"seq_len": length} | _rest_of_the_layout(reading, job, group)
+        job = changed(job, seq_len=length)
         work = _work(reading, job, data)
-        knows_length = bool(work.keys() - {"epochs"})
-        return cls(reading, Scenario.of(inputs | work), job, knows_length)
+        return cls(reading, Scenario.of(inputs | work), job, bool(work.keys() - {"epochs"}))
+
+    @property
+    def violation(self) -> str | None:
+        """The rule of its framework that the layout breaks."""
+        return violation_of(self.job, layout_as_run(self.job, self.scenario.given()))
+
+
+def keeps_offloaded_weights(reading: Reading) -> bool:
+    """FSDP offloads the shards, and without resharding it holds the gathered weights."""
+    return bool(reading.value("param_offload") and reading.value("zero") < 3)
 
 
 def configured(sources: Iterable[ConfigSource], flags: Mapping[str, Any]) -> Configured:
@@ -76,11 +82,11 @@ def portable_inputs(sources: Iterable[ConfigSource], flags: Mapping[str, Any]) -
     return inputs
 
 
-def _looked_up(reading: Reading, inputs: Mapping[str, Any]) -> Problem:
+def _job(reading: Reading, inputs: Mapping[str, Any]) -> Job:
     """An error about a value from the files names its key there, not a flag."""
     try:
-        problem = Problem.of(Scenario.of(inputs))
-        problem.workload()
+        scenario = Scenario.of({**inputs, "calibration": None, "tokens": MIN_TOKENS})
+        return Problem.of(scenario).workload().job
     except InputError as error:
         setting = reading.settings.get(error.field or "")
         if setting is None or setting.file in ("", FLAG):
@@ -90,7 +96,18 @@ def _looked_up(reading: Reading, inputs: Mapping[str, Any]) -> Problem:
         raise InputError(
             Message("{}: {}: {}{}", setting.file, setting.key, reason, advice), error.field
         ) from None
-    return problem
+
+
+def _rest_of_the_layout(reading: Reading, job: Job, group: int | str | None) -> dict[str, Any]:
+    ranks = reading.value("gpus") // (reading.value("tp") * reading.value("pp"))
+    if group == ONE_NODE:
+        group = min(ranks, job.machine.gpus_per_node)
+    whole = max(1, ranks // max(1, reading.value("shard_copies") or 1))
+    return {
+        "shard_size": (group or whole) if reading.value("zero") else ranks,
+        "etp": (reading.value("etp") or 1) if job.architecture.is_moe else 1,
+        "backend": job.software.backend if job.framework.backends else None,
+    }
 
 
 def _work(reading: Reading, job: Job, data: dict[str, Any]) -> dict[str, Any]:

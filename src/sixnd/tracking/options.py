@@ -44,7 +44,7 @@ def track_options(
         if not flags.given():
             return TrackOptions(flags, source.scenario, True, source)
         source = source.scenario
-    if isinstance(source, list | tuple):
+    if isinstance(source, Sequence) and not isinstance(source, str):
         if len(source) > 1:
             return _of_configs(source, flags, inputs)
         source = source[0] if source else None

@@ -31,6 +31,7 @@ _STARTERS = re.compile(
     r"|llamafactory-cli|.*\.(py|sh|sbatch|slurm)"
 )
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_QUESTION = re.compile(r"[!\[(]|(test|grep|command|which|type|hash|ls)\b|.*\| *grep")
 _STEP = re.compile(r"\s*(\w+)\s*(?:([-+*/]?)=(?!=)(.*)|(\+\+|--)\s*)", re.DOTALL)
 
 
@@ -55,7 +56,8 @@ class Script:
     unparsed: list[str] = field(default_factory=list)  # places that the grammar rejects
     wrappers: tuple[str, ...] = ()
     outer_line: int = 0  # of the `eval` or `bash -c` that is being followed
-    has_ended: bool = False
+    ended_by: str = ""  # "exit" or "return"
+    is_testing: bool = False  # in the condition of an `if`
     statements: int = 0
 
     def run(self, node: Node) -> Truth:
@@ -103,7 +105,7 @@ class Script:
     def _block(self, nodes: Iterable[Node]) -> Truth:
         truth = None
         for node in nodes:
-            if node.is_named and node.type != "comment" and not self.has_ended:
+            if node.is_named and node.type != "comment" and not self.ended_by:
                 truth = self.run(node)
         return truth
 
@@ -139,17 +141,17 @@ class Script:
     def _branch(
         self, truth: Truth, test: Node, then: Callable[[], Truth], otherwise: Callable[[], Truth]
     ) -> Truth:
-        """A branch that exits is a guard against missing arguments, and is taken not to run."""
+        """A branch that exits guards against missing arguments, so the script goes on."""
         if truth is not None:
             outcome = (then if truth else otherwise)()
-            self.has_ended &= bool(self.commands) and outcome is True
+            self.ended_by = self.ended_by.removesuffix("exit")
             return outcome
         before, outcomes = self.variables, []
         for branch in (then, otherwise):
             self.variables = before.copy()
             branch()
-            outcomes += [] if self.has_ended else [self.variables]
-            self.has_ended = False
+            outcomes += [] if self.ended_by else [self.variables]
+            self.ended_by = ""
         doubt = unknown(f"is set only if {excerpt(test)} holds, or only if it does not")
         self.variables = either(outcomes[0], outcomes[-1], doubt) if outcomes else before
         return None
@@ -157,17 +159,18 @@ class Script:
     def _list(self, node: Node) -> Truth:
         left, right = parts(node)[0], parts(node)[-1]
         is_or = any(child.type == "||" for child in node.children)
-        first, second = self.run(left), [None]
+        first = self._presumed(left)
+        if first is is_or:
+            return first
+        goes_on = None if first is None else True
+        second = self._branch(goes_on, left, partial(self._presumed, right), lambda: None)
+        return combined(is_or, first, second)
 
-        def go_on() -> Truth:
-            second[0] = self._block([right])  # type: ignore[assignment]
-            return second[0]
-
-        # `cd x && A=1` goes on unless something is broken; `[ -f x ] && A=1` is a question.
-        asks = first is None and re.search(r"\[|\(\(|\b(test|grep|command|which)\b", source(left))
-        goes_on = None if asks else (first is False) == is_or
-        self._branch(goes_on, left, go_on, lambda: None)
-        return combined(is_or, first, second[0])
+    def _presumed(self, node: Node) -> Truth:
+        """`cd x && A=1` goes on unless something is broken; `[ -f x ] && A=1` is a question."""
+        truth = self._block([node])
+        is_open = self.is_testing or node.type == "list" or _QUESTION.match(source(node))
+        return True if truth is None and not is_open else truth
 
     def _if(self, children: Sequence[Node]) -> Truth:
         kinds = [child.type for child in children]
@@ -177,7 +180,8 @@ class Script:
         clauses = [child for child in children if child.type in ("elif_clause", "else_clause")]
         body = [child for child in children[start:] if child not in clauses]
         rest = [*clauses[0].children, *clauses[1:]] if clauses else []
-        truth = self._block(children[:start])
+        was_testing, self.is_testing = self.is_testing, True
+        truth, self.is_testing = self._block(children[:start]), was_testing
         return self._branch(truth, children[1], lambda: self._block(body), lambda: self._if(rest))
 
     def _case(self, value: str, node: Node, items: Sequence[Node]) -> Truth:
@@ -263,9 +267,8 @@ class Script:
                 return True
             case ["false" | "getopts", *_]:
                 return False
-            case ["exit" | "return", *status]:
-                self.has_ended = True
-                return status in ([], ["0"])
+            case ["exit" | "return" as ending, *_]:
+                self.ended_by = ending
             case ["test", *operands]:
                 return test(operands)
             case ["let", *expressions]:
@@ -336,7 +339,7 @@ class Script:
         before, self.variables = self.variables, self.variables.copy()
         self._export(environment)
         truth = follow()
-        self.variables, self.has_ended = before, False
+        self.variables, self.ended_by = before, ""
         return truth
 
     def _export(self, environment: Mapping[str, str]) -> None:
@@ -366,7 +369,7 @@ class Script:
     def _called(self, body: Node, arguments: Sequence[str]) -> Truth:
         outer, self.variables.arguments = self.variables.arguments, tuple(arguments)
         truth = self.run(body)
-        self.variables.arguments, self.has_ended = outer, False
+        self.variables.arguments, self.ended_by = outer, ""
         return truth
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-_BARE_VARIABLE = re.compile(r"\$([A-Za-z_]\w*|\d)", re.ASCII)
+_BARE_VARIABLE = re.compile(r"(?<!\\)\$([A-Za-z_]\w*|\d)", re.ASCII)
 
 
 def parse(script: str) -> Node:

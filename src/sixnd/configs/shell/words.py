@@ -157,7 +157,8 @@ class Variables:
         elif sign and not sign.endswith("?"):
             edited = self._edited(" ".join(_items(value)), rest)
             value = unknown(f"is {excerpt(node)}") if edited is None else edited
-        return _split(_BREAK.join(_items(value or "")), splits)
+        is_one_word = source(subject).endswith(("*", "[*]"))
+        return _split((" " if is_one_word else _BREAK).join(_items(value or "")), splits)
 
     def _subject(self, node: Node) -> tuple[str, Value | None]:
         if node.type != "subscript":

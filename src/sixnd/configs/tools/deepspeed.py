@@ -23,6 +23,7 @@ BATCH_KEYS = {
 }
 LEFT_TO_THE_TRAINER = (*BATCH_KEYS.values(), "bf16.enabled", "fp16.enabled")
 _OPTIMIZERS = dict.fromkeys(("adam", "adamw", "fusedadam", "cpuadam"), "adamw") | {"muon": "muon"}
+_DIVIDE_THE_BATCH = ("gpus", "tp", "pp", "cp", "grad_accum")
 _OF_THE_SCRIPT = (*MODEL_AND_SIZES, *SOFTWARE)
 _OLD_OFFLOAD_KEYS = {
     "optimizer_offload": ["zero_optimization.cpu_offload"],
@@ -120,11 +121,16 @@ def _read(recipe: Recipe) -> Settings:
         "compile": keys.switch("compile.deepcompile"),
         "activation_offload": keys.switch("activation_checkpointing.cpu_checkpointing"),
     }
-    return (
-        {name: script.raw(name) for name in script.names() if name in _OF_THE_SCRIPT}
-        | settings
-        | batch(keys)
-    )
+    settings |= batch(keys)
+    if "micro_batch" not in settings and "global_batch" in settings:  # it takes what is left
+        sizes = {
+            name: recipe.size(name, settings.get(name, fixed(1))) for name in _DIVIDE_THE_BATCH
+        }
+        replicas = max(1, sizes["gpus"] // (sizes["tp"] * sizes["pp"] * sizes["cp"]))
+        settings["micro_batch"] = fixed(
+            max(1, settings["global_batch"].value // (replicas * sizes["grad_accum"]))
+        )
+    return {name: script.raw(name) for name in script.names() if name in _OF_THE_SCRIPT} | settings
 
 
 DEEPSPEED = Tool(

@@ -39,6 +39,7 @@ _PRESETS = {
     "llama4 17bx128e": "llama-4-maverick",
 }
 _DEGREES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
+_YEAR_OF_TOML = 2026.0  # so that the defaults are those of 0.2, and not of later releases
 _LOOPED_STAGES = 2  # on each rank, unless the config says otherwise
 
 
@@ -144,10 +145,7 @@ def _read(recipe: Recipe) -> Settings:
             if keys.word("parallelism.expert_parallel_comm_backend").value == "deepep"
             else "alltoall"
         ),
-        # The chunked loss came after TOML. Compiling the loss fuses it.
-        "loss_kernel": keys.switch("compile.enable", "training.compile").then(
-            lambda is_on: "fused" if is_on else "plain"
-        ),
+        "year": fixed(_YEAR_OF_TOML),
     }
 
 

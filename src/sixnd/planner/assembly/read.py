@@ -6,7 +6,7 @@ from sixnd.architecture.targets import targets_in
 from sixnd.configs.keys import Setting, spelling_of
 from sixnd.configs.reading import FLAG
 from sixnd.messages import Message
-from sixnd.planner.configured import Configured
+from sixnd.planner.configured import Configured, keeps_offloaded_weights
 from sixnd.planner.results.check import Read, Source
 from sixnd.planner.results.plan import Plan
 from sixnd.units import counted
@@ -41,7 +41,7 @@ def read_section(found: Configured) -> Read:
         packed=software.packed,
         optimizer=job.optimizer.name,
         optimizer_offload=software.optimizer_offload,
-        param_offload=software.param_offload,
+        param_offload=software.param_offload or keeps_offloaded_weights(reading),
         precision=software.precision,
         loss_kernel=software.loss_kernel,
         **{name: reading.value(name) for name in (*_SIZES, "tp", "pp", "cp", "ep")},
@@ -89,6 +89,11 @@ def _reading_notes(found: Configured) -> Iterator[str]:
         )
     if reading.value("precision") == "bf16" != job.software.precision:
         yield f"The {job.machine.gpu.name} has no BF16, so this is planned in FP16."
+    if keeps_offloaded_weights(reading):
+        yield (
+            "Weights that are not resharded stay on the GPU through a step, so only the "
+            "optimizer is planned as offloaded."
+        )
     yield from reading.recipe.notes
 
 

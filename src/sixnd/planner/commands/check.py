@@ -23,19 +23,11 @@ def check(*files: ConfigSource, **inputs: Any) -> Check:
     files that cannot be read raise InputError.
     """
     found = configured(files, inputs)
-    plan, error, peak_bytes = None, None, None
-    try:
-        plan = plan_run(found.scenario)
-    except DoesNotFitError as failure:
-        error, peak_bytes = failure.shortfall.reason, failure.shortfall.peak_bytes
-    except NoPlanError as failure:  # it fits, and breaks a limit that a flag sets
-        if not isinstance(failure.nearest, Plan):
-            raise
-        plan, error = failure.nearest, failure.message
+    plan, error, peak_bytes = _planned(found)
     return Check(
         fits=bool(plan and plan.memory.fits),
         read=read_section(found),
-        peak_bytes=plan.memory.peak_bytes if plan else peak_bytes,
+        peak_bytes=peak_bytes,
         usable_bytes=found.job.machine.usable_bytes,
         per_step=_per_step(plan) if plan else None,
         advice=_advice(found, plan),
@@ -47,13 +39,28 @@ def check(*files: ConfigSource, **inputs: Any) -> Check:
     )
 
 
+def _planned(found: Configured) -> tuple[Plan | None, str | None, float | None]:
+    """The plan, why the job should not be launched, and its peak."""
+    if rule := found.violation:
+        return None, f"{rule}.", None
+    try:
+        plan, error = plan_run(found.scenario), None
+    except DoesNotFitError as failure:
+        return None, failure.shortfall.reason, failure.shortfall.peak_bytes
+    except NoPlanError as failure:  # it breaks a limit that a flag sets
+        if not isinstance(failure.nearest, Plan):
+            raise
+        plan, error = failure.nearest, failure.message
+    return plan, error, plan.memory.peak_bytes
+
+
 def _per_step(plan: Plan) -> PerStep:
     step_s, hourly = plan.schedule.step_s, plan.cost.rental_usd_per_hour
     return PerStep(step_s, hourly and 1000 * hourly * step_s / SECONDS_PER_HOUR)
 
 
 def _advice(found: Configured, plan: Plan | None) -> tuple[Advice, ...]:
-    if found.scenario.given_speed:
+    if found.scenario.given_speed or found.violation:
         return ()
     # A sharding group that is all the GPUs must be free to follow the other changes.
     is_stated = "shard_size" in found.reading.settings

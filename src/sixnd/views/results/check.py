@@ -88,7 +88,7 @@ def _advice(check: Check) -> Iterator[Section]:
         yield Section("Each of these makes it faster", [table])
     elif rows:
         yield Section("Each of these makes it fit, the least harmful first", [table])
-    elif not check.fits:
+    elif check.peak_bytes and not check.fits:
         yield Section("", [Paragraph("No small change to these files is enough.")])
 
 
