@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -30,66 +31,7 @@ def words_in_bash(script, folder):
     return done.stdout.split("\0")[:-1]
 
 
-SCRIPTS = r"""
-A=1 B=2; export C=3 D="x $A  y"; train $A$B "$D" $D 'a b' \$A "\$A" a\ b "" ''x
----
-B=b C=c; A=$B/$C-x.json; train $A $B/$C/d $B-$C ${B}_$C $B,$C $B.$C:$B --k=$B/$C/e
----
-: "${A:=1}"; E=; train $A ${B:-2 3} "${B:-2 3}" ${E:-4} ${E-5} ${A:+--x 6} ${B:+7} ${1:-0} ${B:-${C:-8}}x
----
-A=(a "b c" # note
-  # --off 1
-  --k=v); A+=(z); N=(); train ${A[@]} "${A[@]}" "${A[*]}" ${#A[@]} ${A[1]} ${A[-1]} "${N[@]}" $A
----
-S=" \
-  --a 1 \
-  --b \"2\"
-  --c"; S+=" $S"; train $S
----
-train a \
-  b#1 \
-  # c \
-  d
----
-train a \
-
-train b
----
-P=/a/b.c.yaml; train ${P##*/} ${P%.*} ${P%%.*} ${P#*/} ${P//./-} ${P/a/x} ${P^^} ${#P}
----
-N=8; M=N; train $((256 / N / 2)) $(($N * (N + 1) ** 2)) $((M + 1)) $((N > 4 ? 1 : 2)) $[N-1] $((-7 / 2)) "$((N%3))"
----
-N=8; train $(expr 256 / $N / 2) `expr $N \* 2 + 1` $(expr \( 1 + 2 \) '*' 3)
----
-N=1; ((N++)); ((N *= 4)); let N=N+1; let "M = N * 2"; declare -i K=3; train $N $M $K
----
-S=7B
-if [ "$S" = 1B ]; then L=1; elif [[ $S == 7* && -z "$U" ]]; then L=2; else L=3; fi; train $L
-if [ ! -z "$S" ] && [ $L -ge 2 ]; then train a; fi
-if [ ! "$S" = 7B ]; then train b; else train c; fi
-if test $L -lt 2 || ((L == 2)); then train d; fi
-if [ $L -eq 2 -a "$S" != x ]; then train e; fi
-if ! [ -n "$U" ]; then train f; fi
-T=true; if $T; then train g; fi; if [ $T = false ]; then train h; fi
-[ $L = 2 ] && train i || train j
-[ $L = 3 ] && train k || train l
----
-for S in 7B 13B x; do case $S in 1B|7B) L=1;; "13"*) L=2 ;; *) L=3;; esac; train $L; done
----
-go() { local N=$1; shift; train $N "$@" $#; }; go 1 "2 3" 4; (N=9; train $N)
----
-export C="train --a \$R 'x y'"; R=1; export R; bash -c "$C b"; eval $C; eval "$C" c; $C
----
-A=1; A=2 true; train $A; unset A; train ${A:-3} > /dev/stdout x 2>&1 | cat
----
-while [ $# -gt 0 ]; do A=2; shift; done; train ${A:-1}; exit; train 2
----
-A="--x 1"
-A="$A
---y 2"
-B="${A}  ${A}"
-train "$B" "a $A $A b" 5$
-""".split("\n---\n")
+SCRIPTS = Path(__file__).with_name("scripts.txt").read_text().split("\n---\n")
 
 
 @needs_bash
