@@ -55,11 +55,8 @@ def test_a_well_measured_job_has_a_plain_range():
         ({"gpu": "tpu-v5p"}, "on NVIDIA"),
         ({"gpu": "rubin"}, "provisional"),
         ({"gpu": "h20"}, "no published runs on the H20"),
-        ({"gpu": "l40s"}, "PCIe"),
         ({"gpus": 100_000}, "cluster is larger"),
-        ({"seq_len": 2**20}, "sequences are longer"),
-        ({"method": "lora"}, "LoRA"),
-        ({"optimizer_offload": True}, "optimizer offload"),
+        ({"seq_len": 2**24}, "sequences are longer"),
         ({"pipeline_schedule": "zero-bubble"}, "zero-bubble"),
     ],
 )

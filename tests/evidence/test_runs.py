@@ -24,7 +24,7 @@ def read(tmp_path):
 
 def test_the_shipped_table_is_read_whole():
     runs = shipped_runs()
-    assert len({run.id for run in runs}) == len(runs) == 836
+    assert len({run.id for run in runs}) == len(runs) >= 836 + 133 + 434
     assert all(run.source and run.outcome for run in runs)
 
 
@@ -37,7 +37,8 @@ def test_missing_columns_take_a_plans_defaults(read):
 
 
 def test_empty_cells_of_a_megatron_run_mean_its_benchmark_recipes(read):
-    recipe = read(framework="megatron", grad_bytes="", routing="").job.software
+    assert read(framework="megatron", grad_bytes="").job.software.grad_bytes == 4
+    recipe = read(framework="megatron", precision="fp8", grad_bytes="", routing="").job.software
     assert (recipe.grad_bytes, recipe.routing) == (2, "balanced")
     recipe = read(framework="Megatron", grad_bytes=4, routing="REAL").job.software
     assert (recipe.grad_bytes, recipe.routing) == (4, "real")
@@ -45,7 +46,7 @@ def test_empty_cells_of_a_megatron_run_mean_its_benchmark_recipes(read):
 
 @pytest.mark.parametrize("name", ["NeMo", "bridge", "Megatron-LM", "primus"])
 def test_megatron_goes_by_other_names(read, name):
-    run = read(lenient=True, framework=name, grad_bytes="")
+    run = read(lenient=True, framework=name, precision="fp8", grad_bytes="")
     assert (run.job.framework.name, run.job.software.grad_bytes) == ("megatron", 2)
     assert not run.stand_ins
 
@@ -103,7 +104,7 @@ def test_an_illegal_layout_still_gets_a_prediction(read, cells):
         ({"gpu": "tpu-v5e", "precision": "fp8"}, {"gpu": "tpu-v5e"}, "predicted in bf16"),
         ({"tp": 8, "cp": 2}, {"tp": 8, "cp": 2, "gpus": 16}, "predicted on 16"),
         ({"global_batch": 4}, {"global_batch": 8}, "with one micro-batch in a step"),
-        ({"framework": "Axolotl"}, {"framework": "other"}, "the framework is taken as other"),
+        ({"framework": "OurTrainer"}, {"framework": "other"}, "the framework is taken as other"),
         ({"outcome": "failed"}, {}, "'failed' is not one of ok, oom, so the outcome is taken as"),
         ({"tokens_per_s_per_gpu": 0}, {}, "tokens_per_s_per_gpu cannot be 0"),
         ({"peak_memory_gib": "0.0"}, {}, "peak_memory_gib cannot be 0"),

@@ -8,7 +8,13 @@ import sixnd
 
 
 def test_no_range_passes_the_peak():
-    job = {"model": "bloom-176b", "tokens": "15T", "gpu": "tpu-v5p", "gpus": 4096}
+    job = {
+        "model": "bloom-176b",
+        "tokens": "15T",
+        "gpu": "tpu-v5p",
+        "gpus": 4096,
+        "execution": "expert",
+    }
     speed = sixnd.plan(**job).speed
     assert speed.mfu < speed.mfu_p90 <= 1 + 1e-9
     best = sixnd.layouts(**job).layouts[0]

@@ -27,7 +27,7 @@ def test_the_first_layout_is_the_plans():
     planned, ranked = plan(**inputs), layouts(**inputs)
     assert ranked.gpus == planned.cluster.gpus
     assert ranked.layouts[0].tokens_per_s_per_gpu == pytest.approx(
-        planned.speed.tokens_per_s_per_gpu
+        planned.speed.tokens_per_s_per_gpu / planned.execution.step_factor
     )
     assert layouts_of(planned).layouts == ranked.layouts
 

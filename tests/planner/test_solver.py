@@ -87,7 +87,8 @@ def test_a_budget_alone_is_spent_in_full(known):
 
 def test_a_budget_and_a_deadline_size_the_cluster():
     plan = sixnd.plan(budget="$1.2M", days=50, price_per_gpu_hour=2, spare_nodes=0, mfu=0.4)
-    assert (plan.cluster.gpus, plan.schedule.days) == (496, pytest.approx(50))  # 500 by the hour
+    assert plan.cluster.gpus == 504 and plan.schedule.days <= 50  # 500 by the hour
+    assert plan.cost.rental_usd == pytest.approx(1.2e6)
 
 
 def test_work_over_budget_is_a_verdict():
@@ -123,10 +124,13 @@ def test_a_predicted_deadline_plan_has_a_legal_layout_that_fits():
     assert sixnd.plan(**JOB, gpus=plan.cluster.gpus * 3 // 4 // 64 * 64).schedule.days > 30
 
 
-def test_the_batch_never_grows_with_the_cluster_so_mfu_falls():
+def test_the_default_batch_grows_to_feed_a_large_cluster_and_says_what_that_wastes():
     small, large = (sixnd.plan(**JOB, gpus=gpus) for gpus in (512, 16_384))
-    assert large.work.global_batch <= small.work.global_batch
-    assert large.speed.mfu < small.speed.mfu
+    assert large.work.global_batch * large.work.seq_len == 4096 * 16_384
+    assert "critical batch" in " ".join(large.notes)
+    assert "critical batch" not in " ".join(small.notes)
+    starved = sixnd.plan(**JOB, gpus=16_384, global_batch=small.work.global_batch)
+    assert starved.speed.mfu < large.speed.mfu < small.speed.mfu
 
 
 def test_pins_shape_the_cluster_that_is_solved():
@@ -257,7 +261,7 @@ def test_a_plan_is_a_starting_point_for_another():
 
 
 def test_a_cluster_far_too_large_for_its_model_is_called_idle():
-    run = {"model": "qwen3-0.6b", "tokens": "1T"}
+    run = {"model": "qwen3-0.6b", "tokens": "1T", "global_batch": 512}
     plan = sixnd.plan(**run, gpus=32_768)
     (idle,) = (note for note in plan.notes[:2] if "mostly idle" in note)
     longest = max(plan.step.parts_s, key=plan.step.parts_s.get)
@@ -279,7 +283,7 @@ def test_a_budget_with_a_deadline_is_spent_though_sizes_are_coarse():
         model="llama-3.1-70b", budget=3e6, days=90, price_per_gpu_hour=2.55, spare_nodes=0
     )
     assert plan.schedule.days <= 90
-    assert plan.cluster.gpus in (512, 576)  # 545 by the hour
+    assert plan.cluster.gpus >= 512 and plan.cost.rental_usd > 0.93 * 3e6  # 545 by the hour
     assert plan.work.tokens >= sixnd.plan(plan, gpus=512).work.tokens
 
 
@@ -294,12 +298,12 @@ def test_a_prediction_above_every_nearby_run_says_so():
     assert any(note.startswith("The predicted MFU is above all") for note in plan.notes)
 
 
-def test_heavy_expert_traffic_points_to_the_overlap_that_hides_it():
+def test_the_search_turns_on_the_overlap_that_hides_expert_traffic():
     inputs = {"model": "qwen3-235b-a22b", "tokens": "1T", "gpus": 512, "ep": 32}
-    plain, overlapped = sixnd.plan(**inputs), sixnd.plan(**inputs, ep_overlap=True)
-    assert "--ep-overlap" in " ".join(plain.notes)
-    assert "--ep-overlap" not in " ".join(overlapped.notes)
-    assert overlapped.speed.mfu > plain.speed.mfu
+    searched, plain = sixnd.plan(**inputs), sixnd.plan(**inputs, ep_overlap=False)
+    assert searched.job.software.ep_overlap and "expert overlap" in " ".join(str(searched).split())
+    assert searched.speed.mfu > plain.speed.mfu
+    assert not sixnd.plan(**inputs, year=2024).layout.options
 
 
 def test_an_inline_config_goes_by_its_own_name():

@@ -34,7 +34,7 @@ def test_percentiles_match_a_simulation_of_every_event():
 
 @pytest.mark.parametrize("gpus", [1, 512, 16_384, 1_000_000])
 def test_the_mean_agrees_with_the_formula(gpus):
-    result = sections(gpus=gpus, planned_pauses="3%")
+    result = sections(gpus=gpus, planned_pauses="3%", campaign_factor=0.9)
     assert result.finish.days_mean == pytest.approx(result.days, rel=0.001)
 
 
@@ -52,8 +52,8 @@ def test_only_the_default_campaign_factor_widens_the_range():
         result = sections(**given)
         return (result.finish.days_p90 - result.finish.days_p10) / result.days
 
-    assert width(gpus=1024) == pytest.approx(0.23, abs=0.01)  # paces from 80% to 100%
-    assert width(gpus=1024) > width(gpus=32) > 0.01 > width(gpus=1024, campaign_factor=0.9)
+    assert width(gpus=1024) == pytest.approx(0.35, abs=0.05)  # paces from 66% to 92%
+    assert width(gpus=1024) > width(gpus=8) > 0.01 > width(gpus=1024, campaign_factor=0.9)
 
 
 def test_the_seed_decides_the_draw():

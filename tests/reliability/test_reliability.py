@@ -47,8 +47,8 @@ def test_metas_projected_time_between_failures(gpus, hours):
     assert mtbf_hours == pytest.approx(hours, rel=0.005)
 
 
-def test_the_defaults_reproduce_llama_3():
-    result = sections(params="405B", gpus=16_384).reliability
+def test_an_expert_team_reproduces_llama_3():
+    result = sections(params="405B", gpus=16_384, execution="expert").reliability
     assert result.mtbf_hours == pytest.approx(54 * 24 / 419, rel=0.001)
     assert result.failure_goodput > 0.9
     assert result.goodput == pytest.approx(0.887, abs=0.03)  # its GPU-hours at its steady speed
@@ -83,8 +83,8 @@ def test_pauses_and_a_given_campaign_factor_are_items_of_their_own():
     assert result.lost_shares["planned_pauses"] == 0.05
 
 
-def test_one_server_is_no_campaign():
-    assert sections(gpus=8).reliability.goodput > 0.999
+def test_a_pair_of_gpus_is_no_campaign():
+    assert sections(gpus=2).reliability.goodput > 0.999
 
 
 def test_a_given_goodput_replaces_the_model():

@@ -19,7 +19,11 @@ def test_zhangs_critical_batch(tokens, batch):
 
 
 def test_the_default_batch_is_a_power_of_two_that_wastes_nothing():
-    assert [default_batch_tokens(tokens) for tokens in (1e5, 1e11, 15e12)] == [2**16, 2**21, 2**24]
+    assert [default_batch_tokens(70e9, each) for each in (1e8, 1e12, 15e12)] == [
+        2**19,
+        2**23,
+        2**23,
+    ]
     assert wasted_tokens(1e5, 2**16) == wasted_tokens(15e12, 2**24) == 0
 
 

@@ -15,7 +15,7 @@ from sixnd.scenario.inputs import Scenario
 from sixnd.scenario.layout import LayoutConstraints
 from sixnd.search import candidates as enumeration
 from sixnd.search.candidates import Batch, Violation, candidates
-from sixnd.search.ranking import NEAR_TIE
+from sixnd.search.ranking import NEAR_TIE, WITHIN_ERROR
 from sixnd.search.search import HEADROOM, search
 from sixnd.step.inputs.constants import shipped_constants
 from sixnd.step.inputs.layouts import Layouts
@@ -96,7 +96,8 @@ def test_the_search_finds_what_trying_everything_finds():
     found = predict(job, Layouts.of(tried), constants)
     roomy = found.peak_bytes <= (1 - HEADROOM) * job.machine.memory_bytes
     best = searched(job, 16, Batch(64, exact=True))
-    assert best.tokens_per_s_per_gpu >= (1 - NEAR_TIE) * found.tokens_per_s_per_gpu[roomy].max()
+    assert best.timed.speeds.max() >= found.tokens_per_s_per_gpu[roomy].max()
+    assert best.tokens_per_s_per_gpu >= (1 - WITHIN_ERROR) * best.timed.speeds.max()
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,7 @@ def test_the_shortlist_costs_little(model, framework, gpus, times, monkeypatch):
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize("gpus", [24, 384, 1000])
 def test_ordinary_sizes_have_layouts(framework, gpus):
-    best = searched(job_of("llama-3.1-8b", framework=framework), gpus).best
+    best = searched(job_of("llama-3.2-3b", framework=framework), gpus).best
     assert best.gpus == gpus
     assert best.zero in FRAMEWORKS[framework].capabilities.zero_stages
 
@@ -222,10 +223,11 @@ def test_a_deep_pipeline_loses_to_its_bubble():
     assert next(each for each in ranked if each.layout.pp == 16).lost_because.startswith("bubble +")
 
 
-def test_a_near_tie_goes_to_the_simpler_untrimmed_layout():
+def test_a_near_tie_goes_to_the_simpler_and_more_usual_layout():
     ranking = searched(job_of("llama-3.1-8b"), 24, Batch(1000, exact=False))
     timed = ranking.timed
     level = replace(timed.predictions, tokens_per_s_per_gpu=1 + 1e-3 * (timed.layouts.pp > 1))
     best = replace(ranking, timed=replace(timed, predictions=level)).best
-    # 1,000 sequences leave no room for a factor 3 in DP, so the pipeline must take it.
-    assert (best.global_batch, best.tp, best.vp, best.cp, best.recompute) == (1000, 1, 1, 1, "none")
+    # 1,000 sequences leave no room for a factor 3 in DP, and 3 uneven stages are worse than a trim.
+    assert (best.tp, best.vp, best.cp, best.recompute) == (1, 1, 1, "none")
+    assert best.pp != 3 and best.global_batch > 990

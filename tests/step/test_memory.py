@@ -108,8 +108,8 @@ def test_a_fused_llama_block_keeps_34_bytes_for_each_element():
 
 def test_the_first_stage_holds_every_layers_worth():
     job = job_of("llama-3.1-8b", 8192)
-    held = {pp: described(job, 8, pp=pp).stages[0].parts_bytes["activations"] for pp in (1, 8)}
-    assert held[8] == held[1]
+    held = {pp: described(job, 8, pp=pp).stages[0].parts_bytes["activations"] for pp in (2, 8)}
+    assert held[8] == held[2]
     interleaved = described(job, 8, pp=8, vp=2).stages[0].parts_bytes["activations"]
     assert interleaved - held[8] == 32 * kept_by_a_block(job) * 7 / 16
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from step_cases import job_of
 
+from sixnd.evidence.runs import shipped_runs
 from sixnd.step.inputs.constants import constant_entries, shipped_constants
 from sixnd.step.inputs.layouts import Layouts
 from sixnd.step.predict import describe, peak_bytes, predict
@@ -123,7 +124,7 @@ def test_layouts_come_back_from_their_columns():
 
 def test_constants_are_few_bounded_and_explained():
     entries = constant_entries()
-    assert len(entries) <= 60
+    assert len(entries) <= len(shipped_runs()) / 14  # as few as in the first release
     for name, entry in entries.items():
         low, high = entry["bounds"]
         assert low <= entry["value"] <= high and low < entry["prior"] < high, name

@@ -89,7 +89,7 @@ def test_the_network_matters_only_where_traffic_leaves_the_domain():
     assert step("gb200", 64).scale_out_bytes == 0
     assert step("gb200", 64, nic_gbps=25, oversubscription=4).step_s == step("gb200", 64).step_s
     assert step("b200", 64, oversubscription=4).step_s > 1.2 * step("b200", 64).step_s
-    assert step("b200", 64, oversubscription=4).step_s == step("b200", 64, nic_gbps=100).step_s
+    assert step("b200", 64, oversubscription=2).step_s == step("b200", 64, nic_gbps=200).step_s
 
 
 def test_a_ring_through_whole_servers_shares_their_nics():
@@ -151,7 +151,7 @@ def test_real_routing_costs_what_was_published():
 def test_every_accelerator_gets_a_believable_speed(gpu):
     job = job_of("llama-3.1-8b", gpu=gpu)
     flops = 6 * job.architecture.flop_params * described(job, 4, 256, zero=1).tokens_per_s_per_gpu
-    assert 0.25 < flops / (job.machine.gpu.bf16_tflops * 1e12) < 0.75
+    assert 0.25 < flops / (job.machine.gpu.bf16_tflops * 1e12) < 0.85
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

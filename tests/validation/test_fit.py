@@ -12,6 +12,7 @@ from sixnd.step.predict import describe
 from sixnd.units import GIB
 from sixnd.validation.held_out import held_out_fits
 from sixnd.validation.scores import score
+from tools.accuracy import campaigns, figures_by_kind
 from tools.fit import fit, weights_of
 from tools.scoring import first_ranked_losses, is_tuned_recipe, searched_over_measured
 
@@ -33,9 +34,8 @@ def test_the_model_is_not_broken():
 
 def test_the_documented_figures_are_those_of_this_model():
     page = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text("utf-8")
-    summary = sixnd.validate().summary
-    for name in ("speed_error_median", "speed_error_p90", "inside_range", "memory_error_median"):
-        assert f"| {getattr(summary, name):.1%} |" in page, "run `make fit`"
+    result = sixnd.validate()
+    assert campaigns(result.campaigns) in page and figures_by_kind(result) in page, "run `make fit`"
 
 
 def test_a_publisher_s_constants_come_from_the_others_alone():

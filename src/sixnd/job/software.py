@@ -111,6 +111,10 @@ class Software:
         return self.master_copy and self.weight_dtype == "mixed"
 
     @property
+    def is_fsdp(self) -> bool:
+        return self.backend == "fsdp"
+
+    @property
     def offloads(self) -> bool:
         return self.optimizer_offload or self.activation_offload
 

@@ -1,7 +1,5 @@
 """The global batch of a job: given, or a default that keeps a cluster of any size busy."""
 
-import math
-
 from sixnd.job.job import Job
 from sixnd.scaling.batch import default_batch_tokens
 from sixnd.scenario.inputs import Scenario
@@ -15,7 +13,7 @@ def batch_of(scenario: Scenario, job: Job, active_params: float, tokens: float) 
     if scenario.global_batch:
         return Batch(scenario.global_batch, exact=True)
     micro_batch = scenario.micro_batch or 1
-    per_gpu = micro_batch / math.prod(each or 1 for each in (scenario.tp, scenario.pp, scenario.cp))
+    per_gpu = micro_batch / scenario.gpus_per_replica
     if scenario.grad_accum:
         return Batch(1, exact=True, per_gpu=per_gpu * scenario.grad_accum)
     if job.is_fine_tune:

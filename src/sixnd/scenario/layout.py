@@ -144,3 +144,8 @@ class LayoutConstraints(Inputs):
     sequence_parallel: Annotated[
         bool | None, Input("Sequence parallel", "TP also splits the norms")
     ] = None
+
+    @property
+    def gpus_per_replica(self) -> int:
+        """As far as the degrees are pinned."""
+        return (self.tp or 1) * (self.pp or 1) * (self.cp or 1)

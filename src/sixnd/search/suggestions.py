@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from sixnd.frameworks.registry import default_framework
@@ -10,9 +10,8 @@ from sixnd.job.job import Job, Layout, name_layout
 from sixnd.job.methods import METHODS
 from sixnd.job.optimizers import ADAMW
 from sixnd.messages import joined
-from sixnd.scenario.layout import MAX_GPUS, LayoutConstraints
+from sixnd.scenario.layout import MAX_GPUS
 from sixnd.search.candidates import divisors
-from sixnd.search.search import search
 from sixnd.search.trials import Changes, Setup, Suggestion
 from sixnd.step.predict import MEMORY_PARTS, describe
 from sixnd.units import GPU_BYTES, lower_first
@@ -45,7 +44,7 @@ class Shortfall:
 
 def shortfall(setup: Setup) -> Shortfall:
     job, gpus, constants = setup.job, setup.gpus, setup.constants
-    ranking = search(job, gpus, setup.batch, setup.constraints, constants)
+    ranking = setup.ranking()
     remedies = _remedies(setup, not ranking.violation)
     cluster = f"{gpus:,} x {job.machine.gpu.name}"
     if ranking.leanest is None:
@@ -180,7 +179,7 @@ def _with_constraints_released(setup: Setup, overflows: bool) -> tuple[Suggestio
     if not setup.pinned:
         return ()
     found = islice(
-        filter(None, _suggestions(replace(setup, constraints=LayoutConstraints()), overflows)), 2
+        filter(None, _suggestions(setup.after(dict.fromkeys(setup.pinned)), overflows)), 2
     )
     moved = (setup.tried(suggestion.changes | dict.fromkeys(setup.pinned)) for suggestion in found)
     return tuple(filter(None, moved))

@@ -1,8 +1,7 @@
 """A job searched again with some of its inputs changed."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import starmap
 from typing import Any
 
@@ -10,8 +9,8 @@ from sixnd.errors import InputError
 from sixnd.job.job import Job, Layout, name_layout
 from sixnd.messages import Message, flag, joined
 from sixnd.scenario.layout import LayoutConstraints
-from sixnd.scenario.resolve import changed, constraints_in
 from sixnd.search.candidates import Batch
+from sixnd.search.ranking import Ranking
 from sixnd.search.search import search
 from sixnd.step.inputs.constants import Constants
 from sixnd.step.predict import describe
@@ -58,6 +57,11 @@ class Setup:
     batch: Batch
     constraints: LayoutConstraints
     constants: Constants
+    # The same with other inputs, and with the defaults that follow from those.
+    after: Callable[[Changes], "Setup"]
+
+    def ranking(self) -> Ranking:
+        return search(self.job, self.gpus, self.batch, self.constraints, self.constants)
 
     @property
     def pinned(self) -> list[str]:
@@ -65,17 +69,8 @@ class Setup:
 
     def tried(self, changes: Changes) -> Suggestion | None:
         """None where nothing fits, or the framework refuses the change."""
-        job, batch = self.job, self.batch
-        if "global_batch" in changes:
-            batch = Batch(changes["global_batch"], exact=True)
-        elif not batch.exact:  # a default batch is a number of tokens
-            seq_len = changes.get("seq_len", job.seq_len)
-            batch = replace(batch, sequences=batch.sequences * job.seq_len // seq_len)
         try:
-            constraints = constraints_in(dict(self.constraints) | changes)
-            job = changed(job, **{"zero": constraints.zero} | changes)
-            gpus = changes.get("gpus", self.gpus)
-            ranking = search(job, gpus, batch, constraints, self.constants)
+            ranking = self.after(changes).ranking()
         except InputError:
             return None
         best = ranking.best
@@ -88,19 +83,17 @@ class Setup:
             for name, value in (changes | released).items()
             if name not in released or value != getattr(self.constraints, name)
         }
-        if batch.exact and batch.per_gpu:  # it was given as an accumulation
-            before = (
-                self.batch.per_gpu * self.gpus_per_replica / (self.constraints.micro_batch or 1)
-            )
+        if released and not self.batch.exact:  # a default batch follows the pins
+            return self.tried(made)
+        if self.batch.exact and self.batch.per_gpu:  # it was given as an accumulation
+            before = self.batch.per_gpu * self.constraints.gpus_per_replica
+            before /= self.constraints.micro_batch or 1
             made |= {"grad_accum": best.micro_batches} if best.micro_batches != before else {}
+            made.pop("global_batch", None)
         step = describe(ranking.job, best, self.constants)
-        words = tuple(filter(None, starmap(job.framework.setting, made.items())))
+        words = tuple(filter(None, starmap(ranking.job.framework.setting, made.items())))
         speed = ranking.tokens_per_s_per_gpu
         return Suggestion(made, best, speed, step.host_bytes, step.peak_bytes, words)
-
-    @property
-    def gpus_per_replica(self) -> int:
-        return math.prod(getattr(self.constraints, name) or 1 for name in ("tp", "pp", "cp"))
 
     def first(self, options: Iterable[Changes]) -> Suggestion | None:
         return next(filter(None, map(self.tried, options)), None)

@@ -140,7 +140,7 @@ def _memory(plan: Plan) -> Iterator[str]:
             f"Memory is within {HEADROOM:.0%} of full, which is inside the prediction's error. "
             "Try a step first."
         )
-    if memory.host_bytes_per_node:
+    if memory.host_bytes_per_node and not plan.job.is_fine_tune:  # whose answer has it
         yield (
             f"Offloading needs {BYTES.show(memory.host_bytes_per_node)} of host memory in each "
             "node."

@@ -135,7 +135,9 @@ def _sizing(problem: Problem, plan: Plan | None, compared: list[float]) -> Sizin
         comparisons=tuple(_comparison(length(other), run) for other in others),
         serving=serving(law, flops, *weighed),
         laws=law_choices(law, flops),
-        notes=(*_size_notes(size), *(plan.notes if plan else scaling.notes)),
+        notes=tuple(
+            dict.fromkeys((*_size_notes(size), *scaling.notes, *(plan.notes if plan else ())))
+        ),
         scenario=scenario,
         plan=plan,
         is_comparing=bool(compared),

@@ -7,7 +7,7 @@ from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import try_cluster
 from sixnd.planner.workload import Workload
 from sixnd.search.suggestions import Shortfall, shortfall
-from sixnd.search.trials import Setup, Suggestion
+from sixnd.search.trials import Changes, Setup, Suggestion
 
 
 class DoesNotFitError(NoPlanError):
@@ -21,7 +21,16 @@ def nothing_fits(problem: Problem, workload: Workload, gpus: int) -> DoesNotFitE
 
 
 def setup_of(problem: Problem, workload: Workload, gpus: int) -> Setup:
-    return Setup(workload.job, gpus, workload.batch, problem.constraints, problem.constants)
+    def after(changes: Changes) -> Setup:
+        size = changes.get("gpus", gpus)
+        if problem.scenario.grad_accum and "global_batch" not in changes:  # keep that batch
+            pins = {name: getattr(problem.constraints, name) for name in ("tp", "pp", "cp")}
+            changes = pins | {"global_batch": workload.batch.on(size).sequences} | changes
+        other = replace(problem.overridden(**changes), given_size=workload.size)
+        flops = workload.flops if workload.tokens_origin == "solved" else None
+        return setup_of(other, other.workload(flops), size)
+
+    return Setup(workload.job, gpus, workload.batch, problem.constraints, problem.constants, after)
 
 
 def shortfall_of(problem: Problem, workload: Workload, gpus: int) -> Shortfall:

@@ -170,7 +170,7 @@ def _optimizer(job: Job) -> dict[str, float]:
         "optimizer_flops": optimizer.flops_per_width * job.architecture.hidden,
         "paged": optimizer.paged,
         "master_copy": software.has_master_copy,
-        "fsdp": software.backend == "fsdp",
+        "fsdp": software.is_fsdp,
     }
 
 
@@ -179,9 +179,7 @@ def _formats(job: Job) -> dict[str, float]:
     software, adapters = job.software, job.method.trains_adapters
     quantized = adapters and software.is_quantized
     # Sharding backends hand `mixed` weights to the model in 16 bits; DDP leaves them in FP32.
-    is_cast = software.weight_dtype == "mixed" and (
-        software.master_copy or software.backend == "fsdp"
-    )
+    is_cast = software.weight_dtype == "mixed" and (software.master_copy or software.is_fsdp)
     fp32_trained = software.weight_dtype != "bf16" and not is_cast
     fp32_tables = software.upcast == "all" if quantized else software.frozen_dtype == "fp32"
     # A quantized layer returns its input's format, which an FP32 norm has set.

@@ -1,7 +1,7 @@
 """A plan on one screen: a sentence, the figures behind it, and what to watch."""
 
 from collections.abc import Iterable, Iterator
-from math import ceil
+from textwrap import wrap
 
 from sixnd.job.job import name_layout, name_options
 from sixnd.messages import Message
@@ -40,8 +40,8 @@ from sixnd.views.results.tuning import data_of, tuning_facts
 
 MAX_NOTES = 4
 _AS_PLANNED = 0.99
-_NOTE_LINES, _TUNING_NOTE_LINES = 9, 4  # so that the answer stays on one screen
-_NOTE_COLUMNS = 88
+_LINES, _TUNING_LINES = 32, 18  # of a first screen that is 100 columns wide
+_COLUMNS, _FRAME_LINES = 100, 5  # the blank lines, the title of the notes and the hint
 
 
 def describe(result: Plan | PhasedPlan, explain: bool = False) -> Document:
@@ -66,8 +66,8 @@ def _describe_run(result: Plan, explain: bool) -> Document:
     if result.subjects or explain:
         return document
     hidden = len(result.notes) - len(notes)
-    more = Message("{} more with {--show notes}.", hidden) if hidden else ""
-    hint = Message("{}Detail: {--show speed,memory,failures,site},cost or all; {--explain}.", more)
+    more = Message("{} more with {--show notes}. ", hidden) if hidden else ""
+    hint = Message("{}Detail: {--show speed,memory,cost} or all; {--explain}.", more)
     return [*document, Section("", [Paragraph(hint, quiet=True)])]
 
 
@@ -313,9 +313,15 @@ def _money(plan: Plan) -> Iterator[Fact]:
 
 
 def _fitting_notes(plan: Plan) -> tuple[str, ...]:
-    lines, most = 0, _TUNING_NOTE_LINES if plan.job.is_fine_tune else _NOTE_LINES
+    def lines(text: str, indent: int) -> int:
+        return max(1, len(wrap(text, _COLUMNS - indent, break_on_hyphens=False)))
+
+    facts = list(key_facts(plan))
+    indent = max(len(each.label) for each in facts) + max(len(each.value) for each in facts) + 4
+    left = (_TUNING_LINES if plan.job.is_fine_tune else _LINES) - _FRAME_LINES - bool(plan.name)
+    left -= lines(headline(plan), 0) + sum(lines(each.remark, min(indent, 60)) for each in facts)
     for count, note in enumerate(plan.notes):
-        lines += ceil(len(note) / _NOTE_COLUMNS)
-        if count == MAX_NOTES or (lines > most and count):
+        left -= lines(note, 4)
+        if count == MAX_NOTES or (left < 0 and count):
             return plan.notes[:count]
     return plan.notes

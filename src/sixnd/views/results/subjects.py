@@ -216,9 +216,11 @@ def networks(plan: Plan) -> Document:
 
 def scaling(plan: Plan) -> Document:
     if plan.scaling is None:
-        reason = Paragraph("Scaling laws describe pre-training, not adapters.")
+        reason = Paragraph("Scaling laws describe pre-training, not fine-tuning.")
         return [Section("Scaling", [reason])]
-    return [Section("Scaling", [scaling_facts(plan.scaling)])]
+    remarks = (note for note in plan.scaling.notes if note not in plan.scaling.warnings)
+    parts = [Paragraph(remark, quiet=True) for remark in remarks]
+    return [Section("Scaling", [scaling_facts(plan.scaling), *parts])]
 
 
 _SUBJECTS: dict[str, Callable[[Plan], Document]] = {
