@@ -30,6 +30,8 @@ LITGPT = Framework(
                 "in_place_loss": True,
                 "defers_reduction": True,
                 "unties_head": True,
+                "joins_qkv": True,
+                "adapter_dropout": True,
                 "unfused_optimizer": True,
                 "expert_kernels": "loop",
                 "torch_casts": True,

@@ -68,6 +68,8 @@ class Software:
     expert_kernels: Literal["grouped", "each", "loop"] = "grouped"  # `loop` is one in Python
     fp32_softmax: bool = False  # unfused attention keeps its scores in FP32
     masks_attention: bool = False  # padding or a window takes a mask, and keys for every head
+    joins_qkv: bool = False  # one product makes all three, and grouped keys are then repeated
+    adapter_dropout: bool = False  # on each adapter's input
     upcasts_logits: bool = False  # the model hands even a fused loss an FP32 copy
     loss_chunks: float = 8  # of a chunked loss
     tiled_loss: bool = False  # its chunks are TRL's tiles instead, which a kernel overwrites

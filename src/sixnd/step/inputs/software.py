@@ -40,6 +40,8 @@ class SoftwareArrays:
     fp32_softmax: Values
     fp16_scores: Values
     masks_attention: Values
+    joins_qkv: Values
+    adapter_dropout: Values
     keeps_gathered_inputs: Values
     cuda_graphs: Values
     recomputes_matmuls: Values

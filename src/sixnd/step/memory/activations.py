@@ -44,7 +44,7 @@ def activations_of(inputs: StepInputs, constants: Constants) -> Activations:
     fused = _fused_bytes(inputs, stream) + software.keeps_gathered_inputs * gathered
     kept_scores, working_scores = _score_bytes(inputs)
     layers = fused + _unfused_bytes(inputs)
-    everything = layers + kept_scores + _mask_bytes(inputs)
+    everything = layers + kept_scores + _attention_copy_bytes(inputs) + _dropout_bytes(inputs)
     block_input = _stream_bytes(inputs) * shape.hidden * inputs.sequence_share
     selective = blend(
         software.recomputes_matmuls,
@@ -180,15 +180,25 @@ def _score_bytes(inputs: StepInputs) -> tuple[Values, Values]:
     return scores * kept, scores * blend(software.fp32_softmax, peak - kept, 2 * HALF_BYTES)
 
 
-def _mask_bytes(inputs: StepInputs) -> Values:
+def _attention_copy_bytes(inputs: StepInputs) -> Values:
     """For each token. With a mask SDPA keeps a copy of it, and keys and values for every head."""
     shape, software = inputs.shape, inputs.software
-    if not np.any(software.masks_attention):
+    if not np.any(software.masks_attention + software.joins_qkv):
         return 0.0
     is_padded = software.padded * (inputs.micro_batch * (1 + software.pairs) > 1)
     masked = software.masks_attention * software.flash * blend(is_padded, 1.0, shape.windowed)
-    repeated = (shape.query_width - shape.key_width) * inputs.tp_share
-    return masked * _head_bytes(inputs) * (repeated + shape.attentions * shape.seq_len)
+    repeated = (masked + software.joins_qkv) * (shape.query_width - shape.key_width)
+    # Values that need no repeating are a view, which keeps the unrotated queries and keys alive.
+    viewed = software.joins_qkv * (shape.query_width == shape.key_width) * shape.rotary_width
+    mask = masked * shape.attentions * shape.seq_len
+    return _head_bytes(inputs) * ((repeated + viewed) * inputs.tp_share + mask)
+
+
+def _dropout_bytes(inputs: StepInputs) -> Values:
+    """For each token: a byte of mask for each input, and attention's output a second time."""
+    shape, software = inputs.shape, inputs.software
+    each = shape.shared_inputs + _operand_bytes(inputs) * shape.trained_attention_width
+    return software.adapters * software.adapter_dropout * each * inputs.tp_share
 
 
 def _cheap_bytes(inputs: StepInputs, stream: Values) -> Values:

@@ -198,23 +198,25 @@ def _moments(
             "slack": slack,
         }
 
+    # The head's gradient is the first to be made, and the embedding's the last.
+    table = trains_tables(inputs) * np.minimum(stage.table_params, inputs.shape.head.params)
+    table_share = table / np.maximum(stage.trained_dense + stage.trained_routed, 1)
+    after_head = np.maximum(earlier, stage.is_last * table_share * gradients)
     in_passes = buffers.always + buffers.in_passes
     in_backward = in_passes + buffers.in_backward
     moments = [
         moment(earlier, waiting, saved.logits, in_passes),
-        moment(earlier, waiting + saved.working, saved.lingering_logits, in_backward),
+        moment(after_head, waiting + saved.working, saved.lingering_logits, in_backward),
     ]
     if np.any(software.casts_weights):
         in_forward = in_passes + buffers.cached_casts
         moments.append(moment(earlier, waiting, saved.forward_logits, in_forward))
     if np.all(software.persistent_gradients) and not np.any(buffers.in_step):
         return moments
-    # The embedding's gradient comes last. It is made apart if it is to be added to an earlier
-    # one, and if tied it is first added to the head's, into a third.
-    embedding = trains_tables(inputs) * np.minimum(stage.table_params, inputs.shape.head.params)
+    # The embedding's is made apart if it is to be added to an earlier one. If tied, it is first
+    # added to the head's, into a third.
     copies = 2 * inputs.shape.tied + (inputs.micro_batches > 1)
-    trained = stage.trained_dense + stage.trained_routed
-    unmade = (copies == 0) * (stage.rank == 0) * embedding / np.maximum(trained, 1)
+    unmade = (copies == 0) * (stage.rank == 0) * table_share
     retained = (
         software.retains_frozen_inputs * software.adapters * (inputs.shards > 1) * 2 * waiting
     )
@@ -223,7 +225,7 @@ def _moments(
     return [
         *moments,
         moment((1 - unmade) * gradients, first_block, *at_the_end),
-        moment(gradients, copies * software.reduced_bytes * embedding, *at_the_end),
+        moment(gradients, copies * software.reduced_bytes * table, *at_the_end),
         moment(gradients, 0.0, 0.0, buffers.always + buffers.in_step),
     ]
 
