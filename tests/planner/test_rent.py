@@ -117,8 +117,8 @@ def test_a_job_that_fits_nowhere():
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.csv", "Name;GPU;Price per node hour;Billing days;Currency;Exchange rate\n"
-                  "Acme;H100;12,80 €;1w;EUR;1,25\n"),
+        ("a.csv", "Name;GPU;Price per node hour;Billing days;Currency;Exchange rate;Contact\n"
+                  "Acme;H100;12,80 €;1w;EUR;1,25;sales desk\n"),
         ("a.csv", 'Our quotes\n\nsupplier,gpu,price_per_node_month,billing_days\n'
                   'Acme,h100,"$11,680",7\n'),
         ("a.toml", 'gpu = "h100"\n[[offers]]\nname = "Acme"\n'
@@ -181,3 +181,18 @@ def test_a_plan_stays_within_what_its_machine_has():
     with pytest.raises(NoPlanError, match="more than 1 node") as refusal:
         sixnd.plan(**RUN, machine="gpu_8x_h100_sxm5", days=8)
     assert refusal.value.nearest.cluster.gpus == 8
+
+
+def test_a_folder_with_a_machine_s_name_is_not_taken_for_it(tmp_path):
+    (tmp_path / "lumi").mkdir()
+    (tmp_path / "plan.toml").write_text('params = "1B"\nmfu = 0.3\ngpus = 8\nmachine = "lumi"\n')
+    assert sixnd.plan(tmp_path / "plan.toml").allocation.unit == "gpu-hour"
+
+
+def test_hopeless_machines_are_out_by_bounds():
+    cheap = {"name": "cheap", "gpu": "h100", "price_per_gpu_hour": 1}
+    result = sixnd.rent(params="70B", tokens="15T", mfu=0.4, days=60, offers=[cheap])
+    causes = {each.machine: each.cause for each in result.excluded}
+    assert causes["gpu_8x_h100_sxm5"] == "deadline"
+    assert causes["g6.48xlarge"] == "network"
+    assert causes["p5.48xlarge"] == "dear"  # 40% of $6.88 is over twice $1

@@ -41,6 +41,7 @@ _KEYS: dict[str, Input] = {
     **{name: _DECLARED[name] for name in (*_INPUTS, "currency", "exchange_rate")},
     "date": Day("Date", ""),
 }
+_FIGURE = re.compile(r"\W?\d")
 _ALIASES = {"name": ("machine", "offer"), "provider": ("supplier", "vendor")}
 
 
@@ -91,7 +92,9 @@ def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
             raise InputError(f"{path}, line {line}: has no price. Add one, or remove the row.")
     read = {table.positions[name] for name in _KEYS if name in table}
     for position, header in enumerate(table.headers):
-        if position not in read and any(row.cells[position] for row in table):
+        # A column of remarks is harmless. One of figures may be a term that would go unbilled.
+        has_figures = any(_FIGURE.match(row.cells[position]) for row in table)
+        if position not in read and (has_figures or did_you_mean(header, _KEYS)):
             raise InputError(f"{path}: {_unknown('column', header)}")
     for row in table:
         yield (

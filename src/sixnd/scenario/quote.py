@@ -35,7 +35,7 @@ def _days(label: str, help_: str, low: float = 0) -> Number:
 class QuoteInputs(Inputs):
     machine: Annotated[
         str | None,
-        Reference(
+        Input(
             "Machine",
             "A cloud instance, a supercomputer or one of your offers, such as p5.48xlarge or lumi",
         ),

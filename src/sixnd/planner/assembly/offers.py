@@ -17,6 +17,8 @@ from sixnd.site.rent import network_mark, price_date, price_marks, size_limit
 from sixnd.units import BYTES, DAYS, GPU_BYTES, HOURS_PER_DAY, USD, counted
 
 _FAR_DEARER = 2  # a machine that costs this many times the cheapest even at its peak is not planned
+# Unsourced: more nodes than this are not planned on an ordinary network.
+_MOST_SLOW_NODES, _FAST_GBPS = 128, 100
 _CONTENDING = 1.5  # up to this many times the cheapest, larger clusters are tried too
 _CONTENDERS = 12
 _MAX_DOUBLINGS = 3
@@ -127,9 +129,11 @@ class Ranker:
         if (days := on_offer.least_gpu_days / most) > self.days:
             reason = f"even at its peak it takes {DAYS.show(days)}, on {counted(most, 'GPU')}"
             raise _Out("deadline", reason)
+        nodes = on_offer.least_gpu_days / self.days / job.machine.gpus_per_node
+        if not offer.rdma and job.machine.nic_gbps < _FAST_GBPS and nodes > _MOST_SLOW_NODES:
+            raise _Out("network", f"it would need over {nodes:,.0f} nodes, and has no RDMA")
         # One node has one speed, which may be worth its price. More nodes can be had anywhere.
-        needs_nodes = on_offer.least_gpu_days > job.machine.gpus_per_node * self.days
-        if needs_nodes and on_offer.least_usd > _FAR_DEARER * least_usd:
+        if nodes > 1 and on_offer.least_usd > _FAR_DEARER * least_usd:
             raise _Out("dear", f"even at its peak it costs {USD.show(on_offer.least_usd)}")
 
     def _larger(self, on_offer: OnOffer, option: Billed) -> Iterator[Billed]:

@@ -7,7 +7,9 @@ from typing import Any, Literal, TypeAlias
 from sixnd.records import NOT_IN_JSON, Record
 from sixnd.scenario.plan_file import PlanFile
 
-Cause: TypeAlias = Literal["memory", "deadline", "budget", "size", "software", "price", "dear"]
+Cause: TypeAlias = Literal[
+    "memory", "deadline", "budget", "size", "network", "software", "price", "dear"
+]
 
 
 @dataclass(frozen=True, kw_only=True)

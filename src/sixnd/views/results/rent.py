@@ -26,6 +26,7 @@ _CAUSES: dict[Cause, str] = {
     "budget": "Over the budget",
     "dear": "Far dearer",
     "size": "Too few GPUs",
+    "network": "Too slow a network",
     "software": "Not for this software",
     "price": "No price",
 }
