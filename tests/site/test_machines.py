@@ -46,7 +46,9 @@ def test_a_machine_supplies_defaults_and_typed_inputs_win():
 
 
 def test_a_machine_s_price_is_not_that_of_another_gpu():
-    assert for_hours(10, 8, machine="p4d.24xlarge", gpu="b200").cost.rental_usd is None
+    plan = for_hours(10, 8, machine="p4d.24xlarge", gpu="b200")
+    assert plan.cost.rental_usd is None
+    assert plan.notes[0].startswith("p4d.24xlarge has the a100-sxm-40gb")
 
 
 def test_a_machine_replaces_the_gpu_and_price_of_a_plan_file():
@@ -135,3 +137,8 @@ def test_the_machines_can_be_listed(cli):
     listed = cli("gpus --machines mi250x-gcd --json").json["machines"]
     assert [each["machine"] for each in listed] == ["lumi", "frontier"]
     assert "p5.48xlarge" in cli("gpus --machines").out
+
+
+def test_a_batch_script_keeps_the_site_s_time_limit():
+    script = sixnd.export("slurm", model="llama-3.2-1b", tokens="1T", gpus=8, machine="jupiter")
+    assert "--time=12:00:00" in script.text

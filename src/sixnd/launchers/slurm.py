@@ -44,9 +44,10 @@ def write(plan: Plan, program: Program) -> Written:
     needed_hours = (
         plan.schedule.days_p90 * HOURS_PER_DAY + _START_UP_HOURS + lead_s / SECONDS_PER_HOUR
     )
-    hours = min(math.ceil(needed_hours), MAX_JOB_HOURS)
+    limit = plan.allocation.max_job_hours if plan.allocation else None
+    hours = min(math.ceil(needed_hours), max(1, math.floor(limit or MAX_JOB_HOURS)))
     notes = (*program.notes, *placement_notes(plan))
-    if needed_hours > hours:
+    if needed_hours > hours and not limit:
         notes += (
             f"The job requeues itself every {hours} hours. Where the partition allows it, "
             "`sbatch --time` with a longer limit saves those restarts.",

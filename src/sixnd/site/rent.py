@@ -140,6 +140,13 @@ def offer_notes(scenario: Scenario, gpus: int, machine: Machine) -> Iterator[str
     """Where a run of this size asks more of its machine than that is known to give."""
     offer = scenario.offer
     yield from over_limit(scenario, gpus, machine)
+    if offer and offer.gpu_id != machine.gpu.id:
+        yield Message(
+            "{} has the {}, but {--gpu} makes this plan one for the {}.",
+            offer.name,
+            offer.gpu_id,
+            machine.gpu.id,
+        )
     if not offer or not (mark := network_mark(scenario, gpus, machine)):
         return
     if mark == NO_RDMA:
