@@ -24,15 +24,20 @@ Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
 def rent(
-    *sources: Source, phase: str | None = None, top: int = DEFAULT_TOP, **inputs: Any
+    source: Source = None,
+    /,
+    *sources: Source,
+    phase: str | None = None,
+    top: int = DEFAULT_TOP,
+    **inputs: Any,
 ) -> Rentals:
     """The cheapest places for a job: `rent(model="llama-3.1-8b", method="qlora", days=1)`.
 
-    Takes what `plan` takes, or the paths of a training config. `gpu` keeps to machines with that
-    part, `spot=True` adds spot prices, and `offers` adds your own. Raises NoPlanError when no
-    machine can run the job.
+    Takes what `plan` takes, or the paths of a training config and its companions. `gpu` keeps to
+    machines with that part, `spot=True` adds spot prices, and `offers` adds your own. Raises
+    NoPlanError when no machine can run the job.
     """
-    return rentals_for(*portable_job(sources, phase, inputs), top=top)
+    return rentals_for(*portable_job((source, *sources), phase, inputs), top=top)
 
 
 def rentals_for(
