@@ -25,6 +25,8 @@ def edited(reading: Reading, changes: Mapping[str, Any]) -> tuple[list[Edit], Re
     `changes` has the batch's three sizes. None where the tool's keys cannot make them all.
     """
     wanted = {name: value for name, value in changes.items() if value != reading.value(name)}
+    if wanted.get("etp") == 1 and not reading.value("etp"):
+        del wanted["etp"]
     by_key = {(each.file, each.key): each for each in _edits(reading, wanted)}
     edits = [each for each in by_key.values() if not each.is_void]
     recipe = reading.recipe.edited(edits)

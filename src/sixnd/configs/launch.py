@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from sixnd.configs.keys import Keys, Setting, flags_in
 from sixnd.configs.shell import slurm
-from sixnd.configs.shell.script import Command
 from sixnd.configs.shell.slurm import times
 from sixnd.configs.unknown import first_unknown, is_known, known_end, why_unknown
+
+if TYPE_CHECKING:
+    from sixnd.configs.shell.script import Command
 
 _MODULES = {
     "torch.distributed.run": ["torchrun"],
@@ -105,7 +108,7 @@ class Launch:
         return visible if visible.file else replace(stated, unknown="takes every GPU of a node")
 
 
-def launch_of(command: Command) -> Launch | None:
+def launch_of(command: "Command") -> Launch | None:
     """None for a command that starts no program of a kind that trains."""
     launcher, options, words = _unwrapped(command.words)
     if not words or not (words != list(command.words) or _is_program(words[0])):

@@ -1,15 +1,14 @@
 """Among the files, the one training job: its tool, its keys and its command."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from sixnd.configs.documents import File, Files, keys_of, repeated_keys
 from sixnd.configs.header import start_command
 from sixnd.configs.keys import Keys, Setting, spelling_of
 from sixnd.configs.launch import Launch, launch_of
 from sixnd.configs.recipe import Recipe, Tool
-from sixnd.configs.shell.script import follow
 from sixnd.configs.tools import accelerate, deepspeed, trl
 from sixnd.configs.tools.axolotl import AXOLOTL
 from sixnd.configs.tools.llama_factory import LLAMA_FACTORY
@@ -25,39 +24,60 @@ _CONFIG_ENDINGS = (".yaml", ".yml", ".json", ".toml")
 _OTHER_COMMANDS = ("llamafactory-cli", "lmf", "swift", "axolotl", "trl")  # export, infer and so on
 
 
-def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
-    configs: list[Keys] = []
-    companions: dict[str, Keys] = {}
-    launches: list[Launch] = []
-    notes: list[str] = []
-    allocation = Keys()
-    for file in files.given:
-        if file.kind == "shell" and file.name in files.used:
-            continue  # an earlier script sources or starts it
-        files.used[file.name] = file
-        if file.kind == "shell":
-            script = follow(file, files)
-            launches += filter(None, map(launch_of, script.commands))
-            allocation = allocation.over(script.batch_options)
-            notes += [
-                f"Part of {place} is not valid Bash, and may be misread."
-                for place in script.unparsed[:1]
-            ]
-            continue
+@dataclass
+class _Given:
+    """The files, sorted by what they are."""
+
+    configs: list[Keys] = field(default_factory=list)
+    companions: dict[str, Keys] = field(default_factory=dict)
+    launches: list[Launch] = field(default_factory=list)
+    allocation: Keys = field(default_factory=Keys)
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, files: Files) -> Self:
+        given = cls()
+        for file in files.given:
+            is_followed = file.name in files.used  # an earlier script sources or starts it
+            files.used[file.name] = file
+            if file.kind != "shell":
+                given._add_keys(file)
+            elif not is_followed:
+                given._add_script(file, files)
+        for command in filter(None, map(start_command, [] if given.launches else files.given)):
+            given._add_script(command, files)
+        if len(given.configs) > 1:
+            names = listed([keys.layers[0].file for keys in given.configs])
+            raise InputError(f"{names} are each a job's config. Check one at a time.", "files")
+        return given
+
+    def _add_script(self, file: File, files: Files) -> None:
+        from sixnd.configs.shell.script import follow  # most configs need no shell parser
+
+        script = follow(file, files)
+        self.launches += filter(None, map(launch_of, script.commands))
+        self.allocation = self.allocation.over(script.batch_options)
+        for place in script.unparsed[:1]:
+            self.notes.append(f"Part of {place} is not understood as Bash, and may be misread.")
+
+    def _add_keys(self, file: File) -> None:
         keys = keys_of(file)
         role = None if _by_signs(keys) else _role(file, keys)
-        if role and companions.setdefault(role, keys) is not keys:
+        if not role:
+            self.configs.append(keys)
+        elif self.companions.setdefault(role, keys) is not keys:
             raise InputError(f"{file.name} is a second {role} config. Give one.", "files")
-        configs += [] if role else [keys]
-    if len(configs) > 1:
-        names = listed([keys.layers[0].file for keys in configs])
-        raise InputError(f"{names} are each a job's config. Check one at a time.", "files")
 
-    for file in [] if launches else files.given:
-        if command := start_command(file):
-            launches += filter(None, map(launch_of, follow(command, files).commands))
 
-    recipe = Recipe(Keys(), Launch(allocation=allocation), files, flags, companions, notes)
+def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
+    given = _Given.of(files)
+    configs, companions, launches, notes = (
+        given.configs,
+        given.companions,
+        given.launches,
+        given.notes,
+    )
+    recipe = Recipe(Keys(), Launch(allocation=given.allocation), files, flags, companions, notes)
     jobs = [job for launch in launches if (job := _job_of(launch, recipe, configs))]
     jobs = [job for job in jobs if _surely_trains(*job)] or jobs
     if jobs:
@@ -73,6 +93,8 @@ def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
         ]
     elif configs or "deepspeed" in companions:
         keys = configs[0] if configs else companions.pop("deepspeed")
+        if configs and not _by_signs(keys):
+            raise _unknown_format(keys.layers[0].file)
         tool = _by_signs(keys) or deepspeed.DEEPSPEED
         started = (each for each in launches if each.launcher)
         recipe.launch = next(started, recipe.launch)

@@ -4,14 +4,16 @@ from typing import Any
 
 from sixnd.configs.opening import ConfigSource
 from sixnd.errors import NoPlanError
-from sixnd.planner.assembly.advice import MAX_ADVICE, advice_from
-from sixnd.planner.assembly.fixes import fixes, speedups
+from sixnd.planner.assembly.advice import advice_from, open_setup
 from sixnd.planner.assembly.read import notes_on, read_section
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.planner.configured import Configured, configured
+from sixnd.planner.problem import Problem
 from sixnd.planner.results.check import Advice, Check, PerStep
 from sixnd.planner.results.plan import Plan
-from sixnd.planner.solve.shortfall import DoesNotFitError
+from sixnd.planner.solve.candidate import try_cluster
+from sixnd.search.speedups import speedups
+from sixnd.search.suggestions import shortfall
 from sixnd.units import SECONDS_PER_HOUR
 
 
@@ -23,14 +25,26 @@ def check(*files: ConfigSource, **inputs: Any) -> Check:
     files that cannot be read raise InputError.
     """
     found = configured(files, inputs)
-    plan, error, peak_bytes = _planned(found)
+    plan, error, peak_bytes = None, None, None
+    advice: tuple[Advice, ...] = ()
+    if rule := found.violation:
+        error = f"{rule}."
+    elif not _fits(found):
+        lacking = shortfall(open_setup(found))
+        error, peak_bytes = lacking.reason, lacking.peak_bytes
+        advice = advice_from(found, lacking.remedies)
+    else:
+        plan, error = _planned(found)
+        peak_bytes = plan.memory.peak_bytes
+        if plan.layout:
+            advice = advice_from(found, speedups(open_setup(found)), plan.schedule.step_s)
     return Check(
         fits=bool(plan and plan.memory.fits),
         read=read_section(found),
         peak_bytes=peak_bytes,
         usable_bytes=found.job.machine.usable_bytes,
         per_step=_per_step(plan) if plan else None,
-        advice=_advice(found, plan),
+        advice=advice,
         notes=notes_on(found, plan),
         error=error,
         plan=plan,
@@ -39,33 +53,21 @@ def check(*files: ConfigSource, **inputs: Any) -> Check:
     )
 
 
-def _planned(found: Configured) -> tuple[Plan | None, str | None, float | None]:
-    """The plan, why the job should not be launched, and its peak."""
-    if rule := found.violation:
-        return None, f"{rule}.", None
+def _fits(found: Configured) -> bool:
+    problem = Problem.of(found.scenario)
+    return try_cluster(problem, problem.workload(), found.reading.value("gpus")) is not None
+
+
+def _planned(found: Configured) -> tuple[Plan, str | None]:
+    """With the limit that it breaks, if a flag sets one."""
     try:
-        plan, error = plan_run(found.scenario), None
-    except DoesNotFitError as failure:
-        return None, failure.shortfall.reason, failure.shortfall.peak_bytes
-    except NoPlanError as failure:  # it breaks a limit that a flag sets
+        return plan_run(found.scenario), None
+    except NoPlanError as failure:
         if not isinstance(failure.nearest, Plan):
             raise
-        plan, error = failure.nearest, failure.message
-    return plan, error, plan.memory.peak_bytes
+        return failure.nearest, failure.message
 
 
 def _per_step(plan: Plan) -> PerStep:
     step_s, hourly = plan.schedule.step_s, plan.cost.rental_usd_per_hour
     return PerStep(step_s, hourly and 1000 * hourly * step_s / SECONDS_PER_HOUR)
-
-
-def _advice(found: Configured, plan: Plan | None) -> tuple[Advice, ...]:
-    if found.scenario.given_speed or found.violation:
-        return ()
-    # A sharding group that is all the GPUs must be free to follow the other changes.
-    is_stated = "shard_size" in found.reading.settings
-    scenario = found.scenario if is_stated else found.scenario.overridden(shard_size=None)
-    if plan is None:
-        return tuple(advice_from(found, fixes(scenario))[:MAX_ADVICE])
-    faster = advice_from(found, speedups(scenario), plan.schedule.step_s)
-    return tuple(sorted(faster, key=lambda each: each.step_s)[:MAX_ADVICE])
