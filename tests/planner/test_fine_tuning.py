@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import sixnd
-from sixnd.planner.assembly.fixes import fixes, speedups
-from sixnd.scenario.inputs import Scenario
+from sixnd.planner.solve.shortfall import setup_of
+from sixnd.search.speedups import speedups
 
 SAMPLES = Path(__file__).parents[1] / "architecture" / "samples"
 QLORA = {"model": "qwen2.5-7b", "method": "qlora", "gpu": "l4", "gpus": 1, "seq_len": 2048}
@@ -89,7 +89,9 @@ def test_the_largest_sizes_fit_and_the_next_do_not():
 
 
 def test_each_fix_is_a_plan_with_that_peak_and_time():
-    found = fixes(Scenario.of(TOO_LARGE))
+    with pytest.raises(sixnd.NoPlanError) as error:
+        sixnd.plan(**TOO_LARGE)
+    found = error.value.shortfall.remedies
     assert found[0].changes == {"micro_batch": 2, "grad_accum": 8}
     names = [name for fix in found for name in fix.changes]
     assert names.index("loss_kernel") < names.index("seq_len")
@@ -109,7 +111,8 @@ def test_fixes_are_in_the_frameworks_words(framework, words):
 
 def test_each_speedup_is_faster_at_the_same_batch():
     slow = QLORA | DATA | {"gpu": "h100", "micro_batch": 1, "grad_accum": 16, "recompute": "full"}
-    before, found = sixnd.plan(**slow), speedups(Scenario.of(slow))
+    before = sixnd.plan(**slow)
+    found = speedups(setup_of(before.problem, before.workload, 1))
     assert found
     for each in found:
         after = sixnd.plan(**slow | each.changes)

@@ -154,7 +154,9 @@ def _with_harmless(setup: Setup, changes: Changes) -> Suggestion | None:
     harmless = dict(sorted(harmless.items()))
     for each in _leaner_kernels(setup.job):
         harmless |= each
-    found = setup.tried(harmless | changes) if harmless else None
+    if not harmless or (changes and setup.tried(harmless)):  # they are enough by themselves
+        return None
+    found = setup.tried(harmless | changes)
     for name in list(harmless) if found else ():
         fewer = {other: value for other, value in harmless.items() if other != name}
         if simpler := setup.tried(fewer | changes):
