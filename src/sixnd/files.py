@@ -1,15 +1,16 @@
 """Small files as people save them, and output that is replaced whole or not at all."""
 
+import io
 import json
 import os
 import shutil
 import tomllib
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sixnd.errors import InputError, quoted
 from sixnd.messages import Message
@@ -17,7 +18,7 @@ from sixnd.messages import Message
 FORMAT_VERSION = 1  # of the files that users store
 MAX_FILE_BYTES = 5 * 10**6
 
-_MAY_OPEN_FILES = ContextVar("may_open_files", default=True)
+_GIVEN_FILES = ContextVar[Mapping[str, bytes] | None]("given_files", default=None)
 
 
 def text_encoding(head: bytes) -> str:
@@ -30,26 +31,36 @@ def text_encoding(head: bytes) -> str:
 
 
 @contextmanager
-def names_only() -> Iterator[None]:
-    """Inside, a name is only ever one of the catalogue's: no file is read, nothing is fetched."""
-    token = _MAY_OPEN_FILES.set(False)
+def names_only(contents: Mapping[str, bytes] | None = None) -> Iterator[None]:
+    """Inside, a name is one of the catalogue's or of `contents`: no disk, and no network."""
+    token = _GIVEN_FILES.set(contents or {})
     try:
         yield
     finally:
-        _MAY_OPEN_FILES.reset(token)
+        _GIVEN_FILES.reset(token)
 
 
 def may_open_files() -> bool:
-    return _MAY_OPEN_FILES.get()
+    return _GIVEN_FILES.get() is None
+
+
+def open_bytes(path: str | Path) -> BinaryIO:
+    contents = _GIVEN_FILES.get()
+    if contents is None:
+        return Path(path).open("rb")
+    by_path = {Path(name): data for name, data in contents.items()}
+    if Path(path) not in by_path:
+        raise InputError(f"{quoted(path)} would be a file, and files are not read here.")
+    return io.BytesIO(by_path[Path(path)])
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text, with Unix line ends."""
-    if not may_open_files():
-        raise InputError(f"{quoted(path)} would be a file, and files are not read here.")
     try:
-        with path.open("rb") as file:
+        with open_bytes(path) as file:
             data = file.read(max_bytes + 1)
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > max_bytes:
@@ -108,9 +119,10 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def check_ending(path: Path, endings: Collection[str]) -> str:
     """The ending that chooses an output's form."""
-    if path.suffix.lower() not in endings:
+    found = [ending for ending in endings if f".{path.name.lower()}".endswith(ending)]
+    if not found or not path.suffix:
         raise InputError(f"cannot tell what to write to {path}. End it in {', '.join(endings)}.")
-    return path.suffix.lower()
+    return max(found, key=len)
 
 
 def refuse_overwriting(path: Path, *inputs: Path | None) -> None:

@@ -34,6 +34,10 @@ def html_report(result: Plan | PhasedPlan) -> str:
     return report.as_html_page(*_for_report(result, needs))
 
 
+def html_brief(result: Plan | PhasedPlan) -> str:
+    return report.as_html_brief(*_for_report(result, {"sizes", "accuracy"}))
+
+
 def markdown_report(result: Plan | PhasedPlan) -> str:
     return report.as_markdown_page(*_for_report(result, {*report.FIRST_SUBJECTS, "accuracy"}))
 

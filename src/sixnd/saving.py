@@ -41,6 +41,13 @@ def _html(result: Plan | PhasedPlan, folder: Path) -> str:
         return html_report(result)
 
 
+def _brief(result: Plan | PhasedPlan, folder: Path) -> str:
+    from sixnd.reporting import html_brief
+
+    with shown_in(result.plan_file.scenario.money):
+        return html_brief(result)
+
+
 def _workbook(result: Plan | PhasedPlan, folder: Path) -> bytes:
     from sixnd.views.reports.workbook import workbook
 
@@ -51,6 +58,7 @@ FORMS: dict[str, Callable[[Plan | PhasedPlan, Path], str | bytes]] = {
     ".toml": _toml,
     ".json": _json,
     ".md": _markdown,
+    ".brief.html": _brief,
     ".html": _html,
     ".xlsx": _workbook,
 }
@@ -58,7 +66,7 @@ TABLE_ENDINGS = (".csv", ".json", ".md")
 
 
 def save(result: Record, path: str | os.PathLike[str]) -> None:
-    """Write a plan as .toml (its inputs), .json, .md, .html or .xlsx.
+    """Write a plan as .toml (its inputs), .json, .md, .html, .brief.html (one page) or .xlsx.
 
     Any other result goes to .json or .md, a table also to .csv, and a fitted law to .toml.
     A launch file is written as it is, whatever its ending.

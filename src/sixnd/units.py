@@ -84,6 +84,10 @@ class Currency:
 _SHOWN_IN = ContextVar("shown_in", default=Currency())  # noqa: B039 (it is frozen)
 
 
+def shown_currency() -> Currency:
+    return _SHOWN_IN.get()
+
+
 @contextmanager
 def shown_in(currency: Currency) -> Iterator[None]:
     """Inside, `USD.show` converts dollars to this currency."""

@@ -12,6 +12,7 @@ import sixnd
 from sixnd.architecture.presets import find_preset
 from sixnd.reporting import html_report, markdown_report
 from sixnd.units import GIB, USD
+from sixnd.views.charts.plan import memory
 from sixnd.views.reports.briefing import briefing, question
 
 RUN = {"model": "llama-3.1-8b", "tokens": "1T", "gpus": 64, "days": 40}
@@ -145,8 +146,11 @@ def test_the_charts_show_the_plans_own_figures(plan, report):
     assert (traces["days"][-1]["x"], traces["days"][-1]["y"]) == ([64], [plan.schedule.days])
     assert traces["rent"][-1]["y"] == [plan.cost.rental_usd]
     assert sum(traces["step"][0]["x"]) == pytest.approx(1, abs=0.005)
-    stages = zip(*(part["y"] for part in traces["memory"]), strict=True)
-    assert max(map(sum, stages)) * GIB == pytest.approx(plan.memory.peak_bytes)
+    piped = sixnd.plan(**RUN, pp=2)
+    stages = zip(*(part["y"] for part in memory(piped).figure["data"]), strict=True)
+    assert max(map(sum, stages)) * GIB == pytest.approx(piped.memory.peak_bytes)
+    whole = sixnd.plan(**RUN, pp=1)
+    assert sum(memory(whole).figure["data"][0]["x"]) * GIB == pytest.approx(whole.memory.peak_bytes)
     assert traces["finish"][0]["y"] == list(plan.finish.histogram_shares)
     rented, owned, even = traces["buy"]
     for share, owned_usd in zip(owned["x"], owned["y"], strict=True):

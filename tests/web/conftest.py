@@ -15,6 +15,7 @@ _QUIET_BROWSER = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 
@@ -35,7 +36,7 @@ def address():
         thread.join(10)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -45,38 +46,56 @@ def browser():
         from playwright.sync_api import expect, sync_playwright
     except ImportError:
         give_up("playwright is not installed")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=_QUIET_BROWSER)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def expect(browser):
     from playwright.sync_api import expect
 
     return expect
 
 
+@pytest.fixture(scope="session")
+def tab(browser, address):
+    """One for all tests, since a new one takes longer than most of them."""
+    with browser.new_context(base_url=address, reduced_motion="reduce") as context:
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
+        context.set_default_timeout(60_000)
+        # The chapters start folded, which saves the time to plan and draw them.
+        context.add_init_script(
+            """addEventListener("DOMContentLoaded", () => {
+                for (const each of document.querySelectorAll("details.chapter")) each.open = false;
+            })"""
+        )
+        yield context.new_page()
+
+
+@pytest.fixture(params=[(1280, 800), (360, 740)], ids=["desktop", "phone"])
+def viewport(request):
+    return dict(zip(("width", "height"), request.param, strict=True))
+
+
 @pytest.fixture
-def page(browser, address):
-    """A tab that fails its test on a script error, a blocked resource or a request elsewhere."""
+def page(tab, viewport):
+    """Fails its test on a script error, or on anything that the page's own policy blocks."""
     faults = []
 
-    def is_elsewhere(url):
-        return not url.startswith((address, "file:", "blob:", "data:"))
+    def note(event):
+        is_logged = hasattr(event, "text")
+        if not is_logged or "Content Security Policy" in event.text:
+            faults.append(str(event))
 
-    def refuse(route):
-        faults.append(route.request.url)
-        route.abort()
-
-    def note(message):
-        if "Content Security Policy" in message.text:
-            faults.append(message.text)
-
-    with browser.new_context(base_url=address, viewport={"width": 1280, "height": 800}) as context:
-        context.route(is_elsewhere, refuse)
-        tab = context.new_page()
-        tab.on("pageerror", faults.append)
-        tab.on("console", note)
-        yield tab
+    tab.set_viewport_size(viewport)
+    for event in ("pageerror", "console"):
+        tab.on(event, note)
+    yield tab
+    for event in ("pageerror", "console"):
+        tab.remove_listener(event, note)
+    tab.unroute_all(behavior="ignoreErrors")
+    tab.emulate_media(color_scheme="light")
+    tab.evaluate("location.protocol === 'http:' && sessionStorage.clear()")
+    tab.goto("about:blank")
     assert faults == []

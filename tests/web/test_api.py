@@ -6,6 +6,8 @@ import socket
 import subprocess
 import sys
 import zipfile
+from base64 import b64encode
+from pathlib import Path
 
 import httpx
 import pytest
@@ -15,6 +17,9 @@ from sixnd.scenario.inputs import INPUTS
 
 RUN = {"model": "llama-3.1-8b", "tokens": "100B", "gpus": 16}
 FLAGS = "--model llama-3.1-8b --tokens 100B --gpus 16"
+TUNE = {"model": "llama-3.2-1b", "method": "lora", "examples": "1k"}
+TUNE_FLAGS = "--model llama-3.2-1b --method lora --examples 1k"
+ROOT = Path(__file__).parents[2]
 
 
 def message_of(outcome):
@@ -34,6 +39,7 @@ def message_of(outcome):
         ("model", None, "model"),
         ("gpus", None, "gpus"),
         ("gpus?name=h100&name=b200", None, "gpus h100 b200"),
+        ("rent", TUNE | {"gpu": "l40s"}, f"rent {TUNE_FLAGS} --gpu l40s"),
         ("export/megatron", RUN, f"export megatron {FLAGS}"),
     ],
 )
@@ -42,6 +48,32 @@ def test_an_endpoint_gives_the_json_of_its_command(client, cli, path, body, line
     assert response.status_code == 200, response.text
     untimed = {"search_seconds": None}
     assert response.json() | untimed == cli(f"{line} --json").json | untimed
+
+
+@pytest.mark.parametrize(("gpu", "status", "exit_status"), [("l40s", 200, 0), ("t4", 422, 3)])
+def test_check_takes_contents(client, cli, monkeypatch, gpu, status, exit_status):
+    monkeypatch.chdir(ROOT / "tests/configs/cases/axolotl-qlora")
+    body = {"files": {"qlora.yml": Path("qlora.yml").read_text()}, "gpu": gpu, "seq_len": 3072}
+    response = client.post("/api/check", json=body)
+    outcome = cli(f"check qlora.yml --gpu {gpu} --seq-len 3072 --json")
+    assert (response.status_code, outcome.status) == (status, exit_status)
+    assert json.loads(outcome.out).items() <= response.json().items()
+
+
+def test_track_takes_contents_as_text_or_bytes(client, cli, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples/logs")
+    log = {"base64": b64encode(Path("megatron.log").read_text().encode("utf-16")).decode()}
+    files = {"megatron.log": log, "plan.toml": Path("plan.toml").read_text()}
+    reply = client.post("/api/track", json={"files": files}).json()
+    assert reply == cli("track megatron.log plan.toml --json").json
+    assert reply["against_plan"]
+
+
+@pytest.mark.parametrize("route", ["check", "track"])
+@pytest.mark.parametrize("files", [{}, ["train.log"], "job.yml", {"a": {"base64": "?"}}, {"a": 1}])
+def test_files_are_contents_and_never_paths(client, route, files):
+    response = client.post(f"/api/{route}", json={"files": files})
+    assert (response.status_code, response.json()["field"]) == (400, "files")
 
 
 def test_a_worked_example(client):
@@ -113,7 +145,12 @@ def test_a_malformed_body_is_refused_with_its_cause(client, body, cause):
 
 @pytest.mark.parametrize(
     ("form", "mark"),
-    [("html", "<!doctype html>"), ("md", "# Training"), ("toml", "gpus = 16"), ("json", '"work"')],
+    [
+        ("brief.html", "<!doctype html>"),
+        ("md", "# Training"),
+        ("toml", "gpus = 16"),
+        ("json", '"work"'),
+    ],
 )
 def test_downloads(client, form, mark):
     response = client.post(f"/api/download/{form}", json=RUN | {"mfu": 0.4})
@@ -153,7 +190,8 @@ def fits(value, schema, schemas):
     if "items" in schema:
         return all(fits(item, schema["items"], schemas) for item in value)
     if keys := schema.get("properties"):
-        return value.keys() == keys.keys() and all(fits(value[k], keys[k], schemas) for k in keys)
+        is_whole = set(schema["required"]) <= value.keys() <= keys.keys()
+        return is_whole and all(fits(value[key], keys[key], schemas) for key in value)
     inner = schema.get("additionalProperties")
     return not inner or all(fits(item, inner, schemas) for item in value.values())
 
@@ -182,7 +220,7 @@ def test_serve_listens_on_this_machine_and_stops_quietly():
                 assert "<form" in http.get("").text
                 assert http.get("", headers={"Host": "planner.example"}).status_code == 403
                 # Nothing is cached yet, so the package's own data must load inside a request.
-                assert "published runs" in http.post("api/download/md", json=RUN).text
+                assert http.post("api/plan", json=RUN | {"machine": "lumi"}).status_code == 200
             process.send_signal(signal.SIGINT)
             assert process.wait(30) == 0
             assert process.stderr.read() == ""

@@ -1,6 +1,8 @@
 """A request reaches no file and no network, and asks for a bounded amount of work."""
 
+import gzip
 import json
+from base64 import b64encode
 
 import huggingface_hub
 import pytest
@@ -8,14 +10,18 @@ import pytest
 from sixnd.architecture.presets import find_preset
 from sixnd.scenario.fields import Reference
 from sixnd.scenario.inputs import INPUTS
+from sixnd.web import admission
 from sixnd.web.admission import MAX_BODY_BYTES
 from sixnd.web.guard import MAX_LAYOUTS, MAX_PHASES, MAX_SWEEP_POINTS
 
 RUN = {"model": "llama-3.1-8b", "tokens": "100B", "gpus": 16}
+AXOLOTL = "base_model: llama-3.1-8b\nadapter: lora\nsequence_len: 512\nmicro_batch_size: 1\n"
+LOG = "".join(f"iter {step}: loss 2.5, time 400.00ms, mfu 40.00%\n" for step in range(1, 6))
 REFERENCES = [name for name, input_ in INPUTS.items() if isinstance(input_, Reference)]
 PATHS = [
     *("/api/plan", "/api/layouts", "/api/scale", "/api/model"),
     *("/api/export/slurm", "/api/download/toml", "/page/chapter/cost", "/page/upload"),
+    *("/api/rent", "/page/download/plan.toml"),
 ]
 
 
@@ -36,6 +42,10 @@ def folder(tmp_path, monkeypatch):
 def bodies_with(name, value):
     for path in PATHS:
         yield path, RUN | {name: value}
+    yield "/api/check", {"files": {"job.yml": AXOLOTL}, name: value}
+    yield "/api/track", {"files": {"a.log": LOG}, name: value}
+    yield "/api/track", {"files": {"a.log": LOG}, "plan": RUN | {name: value}}
+    yield "/api/track", {"files": {"a.log": LOG, "plan.toml": f"{name} = '{value}'"}}
     yield "/api/plan", RUN | {"phases": [{"name": "one"}, {"name": "two", name: value}]}
     yield "/api/sweep", RUN | {"vary": {name: [value]}}
     yield "/api/sweep", RUN | {"vary": [f"--{name}={value}"]}
@@ -72,6 +82,37 @@ def test_a_file_does_not_stand_in_for_a_preset(client, cli):
     model = client.post("/api/model", json={"model": "llama-3.1-8b"}).json()
     assert plan["work"]["params"] == swept["work"]["params"] == model["params"] == 8_030_261_248
     assert "8.03B" in client.post("/page/answer", json=body).json()["html"]
+
+
+@pytest.mark.parametrize("name", ["private.json", "-", ".", "*.json", "{folder}/private.json"])
+def test_a_files_name_is_only_a_label(client, folder, name):
+    name = name.format(folder=folder)
+    report = client.post("/api/track", json={"files": {name: LOG}}).json()
+    assert (report["files"], report["measured"]["step_time_s"]) == ([name], pytest.approx(0.4))
+
+
+def test_a_config_reaches_no_file_that_it_names(client, cli, folder):
+    (folder / "zero.json").write_text('{"zero_optimization": {"stage": 3}}')
+    (folder / "job.yml").write_text(config := AXOLOTL + "deepspeed: zero.json\n")
+    assert cli("check job.yml --gpus 2 --json").json["read"]["zero"] == 3
+
+    def reply(text):
+        return client.post("/api/check", json={"files": {"job.yml": text}, "gpus": 2}).json()
+
+    texts = (config, AXOLOTL, AXOLOTL.replace("llama-3.1-8b", "private.json"))
+    with_files = [*map(reply, texts)]
+    for name in ("zero.json", "private.json", "llama-3.1-8b/config.json"):
+        (folder / name).unlink()
+    assert [*map(reply, texts)] == with_files
+
+
+def test_a_log_may_be_large_but_not_unpack_without_end(client, monkeypatch):
+    long = LOG + "a line that is no step\n" * 50_000
+    assert len(long) > MAX_BODY_BYTES
+    assert client.post("/api/track", json={"files": {"a.log": long}}).status_code == 200
+    packed = {"files": {"a.gz": {"base64": b64encode(gzip.compress(long.encode() * 3)).decode()}}}
+    monkeypatch.setattr(admission, "MAX_TEXT_BYTES", 2 * 10**6)
+    assert "limit of 2 MB" in client.post("/api/track", json=packed).json()["error"]
 
 
 def test_gpus_and_static_files_go_by_name_only(client):

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 from sixnd.allowance import spend
 from sixnd.errors import InputError, quoted
-from sixnd.files import text_encoding
+from sixnd.files import may_open_files, open_bytes, text_encoding
 
 STANDARD_INPUT = "-"
 CHUNK_BYTES = 2**20
@@ -146,7 +146,8 @@ def uncoloured(text: str) -> str:
 
 
 def is_folder(name: str) -> bool:
-    return name != STANDARD_INPUT and os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112
+    is_on_disk = name != STANDARD_INPUT and may_open_files()
+    return is_on_disk and os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112
 
 
 def files_of(name: str) -> list[str]:
@@ -158,13 +159,16 @@ def files_of(name: str) -> list[str]:
         raise InputError(
             f"cannot read {name}: Is a directory, with no TensorBoard events. Name the files in it."
         )
-    is_pattern = "*" in name and not os.path.lexists(path)
+    is_pattern = "*" in name and may_open_files() and not os.path.lexists(path)
     return (sorted(glob.glob(path)) if is_pattern else []) or [name]  # noqa: PTH207
 
 
 @contextmanager
 def opened(file: str | os.PathLike[str], progress: Progress | None = None) -> Iterator[Source]:
     """The file, or standard input for "-". Either may be gzipped."""
+    if not may_open_files():
+        yield Source(os.fspath(file), chunks(open_bytes(os.fspath(file)), os.fspath(file)))
+        return
     if file == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("nothing is piped to standard input. Name a file, or pipe one in.")

@@ -20,8 +20,15 @@ MAX_RUNNING = 4
 MAX_RUNNING_LONG = 2  # so that single plans always find a place
 MAX_WAITING = 32
 
-_WITH_LOGS = ("/api/track", "/page/track", "/page/kind")
-_LONG = ("/api/sweep", "/api/rent", "/api/download/", "/page/download/", *_WITH_LOGS)
+_WITH_LOGS = ("/api/track", "/page/track")
+_LONG = (
+    "/api/sweep",
+    "/api/rent",
+    "/api/download/",
+    "/page/download/",
+    "/page/chapter/rent",
+    *_WITH_LOGS,
+)
 
 
 class Admission:

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request, Response
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sixnd.errors import InputError, NoPlanError, quoted
 from sixnd.files import mapping_of
 from sixnd.records import Record, plain
+from sixnd.views.render.html import inline
 
 BAD_INPUT, FOREIGN, TOO_LARGE, NO_PLAN, BUSY = 400, 403, 413, 422, 503
 _MAX_DEPTH = 32
@@ -25,6 +26,14 @@ class Options(BaseModel):
     @property
     def inputs(self) -> dict[str, Any]:
         return self.model_extra or {}
+
+
+class RunOptions(Options):
+    phase: str | int | None = Field(None, description="One phase, by name or number")
+
+    @property
+    def phase_name(self) -> str | None:
+        return None if self.phase is None else str(self.phase)
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -64,12 +73,13 @@ def as_file(name: str, content: str | bytes, media_type: str) -> Response:
 
 
 async def as_failure(request: Request, error: Exception) -> Response:
-    """The command line's message. Where no plan exists, the nearest comes with it."""
-    if isinstance(error, NoPlanError):
-        nearest = error.nearest.to_dict() if isinstance(error.nearest, Record) else {}
-        return as_json(nearest | {"error": str(error), "field": None}, NO_PLAN)
-    message, status = getattr(error, "detail", str(error)), getattr(error, "status_code", BAD_INPUT)
-    response = as_json({"error": message, "field": getattr(error, "field", None)}, status)
+    """The command line's message, or the page's. Where no plan exists, the nearest comes too."""
+    status = NO_PLAN if isinstance(error, NoPlanError) else getattr(error, "status_code", BAD_INPUT)
+    message, nearest = getattr(error, "detail", error), getattr(error, "nearest", None)
+    is_for_page = request.scope["path"].startswith("/page/")
+    keys = nearest.to_dict() if isinstance(nearest, Record) and not is_for_page else {}
+    said = inline(message) if is_for_page else str(message)
+    response = as_json(keys | {"error": said, "field": getattr(error, "field", None)}, status)
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 

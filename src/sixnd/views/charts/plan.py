@@ -8,14 +8,12 @@ from typing import Any
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
 from sixnd.scenario.work import MAX_DAYS
-from sixnd.step.predict import MEMORY_PARTS, TIME_PARTS
-from sixnd.units import COUNT, DAYS, GIB, GPU_BYTES, SECONDS, SHARE, USD, WHOLE
+from sixnd.step.predict import MEMORY_PARTS, TIME_PARTS, Prediction
+from sixnd.units import COUNT, DAYS, GIB, GPU_BYTES, SECONDS, SHARE, USD, WHOLE, counted
 from sixnd.views.charts.style import (
     ACCENT,
     ALERT,
     BAND,
-    DOLLARS,
-    QUIET,
     SECOND,
     SERIES,
     TINT,
@@ -27,6 +25,7 @@ from sixnd.views.charts.style import (
     hover,
     level,
     line,
+    money_axis,
     ranked_bars,
     spot,
     time_unit,
@@ -35,11 +34,16 @@ from sixnd.views.charts.style import (
 from sixnd.views.render.wording import LEAST_SHARE_SHOWN, span
 
 _LABEL_LENGTH = 24
+_MOST_BARS = 10
+_CAPACITY = ("Capacity", ALERT)
 
 
 def pictures(plan: Plan) -> list[Chart]:
     """Needs the studies of the subjects "sizes" and "cost"."""
+    drawers: Sequence[Callable[[Plan], Chart | None]]
     drawers = (days_by_size, rent_by_size, step_time, memory, finish_spread, rent_or_buy)
+    if plan.job.is_fine_tune:
+        drawers = (memory, step_time, days_by_size)
     return [chart for draw in drawers if (chart := draw(plan))]
 
 
@@ -62,14 +66,16 @@ def days_by_size(plan: Plan) -> Chart | None:
         line(gpus, days, ACCENT, mode="lines+markers", **hover(texts)),
         spot(plan.cluster.gpus, expected * per_day, DAYS.show(expected), side),
     ]
-    marks = [level(deadline * per_day, "deadline", "left")] if deadline else []
+    marks = [level(deadline * per_day)] if deadline else []
+    limits = [(f"Deadline, {DAYS.show(deadline)}", ALERT)] if deadline else []
     first, last = sizes[0], sizes[-1]
     return Chart(
         "days",
         "Time against cluster size",
-        f"{DAYS.show(first.days)} on {first.gpus:,} GPUs; {DAYS.show(last.days)} on {last.gpus:,}.",
+        f"{DAYS.show(first.days)} on {counted(first.gpus, 'GPU')}; "
+        f"{DAYS.show(last.days)} on {last.gpus:,}.",
         figure(traces, _gpu_axis(gpus), axis(unit, rangemode="tozero"), *marks),
-        [("Expected", ACCENT), ("P10 to P90", BAND)],
+        [("Expected", ACCENT), ("P10 to P90", BAND), *limits],
     )
 
 
@@ -89,14 +95,15 @@ def rent_by_size(plan: Plan) -> Chart | None:
         line(gpus, rents, ACCENT, mode="lines+markers", **hover(texts)),
         spot(plan.cluster.gpus, rent, USD.show(rent), side),
     ]
-    # The curve may run along the budget from end to end, so the legend names that line.
     marks = [level(budget)] if budget else []
     limits = [(f"Budget, {USD.show(budget)}", ALERT)] if budget else []
-    dollars = axis(range=[0, 1.15 * max(*rents, budget or 0)], **DOLLARS)
+    highest = 1.15 * max(*rents, budget or 0)
+    dollars = money_axis([highest], range=[0, highest])
     return Chart(
         "rent",
         "Rent against cluster size",
-        f"{USD.show(rents[0])} on {gpus[0]:,} GPUs; {USD.show(rents[-1])} on {gpus[-1]:,}.",
+        f"{USD.show(rents[0])} on {counted(gpus[0], 'GPU')}; "
+        f"{USD.show(rents[-1])} on {gpus[-1]:,}.",
         figure(traces, _gpu_axis(gpus), dollars, *marks),
         [("Rent, with spares", ACCENT), *limits],
     )
@@ -110,7 +117,7 @@ def step_time(plan: Plan) -> Chart | None:
     shown = sorted(
         (label for label in shares if shares[label] >= LEAST_SHARE_SHOWN),
         key=lambda label: -shares[label],
-    )
+    )[:_MOST_BARS]
     values = [shares[label] for label in shown]
     return Chart(
         "step",
@@ -125,6 +132,8 @@ def memory(plan: Plan) -> Chart:
     step, usable = plan.step, plan.memory.usable_bytes
     if step is None:
         return _state_by_zero_stage(plan)
+    if len(step.stages) == 1:
+        return _memory_by_part(step, usable)
     stages = [str(stage.stage) for stage in step.stages]
     parts = [
         (label, colour, held)
@@ -132,21 +141,32 @@ def memory(plan: Plan) -> Chart:
         if any(held := [stage.parts_bytes[part] for stage in step.stages])
     ]
     traces = [_memory_bars(stages, *part) for part in parts]
-    fullest = f"The fullest GPU, in stage {step.worst_stage}," if len(stages) > 1 else "Each GPU"
     return Chart(
         "memory",
-        "Memory by pipeline stage" if len(stages) > 1 else "Memory on each GPU",
-        f"{fullest} needs {GPU_BYTES.show(step.peak_bytes)} of {GPU_BYTES.show(usable)}.",
+        "Memory by pipeline stage",
+        f"The fullest GPU, in stage {step.worst_stage}, {_needs(step, usable)}",
         figure(
             traces,
-            axis("Stage", type="category", visible=len(stages) > 1),
+            axis("Stage", type="category"),
             axis("GiB", range=[0, 1.05 * max(usable, step.peak_bytes) / GIB]),
-            level(usable / GIB, "capacity"),
+            level(usable / GIB),
             barmode="stack",
             bargap=0.3 if len(stages) > 2 else 0.6,
         ),
-        [(label, colour) for label, colour, _ in parts],
+        [*((label, colour) for label, colour, _ in parts), _CAPACITY],
     )
+
+
+def _memory_by_part(step: Prediction, usable: float) -> Chart:
+    held = {MEMORY_PARTS[part]: size for part, size in step.parts_bytes.items() if size}
+    labels = sorted(held, key=lambda label: -held[label])
+    sizes = [held[label] / GIB for label in labels]
+    bars = ranked_bars(labels, sizes, [f"{size:.1f}" for size in sizes])
+    return Chart("memory", "Memory on each GPU, in GiB", f"It {_needs(step, usable)}", bars)
+
+
+def _needs(step: Prediction, usable: float) -> str:
+    return f"needs {GPU_BYTES.show(step.peak_bytes)} of {GPU_BYTES.show(usable)}."
 
 
 def finish_spread(plan: Plan) -> Chart | None:
@@ -187,7 +207,7 @@ def finish_spread(plan: Plan) -> Chart | None:
 
 def rent_or_buy(plan: Plan) -> Chart | None:
     rented, even = plan.cost.total_usd, plan.cost.break_even_utilization
-    if not plan.ownership or not rented:
+    if not plan.ownership or not rented or plan.scenario.offer:
         return None
     shares = [option.utilization for option in plan.ownership]
     owned = [option.owned_usd for option in plan.ownership]
@@ -214,14 +234,14 @@ def rent_or_buy(plan: Plan) -> Chart | None:
         figure(
             traces,
             axis("Utilisation of a bought cluster", tickformat=".0%", range=[0, 1.03]),
-            axis(range=[0, highest], **DOLLARS),
+            money_axis([highest], range=[0, highest]),
         ),
         [("This run, bought", ACCENT), ("Rented, with storage", SECOND)],
     )
 
 
 def hours_by_phase(phased: PhasedPlan) -> Chart:
-    rows = sorted(phased.grant, key=lambda row: -row.gpu_hours)[:10]
+    rows = sorted(phased.grant, key=lambda row: -row.gpu_hours)[:_MOST_BARS]
     hours = [row.gpu_hours for row in rows]
     return Chart(
         "phases",
@@ -233,19 +253,19 @@ def hours_by_phase(phased: PhasedPlan) -> Chart:
 
 def _state_by_zero_stage(plan: Plan) -> Chart:
     held, usable = plan.memory.state_bytes_per_gpu_by_zero, plan.memory.usable_bytes
-    bars = _memory_bars([f"ZeRO-{stage}" for stage in range(len(held))], "State", ACCENT, held)
-    labels = {"text": list(map(GPU_BYTES.show, held)), "textposition": "outside"}
+    places = [f"ZeRO-{stage}<br>{GPU_BYTES.show(size)}" for stage, size in enumerate(held)]
     return Chart(
         "memory",
         "Model state on each GPU",
         "With data parallelism alone, before activations. A given speed has no layout.",
         figure(
-            [bars | labels | {"cliponaxis": False, "textfont": {"color": QUIET}}],
+            [_memory_bars(places, "State", ACCENT, held)],
             axis(),
             axis("GiB", range=[0, 1.12 * max(usable, *held) / GIB]),
-            level(usable / GIB, "capacity"),
+            level(usable / GIB),
             bargap=0.45,
         ),
+        [("State", ACCENT), _CAPACITY],
     )
 
 

@@ -8,7 +8,6 @@ from sixnd.units import DAYS, USD
 from sixnd.validation.results import ScoredRun, Validation
 from sixnd.views.charts.style import (
     ACCENT,
-    DOLLARS,
     QUIET,
     SECOND,
     TINT,
@@ -18,6 +17,7 @@ from sixnd.views.charts.style import (
     figure,
     hover,
     line,
+    money_axis,
     time_unit,
     upright,
 )
@@ -33,7 +33,8 @@ def swings(plan: Plan) -> list[Chart]:
         rents = [
             (each.rental_usd_at_low or 0, each.rental_usd_at_high or 0) for each in plan.sensitivity
         ]
-        charts.append(_tornado(plan, "rent", rent, rents, USD.show, axis(**DOLLARS)))
+        dollars = money_axis([rent, *map(max, rents)], rangemode="normal")
+        charts.append(_tornado(plan, "rent", rent, rents, USD.show, dollars))
     return [chart for chart in charts if chart]
 
 

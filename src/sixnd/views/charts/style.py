@@ -1,11 +1,12 @@
 """What all charts share. Colours are CSS variables, which static/charts.js looks up as it draws."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
 
-from sixnd.units import HOURS_PER_DAY
+from sixnd.units import HOURS_PER_DAY, SECONDS_PER_DAY, USD, shown_currency
 
 Spec: TypeAlias = dict[str, Any]
 
@@ -13,7 +14,8 @@ INK, QUIET, RULE, PAPER = "var(--ink)", "var(--quiet)", "var(--rule)", "var(--pa
 ACCENT, TINT, SECOND, ALERT = "var(--accent)", "var(--tint)", "var(--second)", "var(--alert)"
 BAND = "var(--band)"
 SERIES = tuple(f"var(--series-{number})" for number in range(1, 9))
-DOLLARS = {"tickprefix": "$", "exponentformat": "B"}
+_TICKS = 5
+_ROUND_STEPS = (1, 2, 5, 10)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, *marks: Spec, **layout: Any
             "xaxis": {"showgrid": False, "showline": True} | x,
             "yaxis": y,
             "shapes": [mark["shape"] for mark in marks],
-            "annotations": [mark["annotation"] for mark in marks if mark["annotation"]["text"]],
+            "annotations": [mark["annotation"] for mark in marks if "annotation" in mark],
             "font": {"color": QUIET},
             "hoverlabel": {"bgcolor": INK, "bordercolor": INK, "font": {"color": PAPER}},
             "hovermode": "closest",
@@ -60,8 +62,21 @@ def axis(title: str = "", **settings: Any) -> Spec:
     } | settings
 
 
+def money_axis(amounts: Sequence[float], **settings: Any) -> Spec:
+    """For amounts in dollars, with ticks that are round in the currency shown."""
+    usd = shown_currency().usd
+    least_gap = max(*amounts, 0.01) / usd / _TICKS
+    decade = 10.0 ** math.floor(math.log10(least_gap))
+    gap = next(step * decade for step in _ROUND_STEPS if step * decade >= least_gap)
+    values = [gap * number * usd for number in range(_TICKS + 2)]
+    texts = [USD.show(value).removesuffix(".00") for value in values]
+    return axis(tickvals=values, ticktext=texts, **{"rangemode": "tozero"} | settings)
+
+
 def time_unit(days: float) -> tuple[str, float]:
     """The name of a unit that suits this long a time, and how many of it make a day."""
+    if days * HOURS_PER_DAY < 2:
+        return "Minutes", SECONDS_PER_DAY / 60
     return ("Days", 1) if days >= 2 else ("Hours", HOURS_PER_DAY)
 
 
@@ -100,52 +115,36 @@ def spot(x: Any, y: float, label: str, side: str = "top right") -> Spec:
 
 
 def ranked_bars(labels: Sequence[str], values: Sequence[float], texts: Sequence[str]) -> Spec:
-    """A figure of bars from the left, the first in full colour, each with its text at its end."""
+    """Thin bars from the left, the first in full colour, each under its label and its text."""
     rows = list(range(len(labels)))
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": values,
-        "y": rows,
-        "text": texts,
-        "textposition": "outside",
-        "textfont": {"color": INK},
-        "constraintext": "none",
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-        "marker": {"color": [TINT if row else ACCENT for row in rows], "cornerradius": 2},
-    }
-    names = axis(
-        tickvals=rows,
-        ticktext=list(map(literal, labels)),
-        range=[max(len(rows), 4) - 0.5, -0.5],
-        showgrid=False,
-    )
-    margin = {"l": 8, "r": 52, "t": 8, "b": 8}
+    colours = [TINT if row else ACCENT for row in rows]
+    bars = {"type": "bar", "orientation": "h", "x": values, "y": rows, "width": 0.2}
+    bars |= {"offset": 0.02, "hoverinfo": "skip", "marker": {"color": colours, "cornerradius": 2}}
+    words = [
+        {"xref": "paper", "x": x, "xanchor": side, "y": row, "yanchor": "bottom", "yshift": 0}
+        | {"text": literal(text), "showarrow": False, "borderpad": 0, "font": {"color": colour}}
+        for x, side, colour, column in ((0, "left", QUIET, labels), (1, "right", INK, texts))
+        for row, text in enumerate(column)
+    ]
+    down = axis(visible=False, range=[max(len(rows), 6) - 0.7, -0.75])
     across = axis(visible=False, range=[0, max(values)])
-    return figure([bars], across, names, margin=margin, bargap=0.35)
+    margin = {"l": 0, "r": 0, "t": 6, "b": 0}
+    return figure([bars], across, down, margin=margin, annotations=words)
 
 
-def level(y: float, label: str = "", side: str = "right") -> Spec:
-    """A limit across the chart, labelled at one side."""
-    return _mark(
-        {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y},
-        {"xref": "paper", "x": int(side == "right"), "xanchor": side, "y": y, "text": label},
-    )
+def level(y: float) -> Spec:
+    """A limit across the chart. A curve may run anywhere along it, so the legend names it."""
+    return {"shape": _dashed(ALERT) | {"xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}}
 
 
 def upright(x: Any, label: str, colour: str = ALERT) -> Spec:
-    """A labelled line up the chart."""
-    return _mark(
-        {"yref": "paper", "y0": 0, "y1": 1, "x0": x, "x1": x},
-        {"yref": "paper", "y": 1, "x": x, "text": label},
-        colour,
-    )
-
-
-def _mark(ends: Spec, label: Spec, colour: str = ALERT) -> Spec:
+    """A line up the chart, labelled above it."""
+    above = {"yref": "paper", "y": 1, "yanchor": "bottom", "x": x, "showarrow": False}
     return {
-        "shape": {"type": "line", "line": {"color": colour, "width": 1.25, "dash": "4px,3px"}}
-        | ends,
-        "annotation": {"showarrow": False, "yanchor": "bottom", "font": {"color": colour}} | label,
+        "shape": _dashed(colour) | {"yref": "paper", "y0": 0, "y1": 1, "x0": x, "x1": x},
+        "annotation": above | {"text": label, "font": {"color": colour}},
     }
+
+
+def _dashed(colour: str) -> Spec:
+    return {"type": "line", "line": {"color": colour, "width": 1.25, "dash": "4px,3px"}}

@@ -35,12 +35,16 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
-    """`align` has an "l" or "r" for each column; by default all but the first align right."""
+    """`align` has an "l" or "r" for each column; by default all but the first align right.
+
+    `choices` has, for each row, the inputs that would plan it. A page offers them on a click.
+    """
 
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str = ""
     marked_row: int | None = None
+    choices: Sequence[Mapping[str, str]] = ()
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, str]], marked_row: int | None = None) -> Self:

@@ -1,5 +1,6 @@
 """A document as an HTML fragment, for a notebook, the report and the web page."""
 
+import json
 from collections.abc import Iterable
 from html import escape
 
@@ -21,11 +22,13 @@ def inline(message: object) -> str:
     """Text for a page, whose readers know an input by its label and not by its flag."""
 
     def span(mention: Mention) -> str:
-        return _leaf(
-            "span", label_for(mention), f'class="input" data-input="{escape(mention.name)}"'
-        )
+        name = mention.name.removeprefix("no_")
+        value = mention.value if name == mention.name else "no"
+        named = f'data-input="{escape(name)}" data-value="{escape(value)}"'
+        return _leaf("span", label_for(mention), f'class="input" {named}')
 
-    return worded(message, span, escape)
+    # A terminal parts flags with a space; labels, which have spaces in them, need a comma.
+    return worded(message, span, escape).replace("</span> <span", "</span>, <span")
 
 
 def as_html(document: Document) -> str:
@@ -74,12 +77,18 @@ def _draw(part: Part) -> str:
 
 
 def _table(table: Table) -> str:
-    def row(cell: str, texts: Iterable[str], attributes: str = "") -> str:
-        cells = zip(texts, table.right_aligned, strict=False)
-        return _tag("tr", (_leaf(cell, text, _aligned(right)) for text, right in cells), attributes)
+    def row(cell: str, contents: Iterable[str], attributes: str = "") -> str:
+        cells = zip(contents, table.right_aligned, strict=False)
+        return _tag(
+            "tr", (_tag(cell, [html], _aligned(right)) for html, right in cells), attributes
+        )
 
-    body = (
-        row("td", texts, 'class="marked"' if number == table.marked_row else "")
-        for number, texts in enumerate(table.rows)
-    )
-    return _tag("table", [_tag("thead", [row("th", table.columns)]), _tag("tbody", body)])
+    body = []
+    for number, texts in enumerate(table.rows):
+        cells = [*map(inline, texts)]
+        if table.choices:
+            changes = escape(json.dumps(table.choices[number]))
+            cells[0] = _tag("span", cells[:1], f'data-changes="{changes}"')
+        body.append(row("td", cells, 'class="marked"' if number == table.marked_row else ""))
+    head = row("th", map(inline, table.columns))
+    return _tag("table", [_tag("thead", [head]), _tag("tbody", body)])

@@ -10,8 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 import sixnd
+from sixnd.messages import worded
 from sixnd.records import plain
 from sixnd.views.render.html import as_html, inline
+from sixnd.views.render.wording import label_for
 
 STATIC = Path(__file__).parents[1] / "static"
 
@@ -28,15 +30,20 @@ def templates() -> Environment:
     environment.filters["html"] = lambda document: Markup(as_html(document))
     environment.filters["inline"] = lambda message: Markup(inline(message))
     environment.filters["json"] = lambda value: json.dumps(plain(value), separators=(",", ":"))
-    environment.filters["typeset"] = _typeset
+    environment.filters["typeset"] = typeset
+    environment.filters["words"] = lambda message: worded(message, label_for)
     environment.globals["version"] = sixnd.__version__
     return environment
 
 
-def _typeset(sentence: str) -> str:
+def typeset(sentence: str) -> str:
     """With the signs that a terminal does without."""
-    times = re.sub(r"(?<=\d) x ", "\N{NO-BREAK SPACE}\N{MULTIPLICATION SIGN} ", sentence)
-    return times.replace("P10-P90", "P10\N{EN DASH}\N{WORD JOINER}P90")
+
+    def signed(text: str) -> str:
+        times = re.sub(r"(?<=\d) x ", "\N{NO-BREAK SPACE}\N{MULTIPLICATION SIGN} ", text)
+        return times.replace("P10-P90", "P10\N{EN DASH}\N{WORD JOINER}P90")
+
+    return signed(worded(sentence, label_for))
 
 
 def plotly_script() -> Path:

@@ -43,6 +43,7 @@ LEAST_SHARE_SHOWN = 0.0005
 
 # These stand without their help, so their labels must say more; and time is also solved for.
 _LABELS = {"days": "Time", "price_per_gpu_hour": "Rent per GPU-hour"}
+_LABELS |= {name: f"{INPUTS[name].label} (command line only)" for name in ("calibration", "offers")}
 
 
 def label_of(name: str) -> str:

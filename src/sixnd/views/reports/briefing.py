@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from sixnd.planner.results.plan import Plan, Verdict
 from sixnd.site.allocation import unit_name
 from sixnd.units import COUNT, DAYS, KW, MW, SHARE, USD, three_digits
+from sixnd.validation.results import Validation
 from sixnd.views.render.document import Document, Paragraph, Section, Table
-from sixnd.views.render.wording import DASH, Show, or_dash
+from sixnd.views.render.wording import DASH, Show, if_known, or_dash, span
+from sixnd.views.results.tuning import data_of
 
+_CHOICES = 3
 _QUESTIONS = {
     "gpus": "How many GPUs train {model} on {tokens}{limits}?",
     "days": "How long does {model} take to train on {tokens}{limits}?",
@@ -34,7 +37,7 @@ def question(plan: Plan) -> str:
         model=work.model
         if scenario.has_shape
         else f"a model of {COUNT.show(work.params)} parameters",
-        tokens=f"{COUNT.show(work.tokens)} tokens",
+        tokens=data_of(plan),
         limits="".join(f" {limit}" for limit in limits if limit),
     )
 
@@ -46,6 +49,64 @@ def briefing(plan: Plan) -> Document:
         *([_limits(plan, plan.verdict)] if plan.verdict else []),
         *(Section(title, [Paragraph(text)]) for title, text in reasons.items() if text),
     ]
+
+
+def decision(plan: Plan, record: Validation | None) -> Document:
+    """The briefing, with the choices at hand and the ground for trust. Needs the study of sizes."""
+    sections = briefing(plan)
+    limits = 1 if plan.verdict else 0
+    return [*sections[:limits], *_choices(plan), *sections[limits:], *_trust(plan, record)]
+
+
+def _choices(plan: Plan) -> Document:
+    own = next((row for row, size in enumerate(plan.sizes) if size.gpus == plan.cluster.gpus), 0)
+    start = max(0, min(own - 1, len(plan.sizes) - _CHOICES))
+    rows = [
+        {
+            "GPUs": f"{size.gpus:,}" + " (this plan)" * (size.gpus == plan.cluster.gpus),
+            "Time": DAYS.show(size.days),
+            "P10 to P90": span(size.days_p10, size.days_p90, DAYS.show),
+            "Rent": if_known(size.rental_usd, USD.show),
+        }
+        for size in plan.sizes[start : start + _CHOICES]
+    ]
+    if len(rows) < 2:
+        return []
+    return [Section("The same work on other clusters", [Table.of(rows, own - start)])]
+
+
+def _trust(plan: Plan, record: Validation | None) -> Document:
+    scenario, price = plan.scenario, plan.cost.price_per_gpu_hour
+    sentences = [_record(plan, record)]
+    if price is not None:
+        is_typed = scenario.given_price and not scenario.supplier_of(scenario.given_price)
+        is_own = scenario.offer and scenario.offer.own
+        origin = "as quoted" if is_typed or is_own else "a list price, not a quote"
+        sentences.append(f"The rent is {USD.show(price)} per GPU-hour, {origin}.")
+    return [Section("How far to trust it", [Paragraph(" ".join(filter(None, sentences)))])]
+
+
+def _record(plan: Plan, record: Validation | None) -> str:
+    """The score that bears on this plan."""
+    if plan.scenario.given_speed:
+        return "The speed was given, and the ranges do not allow for an error in it."
+    if plan.execution.level == "ideal":
+        return "This is the textbook sum, with no failures or lost time. Real runs take longer."
+    if record is None:
+        return ""
+    whole = record.campaigns and record.campaigns.whole
+    if whole and plan.execution.level == "typical" and not plan.job.is_fine_tune:
+        return (
+            f"On {whole.campaigns} published campaigns, with their publishers left out of the fit, "
+            f"plans like this were off by {whole.error_median:.0%} in GPU-hours at the median, "
+            f"and {whole.inside_range:.0%} fell inside their range."
+        )
+    kind = "fine-tuning" if plan.job.is_fine_tune else "pre-training"
+    runs = record.by_kind[kind]
+    return (
+        f"On {runs.timed_runs:,} published {kind} runs, with their publishers left out of the "
+        f"fit, the predicted speed was off by {runs.speed_error_median:.0%} at the median."
+    )
 
 
 def _limits(plan: Plan, verdict: Verdict) -> Section:
@@ -125,6 +186,8 @@ def _size(plan: Plan) -> str:
 def _rent_or_buy(plan: Plan) -> tuple[str, str]:
     """The advice and its reasons, or nothing where a price is unknown."""
     cost, scenario = plan.cost, plan.scenario
+    if plan.job.is_fine_tune or scenario.offer:
+        return "", ""
     if cost.total_usd is None or cost.capex_usd is None or cost.owned_usd is None:
         return "", ""
     even, busy = cost.break_even_utilization, SHARE.show(scenario.utilization)

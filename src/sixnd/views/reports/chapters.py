@@ -11,7 +11,7 @@ from sixnd.views.charts.style import Chart
 from sixnd.views.render.document import Document, Facts, Paragraph, Part, Section, Table
 from sixnd.views.reports.studies import Studies
 from sixnd.views.results.explanation import explanation
-from sixnd.views.results.layouts import ranked_table
+from sixnd.views.results.layouts import memory_by_stage, ranked_table
 from sixnd.views.results.plan import key_facts
 from sixnd.views.results.subjects import sections_on
 from sixnd.views.results.validate import overall
@@ -41,6 +41,13 @@ class Chapter:
     about: str
     write: Writer
     needs: tuple[str, ...] = ()
+    subjects: tuple[str, ...] = ()  # that a note may send its reader to
+    is_for_tuning: bool = True
+
+
+def chapters_for(plan: Plan) -> dict[str, Chapter]:
+    is_tuning = plan.job.is_fine_tune
+    return {key: each for key, each in CHAPTERS.items() if each.is_for_tuning or not is_tuning}
 
 
 def overview(plan: Plan) -> Document:
@@ -48,7 +55,13 @@ def overview(plan: Plan) -> Document:
 
 
 def on_subjects(plan: Plan, *subjects: str) -> Document:
-    return [_for_paper(each) for subject in subjects for each in sections_on(subject, plan)]
+    return [_for_paper(each) for subject in subjects for each in _sections_on(subject, plan)]
+
+
+def _sections_on(subject: str, plan: Plan) -> Document:
+    if subject == "memory" and plan.step and plan.job.is_fine_tune:  # one account, in one unit
+        return [memory_by_stage(plan.step, plan.memory.usable_bytes)]
+    return sections_on(subject, plan)
 
 
 def _for_paper(section: Section) -> Section:
@@ -102,24 +115,48 @@ CHAPTERS = {
         ("sizes", "cost"),
     ),
     "layouts": Chapter(
-        "Layouts and speed", "The ranking, and why the others lost", _layouts, ("layouts",)
+        "Layouts and speed",
+        "The ranking, and why the others lost",
+        _layouts,
+        ("layouts",),
+        ("speed", "memory"),
     ),
     "schedule": Chapter(
         "Schedule and risk",
         "Other sizes, what moves the answer, failures and checkpoints",
         _schedule,
         ("sensitivity", "sizes"),
+        ("sensitivity", "finish", "sizes", "failures"),
+        is_for_tuning=False,
     ),
     "site": Chapter(
         "Site and bill of materials",
         "Power, racks, switches and cables",
         _of("site", "fabric"),
         ("fabric",),
+        ("site", "fabric"),
+        is_for_tuning=False,
     ),
-    "cost": Chapter("Cost", "Rented and bought, with the prices used", _of("cost"), ("cost",)),
-    "scaling": Chapter("Scaling", "Whether the model suits its tokens", _alone("scaling")),
+    "cost": Chapter(
+        "Cost",
+        "Rented and bought, with the prices used",
+        _of("cost"),
+        ("cost",),
+        ("cost",),
+        is_for_tuning=False,
+    ),
+    "scaling": Chapter(
+        "Scaling",
+        "Whether the model suits its tokens",
+        _alone("scaling"),
+        subjects=("scaling",),
+        is_for_tuning=False,
+    ),
     "assumptions": Chapter(
-        "Assumptions", "Every input, with its source", _alone("assumptions", _ON_DATES)
+        "Assumptions",
+        "Every input, with its source",
+        _alone("assumptions", _ON_DATES),
+        subjects=("assumptions",),
     ),
     "working": Chapter("Explanation", "Each formula, with its values", _working),
     "accuracy": Chapter("Accuracy", "Predictions against published runs", _accuracy, ("accuracy",)),

@@ -1,21 +1,13 @@
 """A plan to hand on: one HTML file that needs nothing else, or Markdown."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
-from hashlib import sha256
 
-from markupsafe import Markup
-
-import sixnd
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
-from sixnd.scenario.plan_file import as_toml
 from sixnd.units import COUNT
 from sixnd.views.charts.plan import hours_by_phase, memory, step_time
 from sixnd.views.render.document import (
-    Code,
     Document,
     Headline,
     Paragraph,
@@ -24,19 +16,21 @@ from sixnd.views.render.document import (
     notes_section,
 )
 from sixnd.views.render.markdown import as_markdown
-from sixnd.views.render.templating import STATIC, plotly_script, templates
-from sixnd.views.reports.briefing import briefing, question
-from sixnd.views.reports.chapters import CHAPTERS, Content, on_subjects, overview
-from sixnd.views.reports.highlights import highlights, phased_highlights
+from sixnd.views.reports.briefing import decision, question
+from sixnd.views.reports.chapters import CHAPTERS, Content, chapters_for, on_subjects, overview
+from sixnd.views.reports.highlights import highlights, is_bad_news, phased_highlights
+from sixnd.views.reports.sheet import colophon, html_sheet, inputs_section
 from sixnd.views.reports.studies import Studies
 from sixnd.views.results import phases
 from sixnd.views.results.node_scaling import scaling_sections
-from sixnd.views.results.plan import headline
+from sixnd.views.results.plan import MAX_NOTES, headline
+from sixnd.views.results.tuning import data_of
 from sixnd.views.results.validate import overall
 
 # A report's readers sign before anyone launches, so money and risk lead.
 _FIRST_CHAPTERS = ("pictures", "cost", "schedule", "scaling", "accuracy")
 FIRST_SUBJECTS = ("finish", "sizes", "sensitivity", "cost")
+_TUNING_SUBJECTS = ("memory", "assumptions")
 _LATER_SUBJECTS = ("speed", "site", "assumptions")
 _IN_FIGURES = "The run in figures"
 _MAX_PHASES_DRAWN = 8
@@ -44,31 +38,42 @@ _MAX_PHASES_DRAWN = 8
 
 def as_html_page(result: Plan | PhasedPlan, studies: Studies) -> str:
     if isinstance(result, PhasedPlan):
-        figures, chapters = phased_highlights(result), _phased_chapters(result, studies)
+        chapters = _phased_chapters(result, studies)
     else:
-        figures = highlights(result, with_speed=False)
-        keys = dict.fromkeys([*_FIRST_CHAPTERS, "site", *CHAPTERS])
-        chapters = [(CHAPTERS[key].title, CHAPTERS[key].write(result, studies)) for key in keys]
-        chapters.insert(len(_FIRST_CHAPTERS), (_IN_FIGURES, Content(overview(result))))
-    scripts = [path.read_text("utf-8") for path in (plotly_script(), STATIC / "charts.js")]
-    style = "".join((STATIC / name).read_text("utf-8") for name in ("base.css", "report.css"))
-    return (
-        templates()
-        .get_template("report.html")
-        .render(
-            title=_title(result),
-            made_on=date.today().isoformat(),
-            question=_question(result),
-            headline=_headline(result),
-            highlights=figures,
-            opening=[*_opening(result), *scaling_sections(studies.node_scaling)],
-            notes=_notes(result),
-            chapters=[*chapters, ("Inputs", Content([_inputs(result, "")]))],
-            colophon=_colophon(),
-            style=Markup(style),
-            scripts=map(Markup, scripts),
-            script_hashes=Markup(" ".join(map(_hash, scripts))),
+        own = chapters_for(result)
+        first, later = ([key for key in keys if key in own] for keys in (_FIRST_CHAPTERS, own))
+        keys = dict.fromkeys([*first, *later])
+        chapters = [(own[key].title, own[key].write(result, studies)) for key in keys]
+        figures = [*overview(result), *notes_section(result.notes[MAX_NOTES:])]
+        chapters.insert(len(first), (_IN_FIGURES, Content(figures)))
+    if scaling := scaling_sections(studies.node_scaling):
+        chapters.insert(
+            0, (scaling[0].title, Content([replace(each, title="") for each in scaling]))
         )
+    inputs = ("Inputs", Content([inputs_section(result.plan_file, "")]))
+    return _sheet(result, studies, [*chapters, inputs])
+
+
+def as_html_brief(result: Plan | PhasedPlan, studies: Studies) -> str:
+    """The report's first page alone."""
+    return _sheet(result, studies, [])
+
+
+def _sheet(result: Plan | PhasedPlan, studies: Studies, chapters: list[tuple[str, Content]]) -> str:
+    is_one_run = isinstance(result, Plan)
+    return html_sheet(
+        "report.html",
+        _title(result),
+        with_charts=bool(chapters),
+        question=_question(result),
+        headline=_headline(result),
+        is_bad=isinstance(result, Plan) and is_bad_news(result),
+        highlights=highlights(result, with_speed=False)
+        if isinstance(result, Plan)
+        else phased_highlights(result),
+        opening=_opening(result, studies),
+        notes=_notes(result)[: MAX_NOTES if is_one_run else None],
+        chapters=chapters,
     )
 
 
@@ -79,22 +84,23 @@ def as_markdown_page(result: Plan | PhasedPlan, studies: Studies) -> str:
         body += _assumptions_by_phase(plans)
     else:
         plans = (result,)
+        is_tuning = result.job.is_fine_tune
         body = [
-            *on_subjects(result, *FIRST_SUBJECTS),
+            *on_subjects(result, *(() if is_tuning else FIRST_SUBJECTS)),
             Section(_IN_FIGURES, overview(result)[0].parts),
-            *on_subjects(result, *_LATER_SUBJECTS),
+            *on_subjects(result, *(_TUNING_SUBJECTS if is_tuning else _LATER_SUBJECTS)),
         ]
     if studies.accuracy and any(plan.layout for plan in plans):
         body.append(replace(overall(studies.accuracy)[0], title="Accuracy"))
     asked = [Paragraph(text)] if (text := _question(result)) else []
     document = [
         Section("", [*asked, Headline(_headline(result))]),
-        *_opening(result),
+        *_opening(result, studies),
         *scaling_sections(studies.node_scaling),
         *notes_section(_notes(result)),
         *body,
-        _inputs(result, "Inputs"),
-        Section("", [Paragraph(_colophon())]),
+        inputs_section(result.plan_file, "Inputs"),
+        Section("", [Paragraph(colophon())]),
     ]
     return as_markdown(document, _title(result))
 
@@ -104,7 +110,8 @@ def _title(result: Plan | PhasedPlan) -> str:
         return result.name or "A training run in phases"
     work = result.work
     model = work.model if result.scenario.has_shape else f"{COUNT.show(work.params)} parameters"
-    return result.name or f"Training {model} on {COUNT.show(work.tokens)} tokens"
+    verb = "Fine-tuning" if result.job.is_fine_tune else "Training"
+    return result.name or f"{verb} {model} on {data_of(result)}"
 
 
 def _question(result: Plan | PhasedPlan) -> str:
@@ -115,9 +122,9 @@ def _headline(result: Plan | PhasedPlan) -> str:
     return phases.headline(result) if isinstance(result, PhasedPlan) else headline(result)
 
 
-def _opening(result: Plan | PhasedPlan) -> Document:
+def _opening(result: Plan | PhasedPlan, studies: Studies) -> Document:
     if isinstance(result, Plan):
-        return briefing(result)
+        return decision(result, studies.accuracy)
     return [
         section
         for section in phases.describe_phases(result)
@@ -159,22 +166,3 @@ def _assumptions_by_phase(plans: Sequence[Plan]) -> Document:
         if listed
         for section in on_subjects(replace(plans[0], assumptions=tuple(listed)), "assumptions")
     ]
-
-
-def _inputs(result: Plan | PhasedPlan, title: str) -> Section:
-    advice = Paragraph(
-        "To plan this again, save these lines as plan.toml and run sixnd plan on it."
-    )
-    return Section(title, [advice, Code(as_toml(result.plan_file).rstrip())])
-
-
-def _colophon() -> str:
-    return (
-        f"Made with sixnd {sixnd.__version__} on {date.today().isoformat()}. These figures are "
-        "forecasts. Before you commit to them, enter your own quotes and calibrate on a short run."
-    )
-
-
-def _hash(script: str) -> str:
-    """The report's security policy runs the scripts with these hashes, and no other."""
-    return f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"

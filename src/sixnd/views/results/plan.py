@@ -86,7 +86,7 @@ def summary(plan: Plan) -> Section:
 
 
 def headline(plan: Plan) -> str:
-    sentence = ": ".join(filter(None, (_verdict(plan), _answer(plan))))
+    sentence = ": ".join(filter(None, (_overflow(plan) or _verdict(plan), _answer(plan))))
     starts_with_name = plan.scenario.model and sentence.startswith(_model(plan))
     return sentence if starts_with_name else sentence[0].upper() + sentence[1:]
 
@@ -116,6 +116,12 @@ def _answer(plan: Plan) -> str:
         case "params and tokens":
             return f"the best use of {cluster} for {time} is {model} on {tokens}{rent}."
     return f"{model} on {tokens} takes {time} on {cluster}{rent}."
+
+
+def _overflow(plan: Plan) -> str:
+    """Only a given speed gets this far without room for the model."""
+    fewest = counted(plan.memory.min_gpus_for_state, "GPU")
+    return "" if plan.memory.fits else f"it does not fit, and needs at least {fewest}. If it did"
 
 
 def _verdict(plan: Plan) -> str:

@@ -101,7 +101,11 @@ def _table(offers: Sequence[RankedOffer]) -> Table:
 
     table = Table.of([row(offer) for offer in offers])
     align = ("r" if name in ("Time", "Invoice") else "l" for name in table.columns)
-    return replace(table, align="".join(align))
+    choices = [
+        {"machine": offer.machine, "gpus": str(offer.gpus), "spot": "yes" * offer.spot}
+        for offer in offers
+    ]
+    return replace(table, align="".join(align), choices=choices)
 
 
 def _own(offers: Sequence[RankedOffer]) -> Document:

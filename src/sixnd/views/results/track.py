@@ -198,7 +198,7 @@ def _hints(report: TrackReport) -> list[Section]:
             Message("For {}, {} {}.", " and ".join(figures), verb, joined(further or flags))
         )
         named.update(flags)
-    return [Section("", [Paragraph(" ".join(hints), quiet=True)])] if hints else []
+    return [Section("", [Paragraph(joined(hints), quiet=True)])] if hints else []
 
 
 def _runs(report: TrackReport) -> Section:

@@ -1,195 +1,99 @@
-// The form: a scenario in, a scenario out. A scenario maps the names of inputs to what was typed.
+// The form draws a state and reports what the user types. It remembers nothing of its own.
 
-const form = document.getElementById("form");
+import { all, byId } from "./dom.js";
+import { asked, JOBS, solvedBy } from "./state.js";
 
-const SIZE = ["params", "active_params"];
-const FOR_BUDGET = "model tokens gpus";
-const more = document.getElementById("more");
-const controls = new Map(
-  [...form.querySelectorAll(".field [name]")].map((control) => [control.name, control]),
-);
-const questions = [...form.querySelectorAll("[name=question]")];
-const [model, gpus, budget] = ["model", "gpus", "budget"].map((name) => controls.get(name));
-let used = {};
-let setAside = {}; // what was typed in the fields that are now solved
-let inheritedGpus; // a count that an earlier answer left in its field
-let strangers = {}; // inputs of a link that no field can hold; the server judges them
+export const fields = new Map(all(".field").map((field) => [field.dataset.name, field]));
+const homes = new Map([...fields.values()].map((field) => [field, field.parentElement]));
+const controlOf = (name) => fields.get(name)?.querySelector("[name]");
+let arrangedFor;
 
-model.options[0].text = "By size, with a usual shape";
+export const labelOf = (name) => controlOf(name)?.labels[0].textContent;
+export const isReachable = (name) => fields.has(name) && !controlOf(name).disabled;
 
-const fieldOf = (name) => controls.get(name).closest(".field");
-const question = () => questions.find((radio) => radio.checked)?.value.split(" ") ?? [];
-const tick = (leftOut) => (questions.find((radio) => radio.value === leftOut).checked = true);
+export function draw({ job, sides, side }) {
+  const { solve, typed } = sides[side];
+  const solved = solvedBy(job, sides[side]);
+  if (job !== arrangedFor) arrange(job);
+  for (const [name, field] of fields) {
+    const isSolved = solved.includes(name);
+    const control = controlOf(name);
+    set(control, isSolved ? "" : (typed[name] ?? ""));
+    control.disabled = isSolved;
+    field.classList.toggle("solved", isSolved);
+    field.classList.toggle("typed", name in typed && !isSolved);
+  }
+  const isBySize = !typed.model || solved.includes("model");
+  const shown = {
+    model: !solved.includes("model"),
+    params: isBySize || typed.params,
+    active_params: !solved.includes("model") && (isBySize || typed.active_params),
+  };
+  for (const name in shown) fields.get(name).classList.toggle("absent", !shown[name] && !JOBS[job].takes_files);
 
-export const labelOf = (name) => controls.get(name)?.labels[0].textContent;
-
-// A menu's default is left out, except the GPU: a plan remarks on one that nobody chose.
-export function read() {
-  const typed = [...controls.values()]
-    .filter((control) => !control.disabled && control.value.trim())
-    .filter((control) => control.value !== control.dataset.default || control.name === "gpu")
-    .map((control) => [control.name, control.value.trim()]);
-  return { ...Object.fromEntries(typed), ...strangers };
+  for (const radio of all("[name=question]")) radio.checked = radio.value === solve;
+  for (const radio of all("[name=side]")) radio.checked = Number(radio.value) === side;
+  byId("sides").hidden = sides.length === 1;
+  for (const fold of all("#more, #more details")) {
+    const labels = all(".typed", fold).map((field) => labelOf(field.dataset.name));
+    fold.querySelector(".count").textContent = labels.join(", ");
+    fold.classList.toggle("foreign", fold.dataset.jobs?.split(" ").includes(job) === false && !labels.length);
+  }
+  const inputs = sorted(asked(job, sides[side]));
+  for (const preset of all("[data-preset]")) {
+    preset.ariaPressed = sorted({ ...JOBS[job].implied, ...JOBS[job].presets[preset.dataset.preset] }) === inputs;
+  }
 }
 
-export function write(inputs) {
-  for (const name of controls.keys()) set(name, inputs[name]);
-  const isStranger = ([name, value]) => value && !controls.get(name)?.value;
-  strangers = Object.fromEntries(Object.entries(inputs).filter(isStranger));
-  setAside = {};
-  tick(leftOutOf(inputs));
-  arrange();
+const sorted = (inputs) => JSON.stringify(Object.entries(inputs).sort());
+
+function arrange(job) {
+  arrangedFor = job;
+  for (const [field, home] of homes) home.append(field);
+  byId("in-view").append(...JOBS[job].in_view.map((name) => fields.get(name)));
+  controlOf("model").options[0].text = JOBS[job].takes_files ? "As the files say" : "By size, with a usual shape";
 }
 
-export function useConfig(config) {
-  if (question().includes("model")) ask("gpus");
-  set("model", config);
-  followModel();
-  arrange();
-}
-
-function set(name, value) {
-  const control = controls.get(name);
+// A link may hold what no menu lists, such as a model's shape, or "h100" for "h100-sxm".
+function set(control, text) {
+  if (control.value.trim() === text) return;
   control.querySelector(".added")?.remove();
-  if (value && control.options && ![...control.options].some((each) => each.value === value)) {
-    const label = value.startsWith("{") ? nameOfConfig(value) : value;
-    control.appendChild(new Option(label, value)).className = "added";
+  if (control.options && ![...control.options].some((option) => option.value === text)) {
+    control.appendChild(new Option(text.startsWith("{") ? "Your model" : text, text)).className = "added";
   }
-  control.value = value || control.dataset.default || "";
+  control.value = text;
 }
 
-// The last part of its path only: the folders are private, and long.
-function nameOfConfig(config) {
-  const name = config.match(/"_name_or_path":\s*"(?:[^"]*(?:\/|\\\\))?([^"/\\]+)\/?"/)?.[1];
-  return name && name !== "." ? name : "Your config.json";
-}
-
-function followModel() {
-  set("params", model.value ? "" : used.params);
-  set("active_params", "");
-}
-
-function leftOutOf(inputs) {
-  const hasModel = inputs.model || inputs.layers || inputs.params || inputs.flops;
-  if (!hasModel && ((inputs.gpus && inputs.days) || inputs.budget)) {
-    if (inputs.tokens) return "model";
-    return inputs.gpus ? "model tokens" : FOR_BUDGET;
-  }
-  if (inputs.budget && !(inputs.tokens || inputs.flops || inputs.tokens_per_param)) return "tokens";
-  if (!inputs.gpus) return "gpus";
-  if (!inputs.days) return "days";
-  return inputs.tokens || inputs.flops ? "" : "tokens";
-}
-
-// What is no longer solved gets back what was typed in it, or else keeps its answer.
-function ask(leftOut) {
-  tick(leftOut);
-  for (const { dataset: { name } } of form.querySelectorAll(".solved")) {
-    if (name !== "params" || !model.value) set(name, setAside[name] || used[name]);
-    if (name === "gpus" && !setAside.gpus) inheritedGpus = gpus.value;
-  }
-  if (leftOut === FOR_BUDGET && !budget.value) set("budget", used.rental_usd);
-}
-
-// Where the work is solved, a budget chooses the cluster, unless the user has typed one.
-function freeInheritedGpus() {
-  const isWorkSolved = question().some((name) => ["model", "tokens"].includes(name));
-  if (isWorkSolved && budget.value && gpus.value === inheritedGpus) gpus.value = "";
-}
-
-function arrange() {
-  const solved = question();
-  const isModelSolved = solved.includes("model");
-  for (const name of ["model", "tokens", "gpus", "days", ...SIZE]) {
-    const control = controls.get(name);
-    const isSolved = name === "params" ? isModelSolved : name !== "model" && solved.includes(name);
-    const isHidden = isModelSolved
-      ? ["model", "active_params"].includes(name)
-      : SIZE.includes(name) && model.value && !control.value;
-    const typed = control === gpus && gpus.value === inheritedGpus ? "" : control.value;
-    if (isSolved && !fieldOf(name).matches(".solved")) setAside[name] = typed;
-    if (isSolved) control.value = "";
-    control.disabled = isSolved || isHidden;
-    fieldOf(name).classList.toggle("solved", isSolved);
-    fieldOf(name).hidden = Boolean(isHidden);
-  }
-  const inputs = read();
-  for (const fold of form.querySelectorAll("details")) {
-    const count = [...fold.querySelectorAll(".field")].filter((f) => f.dataset.name in inputs).length;
-    fold.querySelector(".count").textContent = count ? `${count} set` : "";
-  }
-  for (const button of form.querySelectorAll("[data-preset]")) {
-    button.ariaPressed = isSame(JSON.parse(button.dataset.preset), inputs);
+// Where nothing is typed, show in grey what the plan took; with no plan, only the defaults.
+export function showUsed(used) {
+  for (const name of fields.keys()) {
+    const control = controlOf(name);
+    const grey = used?.[name] ?? (JOBS[arrangedFor].takes_files ? "" : control.dataset.default);
+    if (!control.options) control.placeholder = grey;
+    else if (name !== "model") control.options[0].text = grey && !control.value ? `auto (${grey})` : name === "machine" ? "none" : "auto";
   }
 }
 
-function isSame(preset, inputs) {
-  const valueIn = (scenario, name) => scenario[name] ?? controls.get(name)?.dataset.default;
-  const names = Object.keys({ ...preset, ...inputs });
-  return names.every((name) => valueIn(preset, name) === valueIn(inputs, name));
-}
-
-// Where nothing is typed, show what the plan took; with no plan, only the defaults.
-export function showUsed(values = {}) {
-  used = { ...used, ...values };
-  for (const [name, control] of controls) {
-    const isOpen = !control.value && name in values;
-    if (!control.options) control.placeholder = values[name] ?? control.dataset.placeholder;
-    else if (control !== model && !control.options[0].value) {
-      control.options[0].text = isOpen ? `auto (${values[name]})` : "auto";
-    }
-  }
-}
-
-// Gives the place for an error about this input, if the user can reach its field.
+// Marks the input at fault, and gives the place for the reason.
 export function blame(name) {
-  for (const [each, control] of controls) {
-    control.ariaInvalid = each === name && !control.disabled ? "true" : null;
-    fieldOf(each).nextElementSibling.replaceChildren();
+  for (const [each, field] of fields) {
+    controlOf(each).ariaInvalid = each === name && isReachable(name) ? "true" : null;
+    field.querySelector(".error").replaceChildren();
   }
-  if (!controls.get(name)?.ariaInvalid) return null;
+  if (!isReachable(name)) return null;
   unfold(name);
-  return fieldOf(name).nextElementSibling;
+  return fields.get(name).querySelector(".error");
 }
 
 export function goTo(name) {
-  find("");
+  if (fields.get(name).matches(".absent")) name = "model";
+  if (fields.get(name).hidden) byId("find").form.dispatchEvent(new Event("clear-search"));
   unfold(name);
-  controls.get(name).focus();
-  fieldOf(name).scrollIntoView({ block: "center" });
+  controlOf(name).focus({ preventScroll: true });
+  fields.get(name).scrollIntoView({ block: "center" });
 }
 
 function unfold(name) {
-  const group = fieldOf(name).closest(".group");
-  if (group) group.open = more.open = true;
-}
-
-function find(text) {
-  const words = text.toLowerCase().replaceAll("_", " ").split(/[\s-]+/).filter(Boolean);
-  document.getElementById("find").value = text;
-  for (const group of more.querySelectorAll(".group")) {
-    for (const field of group.querySelectorAll(".field")) {
-      const { name } = field.dataset;
-      const about = `${name} ${field.textContent} ${group.firstElementChild.textContent}`;
-      field.hidden = !words.every((word) => about.toLowerCase().includes(word));
-    }
-    group.hidden = !group.querySelector(".field:not([hidden])");
-    group.open = words.length > 0;
-  }
-}
-
-// `changed` is told whether the user is still typing.
-export function onChange(changed) {
-  form.addEventListener("submit", (event) => event.preventDefault());
-  form.addEventListener("input", ({ target }) => {
-    if (target.id === "find") return find(target.value);
-    if (target.name === "question") ask(target.value);
-    else if (!controls.has(target.name)) return;
-    if (target === model) followModel();
-    if (target === gpus) inheritedGpus = undefined;
-    freeInheritedGpus();
-    strangers = {};
-    arrange();
-    changed(target.type === "text" || target.type === "date");
-  });
+  const group = fields.get(name).closest(".group");
+  if (group) group.open = byId("more").open = true;
 }
