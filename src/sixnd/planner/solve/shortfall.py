@@ -5,6 +5,7 @@ from dataclasses import replace
 from sixnd.errors import InputError, NoPlanError
 from sixnd.planner.problem import Problem
 from sixnd.planner.solve.candidate import try_cluster
+from sixnd.planner.solve.limits import most_gpus_to_have
 from sixnd.planner.workload import Workload
 from sixnd.search.suggestions import Shortfall, shortfall
 from sixnd.search.trials import Changes, Setup, Suggestion
@@ -26,6 +27,8 @@ def setup_of(problem: Problem, workload: Workload, gpus: int) -> Setup:
         if problem.scenario.grad_accum and "global_batch" not in changes:  # keep that batch
             pins = {name: getattr(problem.constraints, name) for name in ("tp", "pp", "cp")}
             changes = pins | {"global_batch": workload.batch.on(size).sequences} | changes
+        if size > max(gpus, most_gpus_to_have(problem)):
+            raise InputError("the limits allow no such cluster.")
         other = replace(problem.overridden(**changes), given_size=workload.size)
         flops = workload.flops if workload.tokens_origin == "solved" else None
         return setup_of(other, other.workload(flops), size)

@@ -74,7 +74,7 @@ class SoftwareArrays:
     embedding_extra_bytes: Values
     optimizer_flops: Values
     paged: Values
-    fsdp: Values
+    is_fsdp: Values
     master_copy: Values
     copies_gradients: Values
     defers_reduction: Values
@@ -172,7 +172,7 @@ def _optimizer(job: Job) -> dict[str, float]:
         "optimizer_flops": optimizer.flops_per_width * job.architecture.hidden,
         "paged": optimizer.paged,
         "master_copy": software.has_master_copy,
-        "fsdp": software.is_fsdp,
+        "is_fsdp": software.is_fsdp,
     }
 
 

@@ -211,7 +211,9 @@ def _moments(
     if np.any(software.casts_weights):
         in_forward = in_passes + buffers.cached_casts
         moments.append(moment(earlier, waiting, saved.forward_logits, in_forward))
-    if np.all(software.persistent_gradients) and not np.any(buffers.in_step):
+    # Gradients that are added into one standing buffer leave no later peak.
+    peaks_late = np.maximum(1 - software.persistent_gradients, buffers.in_step > 0)
+    if not np.any(peaks_late):
         return moments
     # The embedding's is made apart if it is to be added to an earlier one. If tied, it is first
     # added to the head's, into a third.
@@ -222,12 +224,12 @@ def _moments(
     )
     first_block = saved.kept + saved.working + inputs.checkpointed * retained
     at_the_end = (saved.lingering_logits, in_backward - buffers.casts)
-    return [
-        *moments,
+    late = [
         moment((1 - unmade) * gradients, first_block, *at_the_end),
         moment(gradients, copies * software.reduced_bytes * table, *at_the_end),
         moment(gradients, 0.0, 0.0, buffers.always + buffers.in_step),
     ]
+    return [*moments, *({part: peaks_late * size for part, size in each.items()} for each in late)]
 
 
 def _in_flight(inputs: StepInputs, stage: Stage) -> Values:

@@ -42,12 +42,12 @@ def states_of(inputs: StepInputs, stage: Stage, constants: Constants) -> ModelSt
     held, updated = stage.trained_dense + stage.trained_routed, updated_params(inputs, stage)
     saving = held - updated
     # FSDP shards its weights from stage 2 on, and keeps a gathered 16-bit copy there.
-    shards_weights = blend(software.fsdp, inputs.shards_gradients, inputs.shards_weights)
+    shards_weights = blend(software.is_fsdp, inputs.shards_gradients, inputs.shards_weights)
     weights = software.weight_bytes * (held - shards_weights * saving)
     gradients = software.gradient_bytes * (held - inputs.shards_gradients * saving)
     optimizer = software.optimizer_bytes * updated + _table_state(inputs, stage)
-    if np.any(software.fsdp):
-        stays_gathered = software.fsdp * (inputs.shards_gradients - inputs.shards_weights)
+    if np.any(software.is_fsdp):
+        stays_gathered = software.is_fsdp * (inputs.shards_gradients - inputs.shards_weights)
         weights = weights + stays_gathered * HALF_BYTES * held
     if np.any(software.dualpipe):
         copies = 1 + software.dualpipe * inputs.pipelined
@@ -132,10 +132,10 @@ def _buffers(
     scattered = share * (HALF_BYTES + software.reduced_bytes) * (1 - software.adapters) * unit
     buckets = constants.bucket_bytes * np.minimum(software.bucket_params, held)
     # Under a pipeline FSDP accumulates whole gradients, and reduces them once in a step.
-    stays_gathered = software.fsdp * (inputs.shards_gradients - inputs.shards_weights)
+    stays_gathered = software.is_fsdp * (inputs.shards_gradients - inputs.shards_weights)
     whole = stays_gathered * inputs.pipelined + software.copies_gradients * (inputs.replicas > 1)
     # So it does under `no_sync`, in 16 bits and in place of its shard of them.
-    deferred = software.defers_reduction * software.fsdp * (inputs.micro_batches > 1)
+    deferred = software.defers_reduction * software.is_fsdp * (inputs.micro_batches > 1)
     unreduced = deferred * np.maximum(HALF_BYTES * held - gradients, 0)
     # Transformer Engine keeps a scratch gradient of each shape of matrix.
     scratch = shape.dense.params * inputs.tp_share + stage.table_params

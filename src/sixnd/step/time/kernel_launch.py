@@ -31,7 +31,7 @@ def launch_wait_s(inputs: StepInputs, busy_s: Values, constants: Constants) -> V
             shape.moe * constants.moe_launch_us + local_experts * each_us
         )
         # Where the host must read the tokens' counts, the GPU has nothing queued meanwhile.
-        gathers = inputs.shards_weights * (1 - software.fsdp) * constants.expert_gather_us
+        gathers = inputs.shards_weights * (1 - software.is_fsdp) * constants.expert_gather_us
         looped_us = constants.looped_expert_us + gathers + unpack_us * shape.expert.count
         stall_us = (
             shape.moe * (1 - software.deepep) * (inputs.ep > 1) * constants.all_to_all_stall_us
