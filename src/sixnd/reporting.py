@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from sixnd.planner.assembly.node_scaling import node_scaling
+from sixnd.planner.assembly.resized import resized
 from sixnd.planner.commands.layouts import layouts_of
 from sixnd.planner.commands.plan import with_detail
 from sixnd.planner.results.phases import PhasedPlan
@@ -40,6 +41,15 @@ def html_brief(result: Plan | PhasedPlan) -> str:
 
 def markdown_report(result: Plan | PhasedPlan) -> str:
     return report.as_markdown_page(*_for_report(result, {*report.FIRST_SUBJECTS, "accuracy"}))
+
+
+def workbook_of(result: Plan | PhasedPlan) -> bytes:
+    from sixnd.views.reports.workbook import phased_workbook, workbook  # XlsxWriter is slow to load
+
+    if isinstance(result, PhasedPlan):
+        return phased_workbook(result)
+    plan = with_detail(result, ["sizes"])
+    return workbook(plan, resized(plan))
 
 
 def _for_report(

@@ -9,7 +9,6 @@ from typing import Any
 
 from sixnd.errors import InputError
 from sixnd.files import check_ending, refuse_overwriting, write_atomically
-from sixnd.planner.commands.plan import with_detail
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import Plan
 from sixnd.records import Record
@@ -49,9 +48,10 @@ def _brief(result: Plan | PhasedPlan, folder: Path) -> str:
 
 
 def _workbook(result: Plan | PhasedPlan, folder: Path) -> bytes:
-    from sixnd.views.reports.workbook import workbook
+    from sixnd.reporting import workbook_of
 
-    return workbook(with_detail(result, ["sizes"]) if isinstance(result, Plan) else result)
+    with shown_in(result.plan_file.scenario.money):
+        return workbook_of(result)
 
 
 FORMS: dict[str, Callable[[Plan | PhasedPlan, Path], str | bytes]] = {

@@ -1,5 +1,6 @@
 """The workbook is recalculated by LibreOffice, and compared with the planner."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import openpyxl
 import pytest
 
 import sixnd
+from sixnd.reporting import workbook_of
 
 SOFFICE = shutil.which("soffice")
 GIVEN = {"params": "70B", "tokens": "15T", "gpus": 2048, "mfu": 0.38, "price_per_gpu_hour": 2.6}
@@ -19,6 +21,22 @@ CHANGES = {
     "mfu": {"mfu": 0.5},
     "goodput": {"goodput": 0.8},
     "prices": {"price_per_gpu_hour": 4, "electricity_price": 0.2},
+}
+PREDICTED = {"model": "llama-3.1-8b", "tokens": "2T", "gpus": 256}
+TUNING = {"model": "llama-3.2-1b", "method": "lora", "examples": "50k", "mean_len": 500, "gpus": 2}
+FOLLOWED = {
+    "more GPUs": (PREDICTED, {"gpus": 1536}),
+    "fewer GPUs and more tokens": (PREDICTED, {"gpus": 64, "tokens": 3e12}),
+    "failures": (PREDICTED, {"failure_rate": 12, "spare_confidence": 0.999}),
+    "a fine-tune": (TUNING, {"gpus": 8, "epochs": 3}),
+}
+NOT_FOLLOWED = {
+    "no prediction for 300 GPUs": (PREDICTED, {"gpus": 300}),
+    "not predicted for this Sequence length": (PREDICTED, {"seq_len": 32_768}),
+    "not predicted for this Tokens": (PREDICTED, {"tokens": 1e9}),
+    "not predicted for this Mean length": (TUNING, {"mean_len": 2000}),
+    "does not fit": (GIVEN, {"gpus": 8}),
+    "not predicted for this GPUs": ({"gpus": 8, "phases": [TUNING]}, {"phase_1_gpus": 64}),
 }
 FOLLOWERS = {
     "days": lambda plan: plan.schedule.days,
@@ -54,16 +72,19 @@ def recalculated(tmp_path_factory):
     if not SOFFICE:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("LibreOffice is not installed")
     folder = tmp_path_factory.mktemp("workbooks")
-    cases = {name: (sixnd.plan(**GIVEN), changes) for name, changes in CHANGES.items()}
-    cases["predicted"] = sixnd.plan(model="deepseek-v3", tokens="2T", days=30), {}
-    cases["phases"] = sixnd.plan(PHASES), {"phase_2_tokens": 1e12, "margin": 0.5}
-    for name, (plan, changes) in cases.items():
-        path = folder / f"{name}.xlsx"
-        sixnd.save(plan, path)
-        book = openpyxl.load_workbook(path)  # saving again drops every stored result
+    cases = {name: (GIVEN, changes) for name, changes in CHANGES.items()} | FOLLOWED | NOT_FOLLOWED
+    cases["predicted"] = PREDICTED, {}
+    cases["phases"] = PHASES, {"phase_2_tokens": 1e12, "margin": 0.5}
+    written, plans = {}, {}
+    for name, (inputs, changes) in cases.items():
+        if (key := repr(inputs)) not in written:
+            plan = sixnd.plan(inputs)
+            written[key] = plan, workbook_of(plan)
+        plans[name], content = written[key]
+        book = openpyxl.load_workbook(io.BytesIO(content))  # saving drops every stored result
         for input_name, value in changes.items():
             cell(book, input_name).value = value
-        book.save(path)
+        book.save(folder / f"{name}.xlsx")
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
     convert = ("--headless", "--convert-to", "xlsx", "--outdir", folder / "out")
     subprocess.run(
@@ -71,7 +92,7 @@ def recalculated(tmp_path_factory):
     )
     return {
         name: (plan, openpyxl.load_workbook(folder / "out" / f"{name}.xlsx", data_only=True))
-        for name, (plan, _) in cases.items()
+        for name, plan in plans.items()
     }
 
 
@@ -83,6 +104,43 @@ def test_a_changed_input_gives_what_planning_again_gives(recalculated, case):
         assert cell(book, name).value == pytest.approx(of(again)), name
 
 
+@pytest.mark.parametrize("case", FOLLOWED)
+def test_a_predicted_speed_follows_the_size_as_the_planner_s_does(recalculated, case):
+    (inputs, changes), (_, book) = FOLLOWED[case], recalculated[case]
+    again = sixnd.plan(inputs | changes)
+    assert cell(book, "status").value == "Agrees with the planner."
+    assert cell(book, "mfu").value == pytest.approx(again.speed.mfu)
+    assert cell(book, "goodput").value == pytest.approx(again.reliability.goodput)
+    for name in ("days", "spare_nodes", "rental_usd", "capex_usd"):
+        assert cell(book, name).value == pytest.approx(FOLLOWERS[name](again)), name
+
+
+def test_another_size_brings_its_own_range_and_leaves_the_trade_off_as_it_was(recalculated):
+    book, before = recalculated["more GPUs"][1], recalculated["predicted"][1]
+    again = sixnd.plan(PREDICTED | {"gpus": 1536})
+    assert cell(book, "days_p90").value == pytest.approx(again.schedule.days_p90)
+    plans = [sixnd.plan(PREDICTED | {"gpus": gpus}) for gpus in (64, 128, 256, 512, 1024)]
+    for each in (book, before):
+        days = row(each["GPU trade-off"], "Calendar time, days")
+        assert days == pytest.approx([plan.schedule.days for plan in plans])
+
+
+@pytest.mark.parametrize("reason", NOT_FOLLOWED)
+def test_a_cell_says_when_the_inputs_have_left_what_it_can_follow(recalculated, reason):
+    status = cell(recalculated[reason][1], "status").value
+    assert (status.startswith("Plan again"), reason in status) == (True, True), status
+
+
+@pytest.mark.parametrize("case", ["unchanged", "predicted", "a fine-tune"])
+def test_every_input_has_its_unit(recalculated, case):
+    rows = recalculated[case][1]["Inputs"].values
+    units = {name: unit for _, _, unit, name, *_ in rows if name and name != "Cell name"}
+    assert {
+        name for name in units if units[name] in (None, "count", "whole", "ratio", "$")
+    } == set()
+    assert (units["electricity_price"], units["seq_len"]) == ("$ per kWh", "tokens")
+
+
 def test_every_formula_gives_the_plan_s_figure(recalculated):
     plan, book = recalculated["predicted"]
     for figure in plan.figures:
@@ -91,7 +149,7 @@ def test_every_formula_gives_the_plan_s_figure(recalculated):
     assert not [value for value in values if str(value).startswith(("#", "Err:"))]
 
 
-@pytest.mark.parametrize("case", ["tokens", "gpus"])
+@pytest.mark.parametrize("case", ["tokens", "mfu"])
 def test_the_trade_off_is_live(recalculated, case):
     sheet = recalculated[case][1]["GPU trade-off"]
     plans = [sixnd.plan(**GIVEN | CHANGES[case] | {"gpus": gpus}) for gpus in row(sheet, "GPUs")]

@@ -1,44 +1,64 @@
 """A plan as a workbook whose formulas are the plan's own, so that changed inputs flow through."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_col_to_name
 
-from sixnd.formula import Expr, Figure, depending_on, feeding, recalculate
+from sixnd.formula import Expr, Figure, depending_on, feeding
+from sixnd.messages import worded
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import TOPICS, Plan
+from sixnd.planner.results.resized import Resized
 from sixnd.site.allocation import unit_name
-from sixnd.units import BYTES, COUNT, DAYS, HOURS, HOURS_PER_DAY, RATIO, SHARE, USD, WHOLE
-from sixnd.views.reports.cells import Page, unit_label
+from sixnd.units import BYTES, COUNT, DAYS, HOURS, HOURS_PER_DAY, SHARE, USD, WHOLE
+from sixnd.views.render.wording import label_for
+from sixnd.views.reports.cell_units import unit_label
+from sixnd.views.reports.cells import Page
+from sixnd.views.reports.predictions import (
+    AGREES,
+    DOES_NOT_FIT,
+    bounds_of,
+    carried_formula,
+    status_formula,
+    write_bounds,
+    write_sizes,
+)
 from sixnd.views.results import phases
 from sixnd.views.results import plan as plan_view
 
-_WIDTHS = (42, 22, 12, 28, 10, 70)
+_WIDTHS = (42, 22, 24, 28, 10, 70)
 _COLUMNS = ("Value", "Unit", "Cell name", "Origin", "Source")
-_SHEETS = {
-    "Schedule": ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory"),
-    "Cost": ("Cost", "Site"),
-}
+_SCHEDULE = ("Work", "Speed", "Cluster", "Failures", "Schedule", "Memory")
+_COST = ("Cost", "Site")
 _ANSWERS = (
     *("days", "days_p90", "nodes", "spare_nodes", "facility_kw"),
     *("rental_usd", "invoice_usd", "allocation", "capex_usd"),
 )
+_LEVERS = ("examples", "epochs", "tokens", "gpus", "goodput", "price_per_gpu_hour")
+_OF_A_SITE = ("nodes", "spare_nodes", "facility_kw", "capex_usd")
 _HOW_TO_USE = (
-    "Change the yellow cells; all else follows. The speed per GPU stays as it is, so plan again "
-    "to predict it for another model or a very different cluster."
+    "Change the yellow cells; all else follows, in dollars. P10 and P90 keep the proportions that "
+    "were simulated for the plan."
 )
+# Solved in Python, and as easily in a spreadsheet.
+_FORMULAS = {"spare_deviations": "NORMSINV({}spare_confidence)"}
 
 
-def workbook(result: Plan | PhasedPlan) -> bytes:
+def workbook(plan: Plan, resized: Resized) -> bytes:
+    return _written(partial(_single, plan=plan, resized=resized))
+
+
+def phased_workbook(phased: PhasedPlan) -> bytes:
+    return _written(partial(_phased, phased=phased))
+
+
+def _written(write: Callable[[Workbook], None]) -> bytes:
     output = io.BytesIO()
     with Workbook(output, {"in_memory": True}) as book:
-        if isinstance(result, PhasedPlan):
-            _phased(book, result)
-        else:
-            _single(book, result)
+        write(book)
     return output.getvalue()
 
 
@@ -46,94 +66,119 @@ def _own_name(figure: Figure, prefix: str = "") -> str:
     return prefix + figure.name
 
 
-def _single(book: Workbook, plan: Plan) -> None:
+def _single(book: Workbook, plan: Plan, resized: Resized) -> None:
     figures = {figure.name: figure for figure in plan.figures}
-    speed = plan.scenario.speed_name
-    levers = ("tokens", "gpus", speed, "goodput", "price_per_gpu_hour", "electricity_price")
+    levers = (*_LEVERS, plan.scenario.speed_name, "electricity_price")
     main = [figures[name] for name in levers if name in figures]
     others = [figure for figure in plan.figures if figure not in main]
+    left_out = _OF_A_SITE if plan.job.is_fine_tune else ()
+    answers = [figures[name] for name in _ANSWERS if name in figures and name not in left_out]
+    carried = {name: carried_formula(name) for name in resized.carried}
+    inputs = _inputs_among(plan.figures, carried)
 
     page = Page(book, "Inputs", plan.name or f"Training {plan.work.model}", _WIDTHS)
+    schedule = Page(book, "Schedule", "Schedule", _WIDTHS)
+    _trade_off(book, plan, resized, answers)
+    cost = Page(book, "Cost", "Cost and power", _WIDTHS)
+    materials = _bill_of_materials(book, plan, figures)
+    predictions = Page(book, "Predictions", "Predictions by cluster size", (30, *[21] * 24))
+    write_sizes(predictions, plan, resized, answers)
+    changed = write_bounds(predictions, bounds_of(plan, resized))
+
+    fits = AGREES if plan.memory.fits else DOES_NOT_FIT
+    page.status(status_formula(changed, plan), AGREES, fits)
     page.line(f"As planned: {plan_view.headline(plan)}")
     page.line(_HOW_TO_USE, style="quiet")
     page.heading("The answer", *_COLUMNS[:2], "", "", "")
-    for figure in (figures[name] for name in _ANSWERS if name in figures):
+    for figure in answers:
         page.text(0, figure.label)
         page.number(1, figure.value, figure.unit, figure.name, "total")
-        page.text(2, unit_label(figure.unit), "quiet")
+        page.text(2, unit_label(figure), "quiet")
         page.row += 1
     page.heading("Main inputs (type over any)", *_COLUMNS)
     for figure in main:
-        page.figure(figure, _own_name, "input")
-    _by_topic(page, [each for each in others if not each.definition], TOPICS, _own_name)
-    page.heading("Watch")
+        page.figure(figure, _own_name, "input", carried.get(figure.name, ""))
+        if figure.name == "gpus":
+            page.offer(1, "gpus_by_size")
+    _by_topic(page, [each for each in others if each in inputs], TOPICS, inputs)
+    page.heading("Watch, as planned")
     for note in plan.notes:
-        page.line(note)
+        page.line(worded(note, label_for))
 
-    computed = [figure for figure in others if figure.definition]
-    _by_topic(Page(book, "Schedule", "Schedule", _WIDTHS), computed, _SHEETS["Schedule"], _own_name)
-    _trade_off(book, plan, figures)
-    _by_topic(Page(book, "Cost", "Cost and power", _WIDTHS), computed, _SHEETS["Cost"], _own_name)
-    _by_topic(_bill_of_materials(book, plan, figures), computed, ("Fabric",), _own_name)
+    results = [figure for figure in others if figure not in inputs]
+    for sheet, topics in ((schedule, _SCHEDULE), (cost, _COST), (materials, ("Fabric",))):
+        _by_topic(sheet, results, topics, inputs, carried)
+
+
+def _inputs_among(figures: Sequence[Figure], carried: Collection[str] = ()) -> set[Figure]:
+    """Those that a user may set: no formula gives them, and some formula reads them."""
+    read = {each for figure in figures for each in feeding([figure]) if each is not figure}
+    return {
+        each
+        for each in read
+        if not (each.definition or each.origin == "predicted")
+        and each.name not in (*carried, *_FORMULAS)
+    }
 
 
 def _by_topic(
-    page: Page, figures: Sequence[Figure], topics: Iterable[str], name: Callable[[Figure], str]
+    page: Page,
+    figures: Sequence[Figure],
+    topics: Iterable[str],
+    inputs: Collection[Figure],
+    carried: Mapping[str, str] = {},
+    prefix: str = "",
 ) -> None:
     for topic in topics:
         if rows := [figure for figure in figures if figure.topic == topic]:
             page.heading(topic, *_COLUMNS)
             for figure in rows:
-                page.figure(figure, name, "text" if figure.definition else "input")
+                formula = carried.get(figure.name) or _FORMULAS.get(figure.name, "").format(prefix)
+                style = "input" if figure in inputs else "text"
+                page.figure(figure, partial(_own_name, prefix=prefix), style, formula)
 
 
-def _trade_off(book: Workbook, plan: Plan, figures: dict[str, Figure]) -> None:
+def _trade_off(book: Workbook, plan: Plan, resized: Resized, answers: Sequence[Figure]) -> None:
     """A column for each cluster size, with its own copy of every formula that the size touches."""
-    sizes = plan.sizes
-    speed = figures[plan.scenario.speed_name]
-    answers = [figures[name] for name in (*_ANSWERS, "goodput") if name in figures]
-    moved = depending_on(plan.figures, {"gpus", speed.name})
-    working = [each for each in feeding(answers) if each in moved and each not in answers]
-    rows = [figures["gpus"], speed, *answers, *(each for each in working if each.definition)]
+    figures = {figure.name: figure for figure in plan.figures}
+    shown = {size.gpus for size in plan.sizes}
+    sizes = [(row, size) for row, size in enumerate(resized.sizes, 1) if size.gpus in shown]
+    leading = [figures["gpus"], *answers, figures["mfu"], figures["goodput"]]
+    moved = depending_on(plan.figures, {"gpus", *resized.carried})
+    rows = [*leading, *(each for each in feeding(leading) if each in moved and each not in leading)]
 
-    page = Page(
-        book, "GPU trade-off", "Days and cost against cluster size", (42, *[16] * len(sizes))
-    )
-    page.line(
-        "Each size's speed per GPU is relative to the plan's, as predicted with its own layout.",
-        style="quiet",
-    )
+    title = "Days and cost against cluster size"
+    page = Page(book, "GPU trade-off", title, (52, *[16] * len(sizes)))
+    page.words(0, "status", AGREES if plan.memory.fits else DOES_NOT_FIT)
+    page.row += 1
+    page.line("Each size has its own predicted speed, and follows the other inputs.", style="quiet")
     page.heading("Size", *[""] * len(sizes))
     first_row = page.row
-    page.text(0, "Speed per GPU, relative")
-    relative = [size.mfu / plan.speed.mfu for size in sizes]
-    relative_cells = [
-        page.number(column, ratio, RATIO, style="input") for column, ratio in enumerate(relative, 1)
-    ]
-    page.row += 1
     row_of = {figure.name: page.row + offset for offset, figure in enumerate(rows)}
-    columns = [
-        recalculate(plan.figures, {"gpus": size.gpus, speed.name: speed.value * ratio})
-        for size, ratio in zip(sizes, relative, strict=True)
-    ]
     for figure in rows:
-        unit = unit_label(figure.unit)
-        page.text(0, f"{figure.label}, {unit}" if unit else figure.label)
-        for column, values in enumerate(columns, 1):
-            cell = partial(_cell_in, column, row_of)
-
-            if figure.name == "gpus":
-                formula = f"ROUND(gpus*{values['gpus'] / figure.value!r},0)"
-            elif figure is speed:
-                formula = f"{speed.name}*{relative_cells[column - 1]}"
+        unit = unit_label(figure)
+        page.text(0, figure.label if unit == figure.label else f"{figure.label}, {unit}")
+        for column, (row, size) in enumerate(sizes, 1):
+            cell, predicted = (
+                partial(_cell_in, column, row_of),
+                carried_formula(figure.name, str(row)),
+            )
+            if figure.name == plan.scenario.speed_name and figure.name in resized.carried:
+                # A speed that is typed over the predicted one carries across in proportion.
+                formula = f"{predicted}*{figure.name}/{carried_formula(figure.name)}"
+            elif figure.name in ("gpus", *resized.carried):
+                formula = predicted
             elif figure.definition and figure.name == "goodput":
                 formula = _scaled_goodput(figure.definition, cell)
             elif figure.definition and figure in moved:
                 formula = figure.definition.in_spreadsheet(cell)
             else:
                 formula = figure.name
-            style = "total" if figure in answers or figure.name == "gpus" else "quiet"
-            page.number(column, values[figure.name], figure.unit, formula, style)
+            style = "total" if figure in leading else "quiet"
+            if figure in answers and figure.name in size.unlike:
+                page.text(column, "plan again", "unit")
+            else:
+                page.number(column, size.figures[figure.name], figure.unit, formula, style)
         page.row += 1
 
     chart = book.add_chart({"type": "column"})
@@ -197,6 +242,21 @@ def _bill_of_materials(book: Workbook, plan: Plan, figures: dict[str, Figure]) -
 def _phased(book: Workbook, phased: PhasedPlan) -> None:
     """A sheet for each phase, with cell names such as phase_2_tokens, and the totals in front."""
     page = Page(book, "Request", phased.name or "Compute request", (30, *[16] * 8, 22))
+    details = [
+        Page(book, f"Phase {number}", row.phase, _WIDTHS)
+        for number, row in enumerate(phased.grant, 1)
+    ]
+    bounds = [
+        bound
+        for number, plan in enumerate(phased.phases, 1)
+        for bound in bounds_of(plan, None, f"phase_{number}_")
+    ]
+    changed = (
+        write_bounds(Page(book, "Predictions", "What the speeds rest on", _WIDTHS), bounds)
+        if bounds
+        else '""'
+    )
+    page.status(status_formula(changed), AGREES, AGREES)
     page.line(f"As planned: {phases.headline(phased)}")
     page.line(_HOW_TO_USE, style="quiet")
     page.heading(
@@ -230,8 +290,8 @@ def _phased(book: Workbook, phased: PhasedPlan) -> None:
             page.number(9, row.allocation, COUNT, f"{runs}*{own}allocation")
         page.row += 1
 
-        detail = Page(book, f"Phase {number}", row.phase, _WIDTHS)
-        _by_topic(detail, plan.figures, TOPICS, partial(_own_name, prefix=own))
+        inputs = _inputs_among(plan.figures)
+        _by_topic(details[number - 1], plan.figures, TOPICS, inputs, prefix=own)
 
     last, totals = page.row, phased.totals
     page.text(0, "Margin")
