@@ -21,8 +21,10 @@ ONE_GPU = TINY | {"gpus": 1}
 
 @pytest.fixture(scope="module")
 def slurm(tmp_path_factory):
-    if not (os.geteuid() == 0 and shutil.which("slurmctld", path="/usr/sbin")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs root, and Slurm's daemons")
+    if os.geteuid() != 0:
+        pytest.skip("Slurm's namespaces need root")
+    if not shutil.which("slurmctld", path="/usr/sbin"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Slurm's daemons")
     with running_cluster(tmp_path_factory.mktemp("slurm")) as cluster:
         yield cluster
 

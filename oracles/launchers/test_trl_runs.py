@@ -90,9 +90,10 @@ def test_the_planned_weights_are_trained_for_the_planned_steps(launch):
     assert sum(each.numel() for each in load_file(weights).values()) == plan.work.trainable_params
 
 
-def test_the_log_reads_back(launch):
+@pytest.mark.parametrize("name", ["log", f"checkpoints/checkpoint-{STEPS}/trainer_state.json"])
+def test_the_log_reads_back(launch, name):
     plan, log = launch
-    seen = sixnd.track(log, plan=plan).measured
+    seen = sixnd.track(log.parent / name, plan=plan).measured
     assert (seen.last_step, seen.total_steps, seen.restarts) == (STEPS, STEPS, 0)
     assert seen.step_time_s > 0
     assert seen.tokens_seen == plan.work.tokens

@@ -67,6 +67,11 @@ def test_tokens_become_steps(target):
     assert keys["max_steps"] == 1000 and not keys.keys() & {"num_epochs", "num_train_epochs"}
 
 
+def test_trl_logs_tokens_only_where_they_are_not_padding():
+    assert keys_of("trl", mean_len=300, packed=True)["include_num_input_tokens_seen"]
+    assert "include_num_input_tokens_seen" not in keys_of("trl", mean_len=300)
+
+
 def test_what_trl_always_does_is_planned_for_and_the_batch_stays():
     asked, result = plan(**TUNE, seq_len=2048), export("trl", **TUNE, seq_len=2048)
     assert (asked.job.software.loss_kernel, result.plan.job.software.loss_kernel) == (

@@ -113,7 +113,7 @@ def program(launch: LaunchSpec) -> Program:
         sections={"": words},
         notes=(*launch.notes, usage),
         checkpoints=checkpoint_folders(launch.folders, _OUTPUTS)[0],
-        newest_checkpoint='ls -v "$checkpoints"/checkpoint/step-*/.metadata | tail -n 1',
+        newest_checkpoint='find "$checkpoints/checkpoint" -name .metadata | sort -V | tail -n 1',
     )
 
 

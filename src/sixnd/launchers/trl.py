@@ -57,7 +57,7 @@ def write(launch: LaunchSpec) -> Written:
             "torch_compile": software.compile,
         },
         "Sharding": sharding,
-        "Saving": trainer.saving(launch),
+        "Saving": trainer.saving(launch) | _token_count(launch),
     }
     packages = ["flash-attn"] * (_attention(launch) == "flash_attention_2")
     notes = (
@@ -92,6 +92,13 @@ def _attention(launch: LaunchSpec) -> str:
     usual, job = trainer.attention(launch), launch.job
     has_flash = "bf16" not in job.machine.gpu.lacks and job.software.precision != "fp32"
     return "flash_attention_2" if usual == "sdpa" and job.software.packed and has_flash else usual
+
+
+def _token_count(launch: LaunchSpec) -> Keys:
+    """It puts the time in each log line too. It counts padding, which a plan's tokens do not."""
+    job = launch.job
+    is_padded = not job.software.packed and job.example_len < job.seq_len
+    return {} if is_padded else {"include_num_input_tokens_seen": True}
 
 
 def _adapters(launch: LaunchSpec) -> Keys:
