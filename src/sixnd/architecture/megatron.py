@@ -27,7 +27,7 @@ _DELTA_SIZES = (
     *("linear_num_key_heads", "linear_key_head_dim"),
 )
 _DELTA_NETS = ("gated_delta_net", "gdn")
-_OF_INPUTS = {
+OF_INPUTS = {
     "layers": "num_layers",
     "hidden": "hidden_size",
     "heads": "num_attention_heads",
@@ -102,7 +102,7 @@ def arguments_read(printed: Mapping[str, str]) -> set[str]:
 
 def megatron_model(values: Mapping[str, Any], name: str, sizes: Mapping[str, int]) -> Architecture:
     """The model of a config that holds arguments, with `sizes` in place of its own."""
-    changes: dict[str, Any] = {_OF_INPUTS[each]: size for each, size in sizes.items()}
+    changes: dict[str, Any] = {OF_INPUTS[each]: size for each, size in sizes.items()}
     changes |= {"group_query_attention": True} if "kv_heads" in sizes else {}
     if "ffn" in sizes and "moe_ffn_hidden_size" in values:
         changes["moe_ffn_hidden_size"] = changes.pop("ffn_hidden_size")

@@ -72,7 +72,7 @@ def keys_of(file: File, kind: str | None = None) -> Keys:
     kind = kind or file.kind
     try:
         values = _PARSERS.get(kind, _yaml)(file.text)
-    except (ValueError, yaml.YAMLError, RecursionError, SyntaxError) as error:
+    except (ValueError, OverflowError, RecursionError, SyntaxError, yaml.YAMLError) as error:
         raise InputError(f"{file.name} is not valid {kind}: {_reason(error)}.", "files") from None
     if not isinstance(values, Mapping):
         raise InputError(f"{file.name} holds no keys and values.", "files")

@@ -23,11 +23,16 @@ _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 _OVERRIDE = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 _MAX_REFERENCES = 50
 _MAX_TEXT = 100_000
+_MAX_VALUES = 1000  # of one flag
 _ABSENT = object()
 
 
 class FlagValues(tuple[str, ...]):
     """The words after a flag. A bare flag has none."""
+
+
+class _Doubted(FlagValues):
+    """Of a flag that the script may or may not pass."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +158,16 @@ class Keys:
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Keys":
         return replace(self, defaults={**self.defaults, **defaults})
 
+    def with_bare_flags(self, names: re.Pattern[str]) -> "Keys":
+        """These take no value, whatever word follows them."""
+
+        def bare(layer: Layer) -> Layer:
+            flags = (name for name, words in layer.values.items() if type(words) is FlagValues)
+            emptied = dict.fromkeys(filter(names.fullmatch, flags), FlagValues())
+            return replace(layer, values={**layer.values, **emptied})
+
+        return replace(self, layers=tuple(map(bare, self.layers)))
+
     def edited(self, edits: Iterable[Edit]) -> "Keys":
         edits = list(edits)
         return replace(
@@ -256,7 +271,7 @@ class Keys:
             if isinstance(value, list | Mapping):
                 raise ValueError
             return setting.means(read(value))
-        except (ValueError, KeyError, OverflowError):
+        except (ValueError, TypeError, KeyError, OverflowError):
             raise setting.fault(f"must be {kind}, not {quoted(spelling_of(value))}.") from None
 
     def _followed(self, text: str) -> Any:
@@ -296,7 +311,7 @@ def flags_in(words: Iterable[str], file: str) -> tuple[Keys, list[str]]:
             spelling, has_value, value = word.partition("=")
             doubt, spelling = first_unknown(spelling), known_part(spelling)
             name = spelling[2:].replace("-", "_")
-            flags[name] = FlagValues([doubt] if doubt else [value] if has_value else [])
+            flags[name] = _Doubted([doubt]) if doubt else FlagValues([value] * bool(has_value))
             spellings[name] = spelling
             opposite = re.sub(r"(^|\.)no_", r"\1", name)
             if opposite != name and not has_value:
@@ -307,7 +322,7 @@ def flags_in(words: Iterable[str], file: str) -> tuple[Keys, list[str]]:
         elif name is None:
             others.append(word)
         else:
-            flags[name] = FlagValues([*flags[name], word][:1000])
+            flags[name] = type(flags[name])([*flags[name], word][:_MAX_VALUES])
     flags = {name: None if values == ("",) else values for name, values in flags.items()}
     layers = (Layer(overrides, file), Layer(flags, file, "flag", spellings))
     return Keys(tuple(layer for layer in layers if layer.values)), others

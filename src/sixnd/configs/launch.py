@@ -1,15 +1,16 @@
 """A training command without its launcher, and the GPUs that the launcher starts it on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from sixnd.configs.keys import Keys, Setting, flags_in
 from sixnd.configs.shell import slurm
 from sixnd.configs.shell.slurm import times
-from sixnd.configs.unknown import first_unknown, is_known, known_end, why_unknown
+from sixnd.configs.unknown import first_unknown, known_end
 
 if TYPE_CHECKING:
     from sixnd.configs.shell.script import Command
@@ -25,6 +26,7 @@ _TOOLS = ("trl", "swift", "axolotl", "llamafactory-cli", "lmf")
 _TAKES_NO_VALUE = re.compile(
     r"-[mquB]|--(standalone|module|multi.gpu|use.\w+|no.\w+|run.path|force.multi|same.network)"
 )
+_TAKES_PATHS = re.compile("data|path|file|tags")
 _UNKNOWN_OPTIONS = "unknown"
 _NO_COUNT = Setting(None)
 
@@ -88,6 +90,8 @@ class Launch:
         if self.launcher == "deepspeed":
             stated = options.whole("num_gpus", "num_accelerators")
             nodes = options.whole("num_nodes")
+            if not (nodes.file or self.allocation.layers) and options.has("hostfile"):
+                nodes = replace(options.raw("hostfile"), unknown="lists the nodes")
             return (
                 stated if stated.file else self.visible_gpus(),
                 nodes if nodes.file else slurm.nodes_in(self.allocation),
@@ -114,6 +118,8 @@ def launch_of(command: "Command") -> Launch | None:
     if not words or not (words != list(command.words) or _is_program(words[0])):
         return None
     program, arguments = _name(words[0]) or "...", words[1:]
+    if module := re.search(r"\b(trl/scripts|swift/cli|axolotl/cli)/\w+(?=\.py$)", words[0]):
+        program = module[0].replace("/", ".")
     if "--" in arguments:  # Axolotl hands what follows to its launcher
         split = arguments.index("--")
         arguments, options = arguments[:split], options + arguments[split + 1 :]
@@ -135,7 +141,7 @@ def launch_of(command: "Command") -> Launch | None:
         environment=Keys.of(command.environment, file),
         allocation=slurm.options_in(srun, file).over(command.batch_options),
         wrappers=command.wrappers,
-        strays=tuple(dict.fromkeys(map(why_unknown, _strays(arguments)))),
+        strays=tuple(dict.fromkeys(_strays(arguments))),
         file=file,
         line=command.line,
     )
@@ -176,14 +182,14 @@ def _program_index(words: Sequence[str], start: int) -> int:
     return len(words)
 
 
-def _strays(words: Sequence[str]) -> list[str]:
-    """Unknown words that are no flag's value."""
-    return [
-        word
-        for before, word in zip(["", *words], words, strict=False)
-        if not is_known(word) and first_unknown(word) == word
-        if not before.startswith("--") or "=" in before
-    ]
+def _strays(words: Sequence[str]) -> Iterator[str]:
+    """Unknown words that are no flag's first value, and not among a list of paths."""
+    flag = ""
+    for before, word in pairwise(["", *words]):
+        flag = before if before.startswith("--") else flag
+        is_value = (before == flag and flag and "=" not in flag) or _TAKES_PATHS.search(flag)
+        if word == first_unknown(word) != "" and not is_value:
+            yield word
 
 
 def _count(text: str) -> int | None:

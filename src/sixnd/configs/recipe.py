@@ -8,16 +8,24 @@ from typing import Any, NamedTuple, TypeAlias
 from sixnd.architecture.config import CONFIG_FILE
 from sixnd.architecture.presets import preset_at
 from sixnd.configs.documents import File, Files, keys_of
-from sixnd.configs.keys import Edit, FlagValues, Keys, Setting
+from sixnd.configs.keys import Edit, FlagValues, Keys, Setting, spelling_of
 from sixnd.configs.launch import Launch
 from sixnd.configs.unknown import known_end
-from sixnd.errors import InputError, quoted
+from sixnd.errors import InputError
 from sixnd.messages import Message
 from sixnd.scenario.inputs import INPUTS
 
 Settings: TypeAlias = dict[str, Setting]  # by the names of inputs, and `steps`
 NewKeys: TypeAlias = Mapping[str, Any]  # keys and their new values; None removes one
 
+_OBJECTIVES = {
+    "pt": "pretrain",
+    "ipo": "dpo",
+    "rm": "reward",
+    "gkd": "distillation",
+    "gdpo": "grpo",
+}
+_LIKE_DPO = ("orpo", "simpo", "cpo")  # these also train on pairs
 ONE_NODE = "one node"  # as a shard size
 WHOLE_CONTEXT = "the whole context"  # of the model, as a sequence length
 
@@ -100,6 +108,24 @@ class Recipe:
             self.not_modelled.append(setting)
         return setting.then(lambda value: meanings.get(value, otherwise))
 
+    def objective(self, setting: Setting) -> Setting:
+        """Refuses by name what sixnd does not plan."""
+        name = _OBJECTIVES.get(setting.value, setting.value)
+        if name in _LIKE_DPO:
+            self.notes.append(
+                f"{name.upper()} is planned as DPO, which also runs a reference model."
+            )
+            return setting.means("dpo")
+        try:
+            return setting.means(INPUTS["objective"].read(name))
+        except InputError as error:
+            key = (
+                setting.key
+                if setting.written in (None, ())
+                else f"{setting.key} {spelling_of(setting.written)}"
+            )
+            raise InputError(Message("{}: {}: {}", setting.file, key, error), "files") from None
+
     def _config(self, file: File, key: str) -> Setting:
         folder = str(PurePosixPath(file.name).parent)
         if file.is_on_disk:
@@ -133,14 +159,3 @@ class Tool:
 def fixed(value: Any) -> Setting:
     """What a tool always does, so that no key says it."""
     return Setting(value)
-
-
-def objective(setting: Setting, meanings: Mapping[str, str]) -> Setting:
-    """Refuses by name what sixnd does not plan."""
-    name = meanings.get(setting.value, setting.value)
-    try:
-        return setting.means(INPUTS["objective"].read(name))
-    except InputError as error:
-        reason = f"{quoted(name)} is not modelled; only pretraining, SFT and DPO are."
-        said = reason if "is not one of" in str(error) else error
-        raise InputError(Message("{}: {}: {}", setting.file, setting.key, said), "files") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from sixnd.configs.documents import File, Files, keys_of, repeated_keys
@@ -15,11 +16,15 @@ from sixnd.configs.tools.llama_factory import LLAMA_FACTORY
 from sixnd.configs.tools.megatron import MEGATRON
 from sixnd.configs.tools.swift import SWIFT
 from sixnd.configs.tools.torchtitan import TORCHTITAN
+from sixnd.configs.tools.torchtitan_recipe import TORCHTITAN_RECIPE
 from sixnd.configs.tools.torchtune import TORCHTUNE
+from sixnd.configs.unknown import OUTPUT, why_unknown
 from sixnd.errors import InputError, quoted
 from sixnd.units import listed
 
-TOOLS = (TORCHTUNE, AXOLOTL, LLAMA_FACTORY, SWIFT, MEGATRON, TORCHTITAN, trl.TRL)  # the first match
+# The first that matches is taken.
+TOOLS = (TORCHTUNE, AXOLOTL, LLAMA_FACTORY, SWIFT, MEGATRON, TORCHTITAN_RECIPE, TORCHTITAN, trl.TRL)
+_TITLES = listed(list(dict.fromkeys(tool.title for tool in TOOLS)))
 _CONFIG_ENDINGS = (".yaml", ".yml", ".json", ".toml")
 _OTHER_COMMANDS = ("llamafactory-cli", "lmf", "swift", "axolotl", "trl")  # export, infer and so on
 
@@ -87,10 +92,7 @@ def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
                 f"{len(jobs):,} training commands were found. This is the first, in line "
                 f"{recipe.launch.line} of {recipe.launch.file}."
             )
-        notes += [
-            f"A word of the command {cause}. It is taken to add no flags."
-            for cause in recipe.launch.strays
-        ]
+        notes += map(partial(_stray_note, recipe.launch), recipe.launch.strays)
     elif configs or "deepspeed" in companions:
         keys = configs[0] if configs else companions.pop("deepspeed")
         if configs and not _by_signs(keys):
@@ -105,6 +107,14 @@ def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
     if tool.uses_omegaconf:
         _refuse_repeated_keys(tool, files, keys)
     return tool, recipe
+
+
+def _stray_note(launch: Launch, word: str) -> str:
+    """What a command prints may be any flags. A variable that nothing sets is taken as empty."""
+    reason = f"{launch.file}: a word of the training command {why_unknown(word)}"
+    if OUTPUT in reason:
+        raise InputError(f"{reason}. sixnd runs nothing, so write those flags out.", "files")
+    return f"{reason}. It is taken to add no flags."
 
 
 def _by_signs(keys: Keys) -> Tool | None:
@@ -128,8 +138,7 @@ def _role(file: File, keys: Keys) -> str:
 
 
 def _unknown_format(name: str) -> InputError:
-    titles = listed([*(tool.title for tool in TOOLS), "Accelerate", "DeepSpeed"])
-    return InputError(f"{name} names no model in a format of {titles}.", "files")
+    return InputError(f"{name} names no model in a format of {_TITLES}.", "files")
 
 
 def _job_of(launch: Launch, recipe: Recipe, given: list[Keys]) -> tuple[Tool, Launch, Keys] | None:
@@ -175,15 +184,8 @@ def _surely_trains(tool: Tool, launch: Launch, keys: Keys) -> bool:
 
 def _no_job(files: Files, companions: Mapping[str, Keys], notes: list[str]) -> InputError:
     if scripts := [file.name for file in files.given if file.kind == "shell"]:
-        titles = listed([tool.title for tool in TOOLS])
-        reason = " ".join(
-            [
-                f"no training command was found in {listed(scripts)}.",
-                f"sixnd knows those of {titles}.",
-                *notes,
-            ]
-        )
-        return InputError(reason, "files")
+        reason = f"{listed(scripts)} has no training command of {_TITLES}."
+        return InputError(" ".join([reason, *notes]), "files")
     names = listed([keys.layers[0].file for keys in companions.values()])
     return InputError(f"{names} describes no job. Give the training config or script too.", "files")
 

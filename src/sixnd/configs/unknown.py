@@ -7,6 +7,7 @@ like any other word, and matters only if a reader asks for the key that holds it
 import re
 
 UNSET = "is not set in the files"
+OUTPUT = "is the output of"
 
 _MARK = re.compile("\ue000((?:[0-9a-f]{2})*)x((?:[0-9a-f]{2})*)\ue001")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sixnd.architecture.targets import GROUPS, target_names, targets_in
 from sixnd.configs.opening import ConfigSource, files_of
 from sixnd.configs.reading import FLAG, Reading, read_files
 from sixnd.configs.recipe import ONE_NODE, WHOLE_CONTEXT
@@ -49,7 +50,10 @@ class Configured:
         if length == WHOLE_CONTEXT:
             length = job.architecture.max_seq_len or job.architecture.default_seq_len
         inputs |= {"seq_len": length} | _rest_of_the_layout(reading, job, group)
-        job = changed(job, seq_len=length)
+        if absent := absent_targets(reading, job):
+            targets = (each for each in inputs["lora_targets"].split(", ") if each not in absent)
+            inputs["lora_targets"] = ", ".join(targets) or inputs["lora_targets"]
+        job = changed(job, seq_len=length, lora_targets=inputs.get("lora_targets"))
         work = _work(reading, job, data)
         return cls(reading, Scenario.of(inputs | work), job, bool(work.keys() - {"epochs"}))
 
@@ -62,6 +66,15 @@ class Configured:
 def keeps_offloaded_weights(reading: Reading) -> bool:
     """FSDP offloads the shards, and without resharding it holds the gathered weights."""
     return bool(reading.value("param_offload") and reading.value("zero") < 3)
+
+
+def absent_targets(reading: Reading, job: Job) -> list[str]:
+    """Those that are no matrix of a block. PEFT passes over what a model lacks."""
+    if "lora_targets" in reading.flags or not reading.value("lora_targets"):
+        return []
+    known = {*GROUPS, *target_names(job.architecture)}
+    names = reading.value("lora_targets").split(", ")
+    return [name for name in names if not targets_in(name).keys() <= known]
 
 
 def configured(sources: Iterable[ConfigSource], flags: Mapping[str, Any]) -> Configured:

@@ -10,7 +10,7 @@ from tree_sitter import Node
 
 from sixnd.configs.shell.arithmetic import calculate
 from sixnd.configs.shell.syntax import excerpt, parts, source
-from sixnd.configs.unknown import UNSET, assigned_to, first_unknown, or_empty, unknown
+from sixnd.configs.unknown import OUTPUT, UNSET, assigned_to, first_unknown, or_empty, unknown
 from sixnd.errors import InputError
 
 Value: TypeAlias = str | tuple[str, ...]  # text, or an array
@@ -130,7 +130,7 @@ class Variables:
             if words[:1] == ["expr"]:
                 return calculate(" ".join(words[1:]), lambda name: "?")
         command = excerpt(commands[0] if len(commands) == 1 else node)
-        return unknown(f"is the output of {command}")
+        return unknown(f"{OUTPUT} {command}")
 
     def _parameter(self, node: Node, splits: bool) -> str:
         children = [child for child in node.children if child.type not in ("$", "${", "}")]

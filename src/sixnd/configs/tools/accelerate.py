@@ -47,7 +47,7 @@ def config_of(recipe: Recipe) -> Keys:
         text = spelling_of(named.held, 200)
         file = recipe.nested(holder, name, "YAML") or file
         if file is None and text in _BUILT_IN:
-            values = {"num_processes": 1 if text == "single_gpu" else _BUILT_IN_PROCESSES}
+            values = {"num_processes": _BUILT_IN_PROCESSES}
             file = Keys.of(
                 {**_BUILT_IN[text], **values, "mixed_precision": "bf16"}, f"TRL's {text}"
             )

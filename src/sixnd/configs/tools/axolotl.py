@@ -2,7 +2,7 @@
 
 from sixnd.configs.keys import Keys, Setting, first_on
 from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, fixed, objective
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, fixed
 from sixnd.configs.tools import accelerate, trainer
 
 DEFAULTS = {
@@ -18,6 +18,7 @@ DEFAULTS = {
     "context_parallel_size": 1,
     "expert_parallel_size": 1,
     "peft_autocast_adapter_dtype": True,
+    "chunked_cross_entropy": False,
     "cut_cross_entropy": True,  # with its plugin
     "bnb_config_kwargs.bnb_4bit_use_double_quant": True,
 }
@@ -49,7 +50,7 @@ def _read(recipe: Recipe) -> Settings:
     settings = {
         "framework": fixed("hf"),
         "model": recipe.model("base_model"),
-        "objective": _objective(keys),
+        "objective": _objective(recipe),
         "seq_len": keys.whole("sequence_len"),
         "packed": keys.switch("sample_packing"),
         "micro_batch": keys.whole("micro_batch_size"),
@@ -89,14 +90,15 @@ def _chosen(keys: Keys, name: str) -> Setting:
     return keys.word(name).then(lambda word: word not in ("false", "no", "off", "0", "none"))
 
 
-def _objective(keys: Keys) -> Setting:
+def _objective(recipe: Recipe) -> Setting:
+    keys = recipe.keys
     for name in ("reward_model", "process_reward_model"):
         if keys.switch(name):
-            return objective(keys.raw(name).means("reward"), {})
+            return recipe.objective(keys.raw(name).means("reward"))
     if keys.switch("kd_trainer"):
-        return objective(keys.raw("kd_trainer").means("distillation"), {})
+        return recipe.objective(keys.raw("kd_trainer").means("distillation"))
     if _chosen(keys, "rl"):
-        return objective(keys.word("rl"), {"ipo": "dpo", "gdpo": "grpo"})
+        return recipe.objective(keys.word("rl"))
     data = keys.raw("pretraining_dataset")
     return data.means("pretrain") if data.file and data.held else fixed("sft")
 
@@ -125,7 +127,9 @@ def _kernels(keys: Keys) -> Settings:
         losses.append((keys.switch("liger_cross_entropy"), "fused"))
     layers = first_on(*map(keys.switch, _LIGER_LAYERS))
     return {
-        "loss_kernel": next((key.means(loss) for key, loss in losses if key), fixed("plain")),
+        "loss_kernel": next(
+            (key.means(loss) for key, loss in losses if key), losses[0][0].means("plain")
+        ),
         "fused_layers": layers if has_liger else fixed(False),
     }
 

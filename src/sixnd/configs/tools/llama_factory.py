@@ -1,7 +1,7 @@
 """LLaMA-Factory's YAML, overrides and flags."""
 
 from sixnd.configs.keys import first_on
-from sixnd.configs.recipe import Recipe, Settings, Sharding, Tool, objective
+from sixnd.configs.recipe import Recipe, Settings, Sharding, Tool
 from sixnd.configs.tools import trainer
 
 DEFAULTS = trainer.DEFAULTS | {
@@ -31,9 +31,9 @@ _SHIPPED = {
 
 def _read(recipe: Recipe) -> Settings:
     keys, launch = recipe.keys, recipe.launch
-    goal = objective(keys.word("stage"), {"pt": "pretrain"})
+    goal = recipe.objective(keys.word("stage"))
     if goal.value == "dpo" and keys.word("pref_loss").value in ("orpo", "simpo"):
-        objective(keys.word("pref_loss"), {})
+        recipe.objective(keys.word("pref_loss"))
     packs = keys.with_defaults({"packing": goal.value == "pretrain"}).switch("packing")
     kernels = first_on(keys.switch("enable_liger_kernel"), keys.switch("use_liger_kernel"))
     settings = trainer.settings(recipe) | {

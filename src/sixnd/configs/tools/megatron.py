@@ -1,7 +1,7 @@
 """Megatron-LM's flags, made into the arguments that it prints at start, and read as a log's are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -30,7 +30,7 @@ DEFAULTS = {
     "qk_pos_emb_head_dim": 64,
     "v_head_dim": 128,
     "transformer_impl": "transformer_engine",
-    "moe_token_dispatcher_type": "allgather",
+    "moe_token_dispatcher_type": "alltoall",
     "optimizer": "adam",
 }
 _SIZES = {
@@ -90,15 +90,24 @@ _VOCABULARIES = {
 }
 _USUAL_VOCABULARY = "llama-3.1-8b"
 _OPTIMIZERS = {"adam": "adamw", "sgd": "sgd", "muon": "muon", "dist_muon": "muon"}
+# Flags that take no value, so that an unknown word after one is not its own.
+_SWITCHES = re.compile(
+    r"(use|no|disable|enable|untie|add|overlap|accumulate)_\w+|\w+_(activations|attention|fusion)"
+    r"|bf16|fp16|swiglu|squared_relu|qk_layernorm|sequence_parallel|tp_comm_overlap|deepspeed"
+    r"|optimizer_cpu_offload|grad_reduce_in_bf16|moe_router_force_load_balancing"
+)
 _MAX_LISTED = 10_000
 
 
 def _read(recipe: Recipe) -> Settings:
-    keys = recipe.keys
+    keys = recipe.keys = recipe.keys.with_bare_flags(_SWITCHES)
     settings = {name: keys.whole(*flags) for name, flags in _SIZES.items()}
-    printed = _as_printed(keys)
-    layers = len(re.sub(r"/.*|\|", "", printed.get("hybrid_layer_pattern", "")))
-    printed["num_layers"] = str(layers or keys.whole("num_layers", "encoder_num_layers").value)
+    sizes = {
+        shapes.OF_INPUTS[name]: str(size)
+        for name, size in recipe.flags.items()
+        if name in shapes.OF_INPUTS
+    }
+    printed = _as_printed(keys, sizes)
     degrees = {name: recipe.size(name, settings[name]) for name in ("tp", "pp")}
     settings["vp"] = _virtual_stages(keys, printed, degrees["pp"])
     printed |= {_SIZES[name][0]: str(degree) for name, degree in degrees.items()}
@@ -128,21 +137,22 @@ def _read(recipe: Recipe) -> Settings:
     }
 
 
-def _as_printed(keys: Keys) -> dict[str, str]:
+def _as_printed(keys: Keys, sizes: Mapping[str, str]) -> dict[str, str]:
     """The known flags under the names, and with the derived values, of Megatron's own dump."""
     printed = {name: str(value) for name, value in DEFAULTS.items()}
     for name in keys.names():
         setting = keys.raw(name)
         if isinstance(setting.held, FlagValues) and not setting.unknown:
-            text = setting.held[0] if setting.held and name not in _switches() else "True"
+            text = setting.held[0] if setting.held else "True"
             printed[name] = text.replace("_", "") if re.fullmatch(r"[\d_]+", text) else text
+    printed |= sizes
+    if pattern := printed.get("hybrid_layer_pattern"):
+        printed["num_layers"] = str(len(re.sub(r"/.*|\|", "", pattern)))
+    printed.setdefault("num_layers", printed.get("encoder_num_layers", ""))
     printed["add_bias_linear"] = str("disable_bias_linear" not in printed)
     printed["fp8"], printed["fp4"] = (printed.get(f"{name}_format", "") for name in ("fp8", "fp4"))
-    is_fp32 = "bf16" in printed and "grad_reduce_in_bf16" not in printed
-    printed.setdefault(
-        "accumulate_allreduce_grads_in_fp32",
-        str(is_fp32 or ("fp16" not in printed and "bf16" not in printed)),
-    )
+    reduces_in_16_bits = "fp16" in printed or "grad_reduce_in_bf16" in printed
+    printed.setdefault("accumulate_allreduce_grads_in_fp32", str(not reduces_in_16_bits))
     if "recompute_activations" in printed:
         printed["recompute_granularity"] = "selective"
     if "swiglu" in printed and printed.get("hidden_size", "").isdecimal():
@@ -153,22 +163,13 @@ def _as_printed(keys: Keys) -> dict[str, str]:
     return printed
 
 
-def _switches() -> set[str]:
-    """Flags that take no value, so that a word after one is not its own."""
-    return {"bf16", "fp16", "swiglu", "sequence_parallel", "use_distributed_optimizer"}
-
-
 def _written_out(pattern: str, item: str) -> str:
     """`([0]*3+[1]*58)` or `(tt|)*4` with each repeat spelt out, from the inside."""
-    pattern = pattern.replace(" ", "")
-    repeat = re.compile(rf"(?:{item}|\(([^()]*)\))\*(\d{{1,4}})")
+    pattern = pattern.replace(" ", "")[:_MAX_LISTED]
+    repeat = re.compile(rf"(?:{item}|\(([^()]*)\))\*(\d{{1,3}})")
     while (found := repeat.search(pattern)) and len(pattern) < _MAX_LISTED:
-        inner = found[1] or found[2] or ""
-        if repeat.search(inner):
-            inner = _written_out(inner, item)
-        pattern = (
-            pattern[: found.start()] + inner[:_MAX_LISTED] * int(found[3]) + pattern[found.end() :]
-        )
+        repeated = (found[1] or found[2] or "")[:_MAX_LISTED] * int(found[3])
+        pattern = pattern[: found.start()] + repeated + pattern[found.end() :]
     return pattern[:_MAX_LISTED]
 
 
@@ -193,17 +194,17 @@ def _model(recipe: Recipe, printed: dict[str, str]) -> Setting:
     if "model" in recipe.flags:
         return fixed(None)
     asked = shapes.arguments_read(printed)
-    for name in asked - {"vocab_size"}:
-        if keys.raw(name).unknown:
+    for name in sorted(asked - {"vocab_size"}):
+        if not printed.get(name) and keys.raw(name).unknown:
             return keys.raw(name)
-    for name in ("hidden_size", "num_attention_heads"):
-        if not keys.whole(name):
-            raise keys.raw(name).fault("is missing, and the model cannot be counted without it.")
+    for name in ("num_layers", "hidden_size", "num_attention_heads"):
+        if not printed.get(name, "").isdecimal():
+            raise keys.raw(name).fault("must be a whole number, for the model to be counted.")
     config: dict[str, Any] = {name: printed[name] for name in sorted(asked) if name in printed}
     if not {"vocab_size", "padded_vocab_size"} & config.keys():
-        config["vocab_size"] = str(recipe.flags.get("vocab") or _vocabulary(recipe))
+        config["vocab_size"] = str(_vocabulary(recipe))
     source = keys.raw("num_layers", "hybrid_layer_pattern")
-    name = f"the model of {PurePosixPath(source.file).name}"
+    name = f"{PurePosixPath(source.file).name}'s model"
     return source.means({"model_type": shapes.MODEL_TYPE, "_name_or_path": name, **config})
 
 

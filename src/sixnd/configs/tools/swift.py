@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sixnd.configs.keys import Keys, Setting
 from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import WHOLE_CONTEXT, Recipe, Settings, Sharding, Tool, fixed, objective
+from sixnd.configs.recipe import WHOLE_CONTEXT, Recipe, Settings, Sharding, Tool, fixed
 from sixnd.configs.tools import trainer
 from sixnd.messages import Message
 
@@ -56,7 +56,7 @@ def _read(recipe: Recipe) -> Settings:
     dtype = keys.word("torch_dtype", "dtype")
     settings = trainer.settings(recipe) | {
         "model": recipe.model("model", "model_id_or_path", "model_type"),
-        "objective": objective(goal, {"pt": "pretrain", "gkd": "distillation"}),
+        "objective": recipe.objective(goal),
         "micro_batch": keys.whole("per_device_train_batch_size", "batch_size"),
         "seq_len": length
         if length.unknown or (length.held or 0) > 0

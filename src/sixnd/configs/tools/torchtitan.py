@@ -1,11 +1,10 @@
-"""TorchTitan's TOML, up to 0.2.2, with the older names of its keys; and its Python recipes."""
+"""TorchTitan's TOML, up to 0.2.2, with the older names of its keys."""
 
 import re
 
-from sixnd.configs.keys import Keys, Setting, first_on
+from sixnd.configs.keys import Setting, first_on
 from sixnd.configs.launch import Launch
 from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
-from sixnd.configs.tools import trainer
 
 DEFAULTS = {
     "training.local_batch_size": 8,
@@ -48,46 +47,52 @@ def _parallelism(name: str) -> tuple[str, ...]:
     return tuple(f"{table}.{name}" for table in ("parallelism", "training", "experimental"))
 
 
-def _model(name: Setting, flavor: Setting) -> Setting:
-    return flavor.then(lambda size: _PRESETS.get(f"{name.value} {size}", f"{name.value}-{size}"))
+def model(name: Setting, flavor: Setting) -> Setting:
+    size = flavor.then(lambda text: re.sub("_(flex|varlen).*", "", text))  # kernels, not shapes
+    return size.then(lambda text: _PRESETS.get(f"{name.value} {text}", f"{name.value}-{text}"))
 
 
-def _layout(recipe: Recipe) -> Settings:
-    keys, launch = recipe.keys, recipe.launch
+def layout(recipe: Recipe) -> Settings:
+    keys = recipe.keys
     settings = {
         name: keys.whole(*_parallelism(f"{kind}_parallel_degree"))
         for name, kind in _DEGREES.items()
     }
     tp, pp, cp = (recipe.size(name, settings[name]) for name in ("tp", "pp", "cp"))
+    schedule = keys.word(*_parallelism("pipeline_parallel_schedule"))
+    if pp > 1:
+        is_looped = re.search("interleaved|looped|v", schedule.value)
+        settings["vp"] = schedule.means(_LOOPED_STAGES if is_looped else 1)
+        settings["pipeline_schedule"] = schedule.then(_schedule)
+    return settings | _sharding(recipe, tp * pp, cp) | {"sequence_parallel": fixed(tp > 1)}
+
+
+def _sharding(recipe: Recipe, tp_by_pp: int, cp: int) -> Settings:
+    """GPUs = replicate x shard x cp x tp x pp, and a shard degree of -1 takes what is left."""
+    keys, launch = recipe.keys, recipe.launch
     shards = keys.whole(
         *_parallelism("data_parallel_shard_degree"), "training.data_parallel_degree"
     )
     copies = max(1, keys.whole(*_parallelism("data_parallel_replicate_degree")).value)
-    counts = [launch.gpus(), launch.environment.whole("NGPU"), launch.allocated_gpus()]
-    if shards.value > 0:
-        counts.insert(2, shards.means(copies * shards.value * tp * pp * cp))
-    gpus = next((each for each in counts if each.held and not each.unknown), counts[0])
-    total = recipe.flags.get("gpus") or gpus.value or copies * tp * pp * cp
-    group = max(1, total // (copies * tp * pp))
-    if shards.value > 0 and shards.value * cp != group:
-        raise shards.fault(
-            f"is {shards.value}, so the degrees come to {copies * shards.value * tp * pp * cp:,} "
-            f"GPUs, not {total:,}. Write -1 to take what is left."
-        )
-    reshards = keys.word(*_parallelism("fsdp_reshard_after_forward"))
-    schedule = keys.word(*_parallelism("pipeline_parallel_schedule"))
-    looped = schedule.then(
-        lambda name: _LOOPED_STAGES if re.search("interleaved|looped|v", name) and pp > 1 else 1
+    least = copies * max(1, shards.value) * cp * tp_by_pp
+    by_degrees = shards.means(least if shards.value > 0 else None)
+    counts = (launch.gpus(), launch.environment.whole("NGPU"), by_degrees, launch.allocated_gpus())
+    gpus = next((each for each in counts if not each.unknown and each.held), counts[0])
+    total = (
+        max(least, recipe.size("gpus", gpus)) if shards.value <= 0 else recipe.size("gpus", gpus)
     )
-    return settings | {
-        "gpus": gpus if gpus.held else Setting(total if copies > 1 else None),
-        "zero": reshards.means(2)
-        if reshards.value == "never" and group > 1
-        else shards.means(3 if group > 1 else 0),
-        "shard_size": shards.means(group if copies > 1 and group > 1 else None),
-        "vp": looped,
-        "pipeline_schedule": schedule.then(_schedule) if pp > 1 else fixed(None),
-        "sequence_parallel": fixed(tp > 1),
+    if shards.value > 0 and total != least:
+        raise shards.fault(
+            f"is {shards.value}, so the degrees come to {least:,} GPUs, not {total:,}. "
+            "Write -1 to take what is left."
+        )
+    group = total // (copies * tp_by_pp)
+    reshards = keys.word(*_parallelism("fsdp_reshard_after_forward"))
+    zero = reshards.means(2) if reshards.value == "never" else shards.means(3)
+    return {
+        "gpus": gpus,
+        "zero": zero if group > 1 else shards.means(0),
+        "shard_copies": fixed(copies),
     }
 
 
@@ -97,9 +102,7 @@ def _schedule(name: str) -> str:
 
 def _read(recipe: Recipe) -> Settings:
     keys = recipe.keys
-    if keys.has("build_model_config"):
-        return _read_python(recipe)
-    settings = _layout(recipe)
+    settings = layout(recipe)
     local, whole = (
         keys.whole("training.local_batch_size", "training.batch_size"),
         keys.whole("training.global_batch_size"),
@@ -116,10 +119,11 @@ def _read(recipe: Recipe) -> Settings:
     dtype = keys.word("training.mixed_precision_param").then(
         {"bfloat16": "bf16", "float32": "fp32"}.get
     )
+    exchange = keys.word("parallelism.expert_parallel_comm_backend")
     recipe_name = keys.word("quantize.linear.float8.recipe_name", "float8.recipe_name")
     return settings | {
         "framework": fixed("torchtitan"),
-        "model": _model(keys.word("model.name"), keys.word("model.flavor")),
+        "model": model(keys.word("model.name"), keys.word("model.flavor")),
         "objective": fixed("pretrain"),
         "seq_len": keys.whole("training.seq_len"),
         "steps": keys.whole("training.steps"),
@@ -140,11 +144,7 @@ def _read(recipe: Recipe) -> Settings:
         "step_in_backward": keys.switch("optimizer.early_step_in_backward"),
         "compile": keys.switch("compile.enable", "training.compile"),
         "tp_overlap": keys.switch(*_parallelism("enable_async_tensor_parallel")),
-        "dispatcher": keys.word("parallelism.expert_parallel_comm_backend").means(
-            "deepep"
-            if keys.word("parallelism.expert_parallel_comm_backend").value == "deepep"
-            else "alltoall"
-        ),
+        "dispatcher": exchange.means("deepep" if exchange.value == "deepep" else "alltoall"),
         "year": fixed(_YEAR_OF_TOML),
     }
 
@@ -157,91 +157,9 @@ def _recompute(recipe: Recipe) -> Setting:
     return recipe.choice(option, {"op": "selective", "1": "full", "2": "half"}, "half")
 
 
-def _read_python(recipe: Recipe) -> Settings:
-    """The arguments of the calls in a recipe, under the name of what is called."""
-    keys = recipe.keys
-    settings = _layout(recipe)
-    length = keys.whole("training.max_context_length", "build_model_config.seq_len")
-    if not length:
-        raise length.fault("is missing.")
-
-    def sequences(name: str) -> Setting:
-        return keys.whole(f"training.{name}").then(
-            lambda tokens: tokens // length.value if tokens > 0 else None
-        )
-
-    def first_called(**meanings: str) -> Setting:
-        return next(
-            (keys.raw(name).means(each) for name, each in meanings.items() if keys.has(name)),
-            fixed(None),
-        )
-
-    regions = keys.raw("local_compile_regions")
-    compiles_loss = (
-        "loss" in keys.words("local_compile_regions").value
-        if regions.file
-        else not keys.has("remove")
-    )
-    chunks = keys.raw("depths")
-    is_split = keys.with_defaults({"parallelism.enable_sequence_parallel": True})
-    offloads = keys.switch("training.enable_cpu_offload")
-    settings |= {
-        "framework": fixed("torchtitan"),
-        "model": _model(keys.word("models"), keys.word("build_model_config.flavor")),
-        "objective": fixed(None if keys.has("LoRATransform") else "pretrain"),
-        "seq_len": length,
-        "steps": keys.whole("training.steps"),
-        "micro_batch": sequences("num_tokens_per_microbatch_per_dp_rank"),
-        "global_batch": sequences("num_tokens_per_train_step"),
-        "sequence_parallel": is_split.switch("parallelism.enable_sequence_parallel").then(
-            lambda is_on: is_on and settings["tp"].value > 1
-        ),
-        "precision": first_called(
-            MXFP8LinearConverter="mxfp8", NVFP4LinearConverter="nvfp4", Float8LinearConverter="fp8"
-        ),
-        "grad_bytes": keys.word("training.mixed_precision_reduce").then(
-            {"bfloat16": 2, "float32": 4}.get
-        ),
-        "recompute": first_called(
-            FullActivationRematConfig="full",
-            ActivationRematConfig="selective",
-            DefaultActivationRematConfig="selective",
-        ),
-        "optimizer_offload": offloads,
-        "param_offload": offloads,
-        "cuda_graphs": keys.switch("training.disable_cuda_graphs").then(lambda is_off: not is_off),
-        "compile": regions.means(not regions.file),
-        "loss_kernel": first_on(
-            first_called(ChunkedLossWrapper="chunked"),
-            regions.means("fused" if compiles_loss else "plain"),
-        ),
-        "tp_overlap": keys.raw("AsyncTensorParallelTransform").means(
-            keys.has("AsyncTensorParallelTransform")
-        ),
-        "dispatcher": first_on(first_called(TokenDispatcherTransform="deepep"), fixed("alltoall")),
-    }
-    if isinstance(chunks.held, list):
-        settings["vp"] = chunks.means(max(1, len(chunks.held) // max(1, settings["pp"].value)))
-    if keys.has("LoRATransform"):
-        halves = {"wqkv": "q k v", "wo": "o", "w13": "gate up", "w2": "down"}
-        targets = keys.words("LoRATransform.target_modules").then(
-            lambda names: [halves.get(name, name) for name in names]
-        )
-        method = keys.raw("LoRATransform").means("lora")
-        settings |= trainer.adapters(method, keys.whole("LoRATransform.rank"), targets, fixed([]))
-    return settings
-
-
 def _starts(launch: Launch) -> bool:
-    return launch.program in (
-        "torchtitan.train",
-        "run_train.sh",
-        "run_llama_train.sh",
-    ) or launch.flags.has("job.config_file")
-
-
-def _signs(keys: Keys) -> bool:
-    return (keys.has("training") and keys.has("model.flavor")) or keys.has("build_model_config")
+    programs = ("torchtitan.train", "run_train.sh", "run_llama_train.sh")
+    return launch.program in programs or launch.flags.has("job.config_file")
 
 
 TORCHTITAN = Tool(
@@ -249,21 +167,14 @@ TORCHTITAN = Tool(
     title="TorchTitan",
     release="torchtitan 0.2.2",
     starts=_starts,
-    signs=_signs,
+    signs=lambda keys: keys.has("training") and keys.has("model.flavor"),
     read=_read,
     defaults=DEFAULTS,
     not_modelled=(
-        *("parallelism.disable_loss_parallel", "parallelism.pipeline_parallel_layers_per_stage"),
-        *(
-            "parallelism.pipeline_parallel_split_points",
-            "experimental.pipeline_parallel_split_points",
-        ),
-        *(
-            "fault_tolerance.enable",
-            "validation.enable",
-            "training.deterministic",
-            "debug.deterministic",
-        ),
+        *_parallelism("pipeline_parallel_split_points"),
+        *_parallelism("pipeline_parallel_layers_per_stage"),
+        *_parallelism("disable_loss_parallel"),
+        *("fault_tolerance.enable", "validation.enable", "debug.deterministic"),
     ),
     edits={
         "recompute=none": {"activation_checkpoint.mode": "none"},

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from sixnd.architecture.presets import find_preset, preset_at
 from sixnd.configs.keys import Keys, Setting, first_on
-from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import Recipe, Settings, Tool, fixed, objective
+from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
 from sixnd.configs.tools import accelerate, trainer
 from sixnd.configs.unknown import known_end
 
@@ -33,10 +32,9 @@ _OPTIMIZERS = {
     **{name: name for name in ("sgd", "adafactor", "muon")},
 }
 _CHUNKED_LOSSES = ("linearcrossentropyloss", "cewithchunkedoutputloss")
-_OBJECTIVES = {"dpo": "dpo", "ppo": "ppo", "grpo": "grpo", "distillation": "distillation"}
+_OBJECTIVES = ("dpo", "ppo", "grpo", "distillation")
 # Builders whose names are not a preset's.
 _PRESETS = {
-    "llama3_2_vision": "",
     "llama4_scout_17b_16e": "llama-4-scout",
     "llama4_maverick_17b_128e": "llama-4-maverick",
     "qwen3_moe_30b_a3b": "qwen3-30b-a3b",
@@ -57,7 +55,7 @@ def _is_overridden(keys: Keys, name: str) -> bool:
 
 
 def _read(recipe: Recipe) -> Settings:
-    keys, launch = recipe.keys, recipe.launch
+    keys = recipe.keys
     builder, loss = _component(keys, "model"), _component(keys, "loss")
     optimizer, dtype = _component(keys, "optimizer"), keys.word("dtype")
     compiles = keys.switch(
@@ -67,7 +65,7 @@ def _read(recipe: Recipe) -> Settings:
     settings = {
         "framework": fixed("torchtune"),
         "model": _model(recipe, builder),
-        "objective": _objective(keys, launch, loss),
+        "objective": _objective(recipe, loss),
         "seq_len": keys.whole("tokenizer.max_seq_len", "dataset.max_seq_len"),
         "packed": _packed(keys),
         "micro_batch": keys.whole("batch_size"),
@@ -98,7 +96,8 @@ def _model(recipe: Recipe, builder: Setting) -> Setting:
     return folder if is_found else builder.means(name or builder.value)
 
 
-def _objective(keys: Keys, launch: Launch, loss: Setting) -> Setting:
+def _objective(recipe: Recipe, loss: Setting) -> Setting:
+    keys, launch = recipe.keys, recipe.launch
     signs = (
         Setting(launch.program, launch.program, launch.file),
         loss,
@@ -106,7 +105,7 @@ def _objective(keys: Keys, launch: Launch, loss: Setting) -> Setting:
     )
     for sign in signs:
         if name := next((name for name in _OBJECTIVES if name in (sign.value or "")), None):
-            return objective(sign.means(name), _OBJECTIVES)
+            return recipe.objective(sign.means(name))
     return fixed("sft")
 
 

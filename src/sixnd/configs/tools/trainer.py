@@ -1,8 +1,10 @@
 """The keys of Transformers' Trainer, which TRL, LLaMA-Factory, ms-swift and Axolotl share."""
 
+import re
 from collections.abc import Mapping
 
 from sixnd.architecture.presets import preset_at
+from sixnd.architecture.targets import short_name
 from sixnd.configs.keys import Keys, Setting, first_on
 from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, fixed
 from sixnd.configs.tools import accelerate, deepspeed
@@ -20,7 +22,7 @@ DEFAULTS = {
     "optim": "adamw_torch_fused",
 }
 OPTIMIZERS = {
-    **dict.fromkeys(("adamw_torch", "adamw_torch_fused", "adamw_hf", "adamw_apex_fused"), "adamw"),
+    **dict.fromkeys(("adamw_torch", "adamw_torch_fused", "adamw_hf"), "adamw"),
     **dict.fromkeys(("adamw_8bit", "adamw_bnb_8bit", "adamw_torch_8bit"), "adamw-8bit"),
     "paged_adamw_32bit": "paged-adamw",
     "paged_adamw_8bit": "paged-adamw-8bit",
@@ -28,6 +30,7 @@ OPTIMIZERS = {
 }
 NOT_MODELLED = ("auto_find_batch_size", "group_by_length", "torch_empty_cache_steps", "use_dora")
 EDITS = {"optimizer=adamw-8bit": {"optim": "adamw_8bit"}}
+_MATRICES = {"q", "k", "v", "o", "gate", "up", "down"}
 _TABLES = {"embed_tokens", "wte", "word_embeddings", "embed_in", "lm_head"}
 
 
@@ -71,12 +74,15 @@ def attention(implementation: Setting) -> Setting:
 
 def adapters(method: Setting, rank: Setting, targets: Setting, saved: Setting) -> Settings:
     """`saved` are the modules that are trained whole beside the adapters."""
+    text = " ".join(targets.value)
     names = [name.rpartition(".")[2] for name in targets.value]
-    linear = ", ".join(name for name in names if name not in _TABLES)
+    if "|" in text:  # a regular expression, which is read and never run
+        words = re.findall(r"[A-Za-z]\w*", re.sub(r"\(\?![^)]*\)", "", text))
+        names = [word for word in words if short_name(word) in _MATRICES] or ["all"]
     return {
         "method": method,
         "lora_rank": rank,
-        "lora_targets": targets.means(linear or None),
+        "lora_targets": targets.means(", ".join(names) or None),
         "train_embeddings": saved.then(lambda modules: bool(_TABLES.intersection(modules)) or None),
     }
 

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from itertools import chain
 
 from sixnd.configs.keys import Keys, Setting, first_on
 from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import Recipe, Settings, Tool, fixed, objective
+from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
 from sixnd.configs.tools import trainer
+from sixnd.configs.unknown import shown
 
 DEFAULTS = trainer.DEFAULTS | {
     "bf16": True,  # unless fp16 is on
@@ -25,7 +27,9 @@ DEFAULTS = trainer.DEFAULTS | {
 }
 _MODEL = ("model_name_or_path", "model_name", "model_id", "model_path", "model", "base_model")
 _OWN_LENGTHS = ("model_max_length", "block_size", "max_seq_length", "max_length", "max_seq_len")
+_OWN_LORA = ("use_lora", "lora_enable", "use_peft_lora")
 _ONLY_IN_TRL = (
+    "max_length",
     *("use_peft", "packing", "padding_free", "dataset_text_field", "dataset_num_proc", "beta"),
     *("activation_offloading", "loss_type", "max_prompt_length", "assistant_only_loss"),
     *("completion_only_loss", "num_generations", "reward_funcs", "reward_model_path"),
@@ -44,26 +48,25 @@ _IMPLIED_BY = {
 }
 
 
-def _objective(keys: Keys, launch: Launch) -> Setting:
+def _objective(recipe: Recipe) -> Setting:
     """No key gives it, so it is the subcommand, the script's name, or what the keys imply."""
+    keys, launch = recipe.keys, recipe.launch
     name = launch.subcommand if launch.program == "trl" else launch.program
-    named = [each for each in _OBJECTIVES if re.search(f"(?<![a-z]){each}(?![a-z])", name.lower())]
-    if named or launch.program == "trl":
-        return objective(Setting((*named, name)[0], name, launch.file), {"gkd": "distillation"})
-    implied = (
-        keys.raw(key).means(meaning) for key, meaning in _IMPLIED_BY.items() if keys.has(key)
-    )
-    return objective(next(implied, fixed("sft")), {})
+    named = (each for each in _OBJECTIVES if re.search(f"(?<![a-z]){each}(?![a-z])", name.lower()))
+    stated = (Setting(each, shown(name), launch.file) for each in named)
+    implied = (keys.raw(key).means(each) for key, each in _IMPLIED_BY.items() if keys.has(key))
+    return recipe.objective(next(chain(stated, implied), fixed("sft")))
 
 
 def _read(recipe: Recipe) -> Settings:
     keys = recipe.keys
-    goal = _objective(keys, recipe.launch)
+    processes = keys.whole("num_processes", "nproc_per_node")  # it hands these to its launcher
     settings = trainer.settings(recipe) | {
         "model": recipe.model(*_MODEL),
-        "objective": goal,
+        "objective": _objective(recipe),
         "seq_len": keys.whole("max_length", "max_seq_length"),
         "packed": keys.switch("packing"),
+        "gpus": processes if processes.file else recipe.launch.allocated_gpus(),
         "loss_kernel": Setting("chunked", "its loss"),
         "attention": trainer.attention(keys.word("attn_implementation")),
         "activation_offload": keys.switch("activation_offloading"),
@@ -96,16 +99,24 @@ def _method(keys: Keys, uses_peft: Setting) -> Settings:
     return settings
 
 
+def _starts(launch: Launch) -> bool:
+    is_trainer = launch.program == "trl" and launch.subcommand not in ("env", "vllm-serve")
+    return is_trainer or launch.program.startswith("trl.scripts.")
+
+
 def _is_own_script(keys: Keys, launch: Launch) -> bool:
     """One with flags, none of which is TRL's alone."""
     has_only_flags = all(layer.style == "flag" for layer in keys.layers)
-    is_trl = launch.program == "trl" or launch.program.startswith("trl.")
-    return has_only_flags and not is_trl and not keys.has(*_ONLY_IN_TRL)
+    return (
+        has_only_flags
+        and not _starts(launch)
+        and (keys.has(*_OWN_LORA) or not keys.has(*_ONLY_IN_TRL))
+    )
 
 
 def _read_own_script(recipe: Recipe) -> Settings:
     keys = recipe.keys
-    uses_peft = keys.switch("use_lora", "lora_enable", "use_peft_lora")
+    uses_peft = keys.switch(*_OWN_LORA)
     if not uses_peft.file and keys.has("lora_r", "lora_rank"):
         uses_peft = keys.raw("lora_r", "lora_rank").means(True)
     recipe.notes.append(
@@ -114,7 +125,7 @@ def _read_own_script(recipe: Recipe) -> Settings:
     )
     settings = trainer.settings(recipe) | {
         "model": recipe.model(*_MODEL),
-        "objective": _objective(keys, recipe.launch),
+        "objective": _objective(recipe),
         "seq_len": keys.whole(*_OWN_LENGTHS),
         "attention": trainer.attention(keys.word("attn_implementation")),
         **_method(keys, uses_peft),
@@ -127,9 +138,7 @@ TRL = Tool(
     name="trl",
     title="TRL",
     release="trl 1.20",
-    starts=lambda launch: (
-        launch.program == "trl" and launch.subcommand not in ("env", "vllm-serve", "skills")
-    ),
+    starts=_starts,
     signs=lambda keys: keys.has("model_name_or_path", "per_device_train_batch_size"),
     read=_read,
     defaults=DEFAULTS,

@@ -6,10 +6,10 @@ from sixnd.architecture.targets import targets_in
 from sixnd.configs.keys import Setting, spelling_of
 from sixnd.configs.reading import FLAG
 from sixnd.messages import Message
-from sixnd.planner.configured import Configured, keeps_offloaded_weights
+from sixnd.planner.configured import Configured, absent_targets, keeps_offloaded_weights
 from sixnd.planner.results.check import Read, Source
 from sixnd.planner.results.plan import Plan
-from sixnd.units import counted
+from sixnd.units import counted, listed
 
 _GROUPS = {"attention": {"q", "k", "v", "o"}, "mlp": {"gate", "up", "down"}}
 _GROUPS["all"] = _GROUPS["attention"] | _GROUPS["mlp"]
@@ -33,7 +33,7 @@ def read_section(found: Configured) -> Read:
         method=job.method.name,
         objective=software.objective,
         lora_rank=software.lora_rank if adapters else None,
-        lora_targets=_targets(software.lora_targets) if adapters else None,
+        lora_targets=_targets(inputs.get("lora_targets", "all")) if adapters else None,
         seq_len=job.seq_len,
         epochs=None
         if "steps" in settings and "max_steps" not in settings
@@ -89,6 +89,12 @@ def _reading_notes(found: Configured) -> Iterator[str]:
         )
     if reading.value("precision") == "bf16" != job.software.precision:
         yield f"The {job.machine.gpu.name} has no BF16, so this is planned in FP16."
+    if job.method.trains_adapters and "lora_rank" not in reading.settings:
+        yield Message(
+            "The files give no rank, so this is for {--lora-rank} {}.", job.software.lora_rank
+        )
+    if absent := absent_targets(reading, job):
+        yield f"No adapters are counted for {listed(absent[:8])}: the blocks have no such matrix."
     if keeps_offloaded_weights(reading):
         yield (
             "Weights that are not resharded stay on the GPU through a step, so only the "
