@@ -25,6 +25,7 @@ from tools.scoring import (
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 MARKED = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.S)
 RUNS = shipped_runs()
+KINDS = ("pre-training", "fine-tuning", "fine-tuning, trust C")
 SIDE, MARGIN = 340, 58  # of a panel of the plot, in pixels
 DENSE, EXPERTS = "#1f6fb2", "#d9730d"
 
@@ -62,7 +63,7 @@ def campaigns(result):
 
 
 def figures_by_kind(result):
-    kinds = {name: result.by_kind[name] for name in sorted(result.by_kind, key=len)}
+    kinds = {name: result.by_kind[name] for name in KINDS}
     figures = {
         "Timed runs": "{timed_runs}",
         "Speed, median error": "{speed_error_median:.1%}",
