@@ -18,6 +18,7 @@ def capture(address: str) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page = browser.new_page(viewport={"width": WIDTH, "height": 1400}, device_scale_factor=1.5)
         page.goto(address)
+        page.locator("#start-page").get_by_role("button", name="Pre-train").click()
         page.wait_for_selector("#chapter-pictures figure:last-child .js-plotly-plot")
         page.wait_for_timeout(500)  # for the fade to end
         charts = page.locator("#chapter-pictures").bounding_box()

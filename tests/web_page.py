@@ -3,6 +3,13 @@
 import json
 from urllib.parse import parse_qsl
 
+import pytest
+
+VIEWPORTS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 360, "height": 740}}
+# For a test that the width has no bearing on. The others run at both.
+ON_DESKTOP, ON_PHONE = (pytest.mark.parametrize("screen", [name]) for name in VIEWPORTS)
+
+HOSTILE = '</script><img src=x onerror="window.ran=1"> & {{ 7*7 }}'
 QUICK = "#params=7B&tokens=1T&gpus=64&mfu=40%25&goodput=100%25"
 FITS_WIDTH = "document.documentElement.scrollWidth <= innerWidth"
 

@@ -6,6 +6,7 @@ import threading
 import pytest
 import uvicorn
 from fastapi.testclient import TestClient
+from web_page import VIEWPORTS
 
 from sixnd.web.server import application
 
@@ -73,13 +74,13 @@ def tab(browser, address):
         yield context.new_page()
 
 
-@pytest.fixture(params=[(1280, 800), (360, 740)], ids=["desktop", "phone"])
-def viewport(request):
-    return dict(zip(("width", "height"), request.param, strict=True))
+@pytest.fixture(params=VIEWPORTS)
+def screen(request):
+    return request.param
 
 
 @pytest.fixture
-def page(tab, viewport):
+def page(tab, screen):
     """Fails its test on a script error, or on anything that the page's own policy blocks."""
     faults = []
 
@@ -88,7 +89,7 @@ def page(tab, viewport):
         if not is_logged or "Content Security Policy" in event.text:
             faults.append(str(event))
 
-    tab.set_viewport_size(viewport)
+    tab.set_viewport_size(VIEWPORTS[screen])
     for event in ("pageerror", "console"):
         tab.on(event, note)
     yield tab

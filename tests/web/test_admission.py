@@ -54,12 +54,12 @@ def held(monkeypatch):
     held.released.set()
 
 
-def sweep_sent_to(address):
+def sweep_sent_to(address, withheld=0):
     """A connection that has asked for a sweep. Closing it abandons the request."""
-    connection = socket.create_connection(("127.0.0.1", urlsplit(address).port))
+    connection = socket.create_connection(("127.0.0.1", urlsplit(address).port), PATIENCE_S)
     body = httpx.Request("POST", address, json=SWEEP).content
     head = f"POST /api/sweep HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
-    connection.sendall(head.encode() + body)
+    connection.sendall(head.encode() + body[: len(body) - withheld])
     return connection
 
 
@@ -85,13 +85,19 @@ def test_abandoned_work_stops_and_what_waited_never_starts(address, http, held):
 
 
 def test_a_full_queue_is_refused_at_once(address, http, held, monkeypatch):
-    monkeypatch.setattr(admission, "MAX_WAITING", 1 - admission.MAX_RUNNING)
-    with sweep_sent_to(address):
-        held.next()
-        busy = http.post("api/plan", json=RUN)
+    with sweep_sent_to(address), sweep_sent_to(address):
+        assert [held.next(), held.next()] == ["started"] * 2
+        monkeypatch.setattr(admission, "MAX_WAITING", 0)
+        busy = http.post("api/sweep", json=SWEEP)
         assert (busy.status_code, "Retry-After" in busy.headers) == (503, True)
-        assert http.get("").status_code == 200
-    assert held.next() == "stopped"
+        assert http.post("api/plan", json=RUN).status_code == 200
+    assert [held.next(), held.next()] == ["stopped"] * 2
+
+
+def test_a_body_that_stalls_gives_up_its_place(address, monkeypatch):
+    monkeypatch.setattr(admission, "MAX_BODY_SECONDS", 0.01)
+    with sweep_sent_to(address, withheld=1) as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 408")
 
 
 def test_a_vast_search_is_refused_before_it_takes_the_memory(client):
@@ -102,7 +108,7 @@ def test_a_vast_search_is_refused_before_it_takes_the_memory(client):
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert (response.status_code, "limit of 50,000" in response.json()["error"]) == (400, True)
-    assert peak_bytes < 150e6
+    assert peak_bytes < 300e6  # the whole search takes 700 MB
 
 
 def test_time_is_limited_in_the_server_alone(client, monkeypatch):

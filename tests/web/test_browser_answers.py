@@ -3,13 +3,22 @@
 import re
 from pathlib import Path
 
-import pytest
-from web_page import FITS_WIDTH, QUICK, address_of, ask, days_on, downloaded, upload
+from web_page import (
+    FITS_WIDTH,
+    HOSTILE,
+    ON_DESKTOP,
+    ON_PHONE,
+    QUICK,
+    address_of,
+    ask,
+    days_on,
+    downloaded,
+    upload,
+)
 
 import sixnd
 
 ROOT = Path(__file__).parents[2]
-HOSTILE = '</script><img src=x onerror="window.ran=1"> & {{ 7*7 }}'
 PLACES = """() => [...document.querySelectorAll("#in-view .field")].map(
     (field) => field.getBoundingClientRect().top)"""
 UNFOLD = "(folds) => document.querySelectorAll(folds).forEach((fold) => (fold.open = true))"
@@ -103,6 +112,7 @@ def test_bad_news_is_on_screen_while_the_form_holds_still(page, expect):
     seen(page, expect, "It does not fit")
 
 
+@ON_PHONE
 def test_a_failed_request_can_be_tried_again(page, expect):
     page.route("**/page/answer", lambda route: route.abort(), times=1)
     page.goto(QUICK)
@@ -152,7 +162,7 @@ def test_a_pasted_config_is_checked_and_a_dropped_log_is_tracked(page, expect):
     seen(page, expect, "Drop a run's log")
 
 
-@pytest.mark.parametrize("viewport", [{"width": 360, "height": 740}])
+@ON_PHONE
 def test_the_report_draws_offline_prints_and_keeps_text_as_text(page, expect, tmp_path):
     link = '<a href="x">link</a>'
     phases = [{"name": link, "tokens": "10B"}]
@@ -169,7 +179,7 @@ def test_the_report_draws_offline_prints_and_keeps_text_as_text(page, expect, tm
     assert bar.evaluate("bar => getComputedStyle(bar).fill") == "rgb(20, 99, 122)"
 
 
-@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 800}])
+@ON_DESKTOP
 def test_the_fullest_brief_prints_on_one_page(page, tmp_path):
     plan = sixnd.plan(ROOT / "examples/founder.toml", power_mw=5, name="A long title " * 5)
     sixnd.save(plan, tmp_path / "board.brief.html")

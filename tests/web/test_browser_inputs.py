@@ -5,11 +5,20 @@ import shlex
 import tomllib
 
 import pytest
-from web_page import QUICK, address_of, ask, copied, days_on, downloaded, upload
+from web_page import (
+    HOSTILE,
+    ON_DESKTOP,
+    ON_PHONE,
+    QUICK,
+    address_of,
+    ask,
+    copied,
+    days_on,
+    downloaded,
+    upload,
+)
 
 from sixnd.architecture.presets import find_preset
-
-HOSTILE = '</script><img src=x onerror="window.ran=1"> & {{ 7*7 }}'
 
 
 @pytest.fixture
@@ -42,6 +51,7 @@ def test_no_question_turns_an_answer_into_an_input_or_loses_one(quick, expect):
     expect(brief).to_contain_text("The deadline of 30 days holds")
 
 
+@ON_PHONE
 def test_a_solved_model_is_offered_and_becomes_an_input_only_on_a_click(page, expect):
     page.goto("#budget=$1M&days=30&mfu=0.4&goodput=1")
     expect(page.locator("#brief")).to_contain_text("The best use of")
@@ -74,6 +84,7 @@ def test_back_undoes_typing_and_a_comparison_survives_it_and_a_reload(quick, exp
     assert (name, "B finishes 9.6 days" in text) == ("comparison.html", True)
 
 
+@ON_PHONE
 def test_by_size_keeps_the_active_parameters_and_a_link_may_hold_anything(page, expect):
     page.goto("?utm_source=x#model=mixtral-8x7b&tokens=1T&gpus=64&mfu=0.4&fbclid=1&tokenz=2T")
     expect(page.locator("#brief")).to_contain_text("mixtral-8x7b on 1T tokens")
@@ -89,6 +100,7 @@ def test_by_size_keeps_the_active_parameters_and_a_link_may_hold_anything(page, 
     expect(page.locator("#start-page")).to_be_visible()
 
 
+@ON_DESKTOP
 def test_an_upload_leaves_only_its_shape_and_the_command_is_never_stale(quick, expect, cli):
     config = {**find_preset("llama-3.1-8b").config, "_name_or_path": "/home/me/otter"}
     upload(quick, "mine.json", config)
@@ -108,6 +120,7 @@ def test_an_upload_leaves_only_its_shape_and_the_command_is_never_stale(quick, e
     assert (work["params"], work["tokens"]) == (8_030_261_248, 2e12)
 
 
+@ON_DESKTOP
 def test_a_stale_answer_never_replaces_a_newer_one(quick, expect):
     # The first reply is kept back, and is deaf to being called off, until the second is shown.
     quick.evaluate("""() => {
@@ -127,6 +140,7 @@ def test_a_stale_answer_never_replaces_a_newer_one(quick, expect):
     assert days_on(256) in quick.inner_text("#answer .headline")
 
 
+@ON_PHONE
 def test_the_search_knows_everyday_words_and_text_stays_text(quick, expect):
     quick.click("#more > summary")
     for words, name in {"VRAM": "gpu_memory", "crashes": "failure_rate", "title": "name"}.items():

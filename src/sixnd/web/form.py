@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 
+from sixnd.job.methods import METHODS
 from sixnd.planner.results.plan import Plan
 from sixnd.scenario.fields import UNSET, Choice, Day, Reference
 from sixnd.scenario.inputs import GROUPS, INPUTS, SWITCHES, Scenario
@@ -78,7 +79,10 @@ def _field(name: str, title: str) -> Field:
     if catalogue:
         options = catalogue.labels()
     elif isinstance(input_, Choice):
-        options = {choice: choice for choice in input_.choices}
+        options = {
+            choice: METHODS[choice].title if name == "method" else choice
+            for choice in input_.choices
+        }
     elif name in SWITCHES:
         options = {word: word for word in map(spelt, (True, False))}
     else:

@@ -13,7 +13,7 @@ from sixnd.files import mapping_of
 from sixnd.records import Record, plain
 from sixnd.views.render.html import inline
 
-BAD_INPUT, FOREIGN, TOO_LARGE, NO_PLAN, BUSY = 400, 403, 413, 422, 503
+BAD_INPUT, FOREIGN, TOO_SLOW, TOO_LARGE, NO_PLAN, BUSY = 400, 403, 408, 413, 422, 503
 _MAX_DEPTH = 32
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell it, and UTF-8 cannot
 

@@ -8,7 +8,9 @@ from xlsxwriter.utility import xl_range_abs, xl_rowcol_to_cell
 
 from sixnd import units
 from sixnd.formula import Figure
+from sixnd.messages import worded
 from sixnd.views.render.document import one_line
+from sixnd.views.render.wording import label_for
 from sixnd.views.reports.cell_units import unit_label
 
 _NUMBER_FORMATS = {
@@ -64,7 +66,7 @@ class Page:
 
     def text(self, column: int, text: str, style: str = "text") -> None:
         look = self._format(style, _PADDED_TEXT if column else "General")
-        self._sheet.write_string(self.row, column, one_line(text), look)
+        self._sheet.write_string(self.row, column, one_line(worded(text, label_for)), look)
 
     def number(
         self, column: int, value: float, unit: units.Unit, formula: str = "", style: str = "text"

@@ -8,13 +8,11 @@ from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_col_to_name
 
 from sixnd.formula import Expr, Figure, depending_on, feeding
-from sixnd.messages import worded
 from sixnd.planner.results.phases import PhasedPlan
 from sixnd.planner.results.plan import TOPICS, Plan
 from sixnd.planner.results.resized import Resized
 from sixnd.site.allocation import unit_name
 from sixnd.units import BYTES, COUNT, DAYS, HOURS, HOURS_PER_DAY, SHARE, USD, WHOLE
-from sixnd.views.render.wording import label_for
 from sixnd.views.reports.cell_units import unit_label
 from sixnd.views.reports.cells import Page
 from sixnd.views.reports.predictions import (
@@ -103,7 +101,7 @@ def _single(book: Workbook, plan: Plan, resized: Resized) -> None:
     _by_topic(page, [each for each in others if each in inputs], TOPICS, inputs)
     page.heading("Watch, as planned")
     for note in plan.notes:
-        page.line(worded(note, label_for))
+        page.line(note)
 
     results = [figure for figure in others if figure not in inputs]
     for sheet, topics in ((schedule, _SCHEDULE), (cost, _COST), (materials, ("Fabric",))):
@@ -157,7 +155,9 @@ def _trade_off(book: Workbook, plan: Plan, resized: Resized, answers: Sequence[F
     row_of = {figure.name: page.row + offset for offset, figure in enumerate(rows)}
     for figure in rows:
         unit = unit_label(figure)
-        page.text(0, figure.label if unit == figure.label else f"{figure.label}, {unit}")
+        page.text(
+            0, figure.label if unit.lower() in figure.label.lower() else f"{figure.label}, {unit}"
+        )
         for column, (row, size) in enumerate(sizes, 1):
             cell, predicted = (
                 partial(_cell_in, column, row_of),

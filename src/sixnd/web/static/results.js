@@ -31,7 +31,8 @@ export function markStale() {
 export function clear() {
   markStale();
   lastUsed = {};
-  for (const part of [answer, problem, brief, ...chapters.map(contentOf)]) fill(part, "");
+  for (const part of [answer, brief, ...chapters.map(contentOf)]) fill(part, "");
+  say(problem);
   for (const chapter of chapters) chapter.hidden = true;
 }
 
