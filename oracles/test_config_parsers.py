@@ -214,8 +214,8 @@ def test_axolotl_has_the_keys_that_are_read_and_advised(with_axolotl):
     from axolotl.integrations.liger.args import LigerArgs
     from axolotl.utils.schemas.config import AxolotlInputConfig
 
-    # The last key's plugin imports all of the trainer.
-    known = {*AxolotlInputConfig.model_fields, *LigerArgs.model_fields, "cut_cross_entropy"}
+    known = {*AxolotlInputConfig.model_fields, *LigerArgs.model_fields}
+    known |= {"cut_cross_entropy", "expert_parallel_size"}  # their plugins import the trainer
     advised = (key for keys in axolotl.AXOLOTL.edits.values() for key in keys)
     assert {key.partition(".")[0] for key in (*axolotl.DEFAULTS, *advised)} <= known
 

@@ -160,8 +160,13 @@ def _batch(settings: Settings) -> Settings:
 def _length(settings: Settings) -> Settings:
     """The steps, where the files limit them; and the examples, under their cap."""
     batch = settings["global_batch"].held
-    if "samples" in settings and "steps" not in settings:
-        return {"steps": settings["samples"].then(lambda samples: max(1, samples // batch))}
+    limits = [settings["steps"]] if "steps" in settings else []
+    if samples := settings.get("samples"):
+        limits.append(samples.means(max(1, samples.held // batch)))
+    if limits and (tokens := settings.get("tokens")):  # the first limit that is reached holds
+        limits.append(tokens.means(max(1, int(tokens.held) // (batch * settings["seq_len"].held))))
+    if limits:
+        return {"steps": min(limits, key=lambda steps: steps.held)}
     examples, epochs = settings.get("examples"), settings.get("epochs") or fixed(1)
     if (cap := settings.get("max_steps")) and not (
         examples and examples.held * epochs.held < cap.held * batch

@@ -185,6 +185,7 @@ def _surely_trains(tool: Tool, launch: Launch, keys: Keys) -> bool:
 def _no_job(files: Files, companions: Mapping[str, Keys], notes: list[str]) -> InputError:
     if scripts := [file.name for file in files.given if file.kind == "shell"]:
         reason = f"{listed(scripts)} has no training command of {_TITLES}."
+        reason += " If the command is given when the script is started, list its config too."
         return InputError(" ".join([reason, *notes]), "files")
     names = listed([keys.layers[0].file for keys in companions.values()])
     return InputError(f"{names} describes no job. Give the training config or script too.", "files")

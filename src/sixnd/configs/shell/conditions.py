@@ -46,6 +46,8 @@ def test(words: Sequence[str]) -> Truth:
             return bool(text) if is_known(text) else None
         case ["-z", text]:
             return negated(test([text]))
+        case [text, "=" | "==" | "!=" as sign, ""]:
+            return test(["-n" if sign == "!=" else "-z", text])
         case [left, "=" | "==" | "!=" as sign, right] if is_known(left + right):
             return fnmatchcase(left, right) == (sign != "!=")
         case [left, sign, right] if sign in _COMPARISONS:

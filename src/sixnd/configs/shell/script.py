@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
-from sixnd.configs.documents import File, Files
+from sixnd.configs.documents import MAX_FILE_BYTES, File, Files
 from sixnd.configs.keys import Keys
 from sixnd.configs.shell import slurm
 from sixnd.configs.shell.arithmetic import calculate
@@ -215,44 +215,29 @@ class Script:
     def _redirected(self, node: Node) -> Truth:
         """A here-document or an `echo` may write a file that the job reads."""
         body = node.child_by_field_name("body")
-        redirects = node.children_by_field_name("redirect")
-        redirects += [inner for each in redirects for inner in parts(each)]
-        by_kind = {each.type: each for each in reversed(redirects)}
-        targets = [
-            each.children_by_field_name("destination")
-            for each in redirects
-            if each.type == "file_redirect"
-        ]
         if body is None or body.type != "command":
             return self._block([body] if body else [])
-        further = [word for each in targets for word in each[1:]]  # arguments after a redirection
-        words = self.variables.words(parts(body)) if source(body)[:4] in ("echo", "tee ") else []
-        text = " ".join(words[1:]) if words[:1] == ["echo"] else None
-        if here := by_kind.get("heredoc_body"):
-            is_literal = re.search("['\"\\\\]", source(by_kind.get("heredoc_start")))
-            text = (
-                source(here)
-                if is_literal
-                else self.variables.interpolated(here, here.start_byte, here.end_byte)
-            )
-        paths = (
-            words[-1:]
-            if words[:1] == ["tee"]
-            else self.variables.words(targets[0][:1] if targets else [])
-        )
+        redirects = node.children_by_field_name("redirect")
+        nested = (inner for each in redirects for inner in parts(each))
+        outputs = [each for each in (*redirects, *nested) if each.type == "file_redirect"]
+        targets = [each.children_by_field_name("destination") for each in outputs]
+        text, name = self.variables.here_document(node), source(body.child_by_field_name("name"))
+        words = self.variables.words(parts(body)) if name in ("echo", "tee", "read") else []
+        if name == "read" and text is not None and "-d" in words:
+            self.variables.set(words[-1], text.strip())
+            return True
+        text = " ".join(words[1:]) if name == "echo" else text
+        paths = words[-1:] if name == "tee" else self.variables.words(next(iter(targets), [])[:1])
         if text is None or not paths:
-            return self._command(body, further)
-        earlier = (
-            self.files.written.get(paths[0])
-            if ">>" in source(by_kind.get("file_redirect"))
-            else None
-        )
-        self.files.written[paths[0]] = File(
-            shown(paths[0]), (earlier.text + "\n" if earlier else "") + text
-        )
+            return self._command(body, [word for each in targets for word in each[1:]])
+        appends = any(source(each).startswith(">>") for each in outputs[:1])
+        earlier = self.files.written.get(paths[0]) if appends else None
+        text = f"{earlier.text}\n{text}" if earlier else text
+        self.files.written[paths[0]] = File(shown(paths[0]), text[:MAX_FILE_BYTES])
         return True
 
     def _command(self, node: Node, further: Sequence[Node] = ()) -> Truth:
+        """`further` are the arguments after a redirection."""
         prefixes = self.variables.copy()
         names = [
             prefixes.assign(each) for each in parts(node) if each.type == "variable_assignment"

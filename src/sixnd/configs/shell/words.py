@@ -102,6 +102,16 @@ class Variables:
             _check_length(pieces[-1:], times=len(pieces) // 100)
         return "".join([*pieces, literal(end)])
 
+    def here_document(self, statement: Node) -> str | None:
+        """The text of a redirected statement's, if it has one."""
+        redirects = statement.children_by_field_name("redirect")
+        pieces = {piece.type: piece for each in redirects for piece in parts(each)}
+        if (body := pieces.get("heredoc_body")) is None:
+            return None
+        if re.search(r"['\"\\]", source(pieces.get("heredoc_start"))):
+            return source(body)
+        return _joined(self.interpolated(body, body.start_byte, body.end_byte))
+
     def _expanded(self, node: Node, splits: bool) -> str:
         match node.type:
             case "string":
@@ -114,7 +124,7 @@ class Variables:
             case "expansion" | "simple_expansion":
                 return self._parameter(node, splits)
             case "command_substitution":
-                return self._output(node)
+                return self._output(node, splits)
             case "arithmetic_expansion":
                 return self.calculate(node)
         pieces = re.split(r"\\(.)", source(node), flags=re.DOTALL)  # every second one is escaped
@@ -123,12 +133,16 @@ class Variables:
             for index, piece in enumerate(pieces)
         )
 
-    def _output(self, node: Node) -> str:
+    def _output(self, node: Node, splits: bool) -> str:
         commands = parts(node)
         if len(commands) == 1 and commands[0].type == "command":
             words = self.words(parts(commands[0]))
             if words[:1] == ["expr"]:
                 return calculate(" ".join(words[1:]), lambda name: "?")
+        if len(commands) == 1 and re.match(r"cat\s*<<", source(commands[0])):
+            text = self.here_document(commands[0])
+            if text is not None and not re.match(r".*[|>]", source(commands[0])):
+                return _split(text.rstrip("\n"), splits)
         command = excerpt(commands[0] if len(commands) == 1 else node)
         return unknown(f"{OUTPUT} {command}")
 
@@ -169,6 +183,9 @@ class Variables:
         items = _items(self.get(name) or ())
         if index in ("@", "*"):
             return name, items
+        if items and items[0].startswith("["):  # declare -A SIZES=([7B]=32)
+            values = (item.partition("]=")[2] for item in items if item.startswith(f"[{index}]="))
+            return name, first_unknown(index) or next(values, None)
         position = calculate(index, self.scalar)
         if mark := first_unknown(position):
             return name, mark

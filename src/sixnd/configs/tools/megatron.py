@@ -120,6 +120,8 @@ def _read(recipe: Recipe) -> Settings:
         settings[name] = source if source is not None else keys.raw(*flags).means(facts.get(name))
     if config := recipe.nested(keys, "deepspeed_config") or recipe.companions.get("deepspeed"):
         settings |= deepspeed.sharding(recipe, config) | {"backend": fixed(None)}
+    elif keys.has("deepspeed_config"):
+        recipe.notes.append("The DeepSpeed config was not found, so only the flags are read.")
     copies = keys.whole("num_distributed_optimizer_instances")
     return settings | {
         "model": _model(recipe, printed),
@@ -133,7 +135,7 @@ def _read(recipe: Recipe) -> Settings:
         "gpus": recipe.launch.gpus(),
         "steps": keys.whole("train_iters"),
         "samples": keys.whole("train_samples"),
-        "tokens": keys.whole("train_tokens") if not keys.has("train_iters") else fixed(None),
+        "tokens": keys.whole("train_tokens"),
     }
 
 
