@@ -45,7 +45,6 @@ TARGETS = {
     | {
         "model": [
             *PRETRAINING["model"],
-            "gpt-2",
             "gpt-oss-20b",
             "qwen3-next-80b-a3b",
             "nemotron-3-nano",

@@ -29,9 +29,9 @@ def command(
 ) -> None:
     """Whether a job that you already have fits, how long it takes, and what to change.
 
-    Reads Axolotl, LLaMA-Factory, TRL, Trainer, torchtune, ms-swift, Megatron and TorchTitan, with
-    Accelerate and DeepSpeed files. Nothing is run. Flags override the files. The exit status is 3
-    if the job does not fit.
+    Reads Axolotl, LLaMA-Factory, TRL, Trainer, torchtune, ms-swift, Megatron
+    and TorchTitan, with Accelerate and DeepSpeed files. Nothing is run. Flags
+    override the files. The exit status is 3 if the job does not fit.
 
     sixnd check job.yml --gpu l40s --gpus 2 && sbatch job.sh
     """

@@ -186,8 +186,8 @@ def _strays(words: Sequence[str]) -> Iterator[str]:
     """Unknown words that are no flag's first value, and not among a list of paths."""
     flag = ""
     for before, word in pairwise(["", *words]):
-        flag = before if before.startswith("--") else flag
-        is_value = (before == flag and flag and "=" not in flag) or _TAKES_PATHS.search(flag)
+        flag = before[:100] if before.startswith("--") else flag
+        is_value = (before[:100] == flag and flag and "=" not in flag) or _TAKES_PATHS.search(flag)
         if word == first_unknown(word) != "" and not is_value:
             yield word
 

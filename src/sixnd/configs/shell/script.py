@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
+from sixnd.allowance import spend
 from sixnd.configs.documents import MAX_FILE_BYTES, File, Files
 from sixnd.configs.keys import Keys
 from sixnd.configs.shell import slurm
@@ -62,6 +63,7 @@ class Script:
 
     def run(self, node: Node) -> Truth:
         """Follow one statement, and tell whether it succeeds."""
+        spend()
         self.statements += 1
         if self.statements > MAX_STATEMENTS:
             raise InputError(f"it runs more than the limit of {MAX_STATEMENTS:,} statements.")

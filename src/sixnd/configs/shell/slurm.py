@@ -59,7 +59,7 @@ def gpu_type_in(options: Keys) -> Setting:
     """The h100 of `--gres=gpu:h100:8`."""
 
     def named(text: str) -> str | None:
-        found = re.search(r"([^:,]+):\d+$", text)
+        found = re.search(r"([^:,]+):\d+$", text[-200:])
         return found[1] if found and found[1] != "gpu" else None
 
     return options.text("gres", "gpus_per_node", "gpus").then(named)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -201,7 +202,8 @@ def _model(recipe: Recipe, printed: dict[str, str]) -> Setting:
             return keys.raw(name)
     for name in ("num_layers", "hidden_size", "num_attention_heads"):
         if not printed.get(name, "").isdecimal():
-            raise keys.raw(name).fault("must be a whole number, for the model to be counted.")
+            stated = replace(keys.raw(name), file=keys.layers[-1].file if keys.layers else "")
+            raise stated.fault("is missing or no whole number, so the model cannot be counted.")
     config: dict[str, Any] = {name: printed[name] for name in sorted(asked) if name in printed}
     if not {"vocab_size", "padded_vocab_size"} & config.keys():
         config["vocab_size"] = str(_vocabulary(recipe))

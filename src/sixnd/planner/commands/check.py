@@ -20,7 +20,7 @@ from sixnd.units import SECONDS_PER_HOUR
 def check(*files: ConfigSource, **inputs: Any) -> Check:
     """Check a training config or launch script: `check("job.yml", gpu="l40s", gpus=2)`.
 
-    A file is a path, or a mapping of names to contents, for which nothing is opened. `inputs`
+    A file is a path, or a mapping of names to contents, which name only one another. `inputs`
     override the files. A job that does not fit is an answer, with `fits` false and `advice`;
     files that cannot be read raise InputError.
     """
