@@ -52,13 +52,12 @@ def campaigns(result):
         for name, scores in groups.items()
     ]
     columns = ["GPU-hours", "Campaigns", "Median error", "Bias", "In P10-P90", "P90 / P10"]
-    steps, pace = (
-        f"{each.median:.0%} (P10-P90: {each.median * each.p10:.0%} to {each.median * each.p90:.0%})"
-        for each in (campaign_model().steps, campaign_model().pace)
-    )
+    steps, pace = campaign_model().steps, campaign_model().pace
     return (
-        f"{table(columns, rows)}\n\nA large, long campaign steps at {steps} of its best layout's "
-        f"predicted speed.\nIt keeps {pace} of that pace, failures apart."
+        f"{table(columns, rows)}\n\nA large, long campaign steps at {steps.median:.0%} of its best "
+        f"layout's predicted speed (P10: {steps.median * steps.p10:.0%}).\nIt keeps "
+        f"{pace.median:.0%} of that pace, failures apart (P10-P90: {pace.median * pace.p10:.0%} "
+        f"to {pace.median * pace.p90:.0%})."
     )
 
 

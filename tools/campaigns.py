@@ -60,8 +60,8 @@ def fit(without_team=None):
         for given_speed in (False, True)
     )
     # What the lost time leaves unexplained lies in the steps. Independent spreads add in squares.
-    widths = np.sqrt(np.maximum(whole[1:] ** 2 - pace[1:] ** 2, 0))
-    steps = [min(whole[0] - pace[0], 0), -widths[0], widths[1]]
+    # Their fast side is the step model's own.
+    steps = [min(whole[0] - pace[0], 0), -np.sqrt(max(whole[1] ** 2 - pace[1] ** 2, 0)), 0]
     return CampaignModel(*(Factor(*np.exp(each).round(3).tolist()) for each in (steps, pace)))
 
 

@@ -80,7 +80,7 @@ def test_a_given_speed_is_not_slowed_and_narrows_the_range():
     given = sixnd.plan(**LARGE, mfu=predicted.speed.mfu)
     assert given.execution.step_factor == 1
     assert given.schedule.days == pytest.approx(predicted.schedule.days, rel=1e-3)
-    assert width(given) < 1.5 < 2.4 < width(predicted) <= 2.8
+    assert width(given) < 1.5 < 2.2 < width(predicted) <= 2.8
 
 
 def test_the_range_is_skewed_about_the_headline():
@@ -142,3 +142,16 @@ def test_a_near_tie_goes_to_the_usual_layout():
     assert 1.01 < layout.fastest.speed_factor < 1 / 0.95 and layout.fastest.name in " ".join(
         str(plan).split()
     )
+
+
+def test_a_typical_team_is_never_faster_than_an_expert_can_be():
+    typical, expert = (
+        sixnd.plan(**LARGE, execution=level).speed for level in ("typical", "expert")
+    )
+    assert typical.mfu_p90 == pytest.approx(expert.mfu_p90) and typical.mfu_p10 < expert.mfu_p10
+
+
+def test_other_sizes_and_the_expert_are_billed_by_the_same_terms():
+    plan = sixnd.plan(**LARGE, price_per_gpu_hour=2, min_term_days=365, show="sizes")
+    assert plan.execution.expert_invoice_usd == plan.cost.invoice_usd
+    assert all(size.invoice_usd >= size.gpus * 365 * 24 * 2 for size in plan.sizes)

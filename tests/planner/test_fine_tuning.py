@@ -173,3 +173,53 @@ def test_refusals_name_the_cause(inputs, words):
 def test_a_gpu_without_bf16_is_planned_in_fp16_and_says_so():
     plan = sixnd.plan(**QLORA | {"gpu": "t4", "seq_len": 512}, **DATA)
     assert plan.layout.precision == "fp16" and any("no BF16" in note for note in plan.notes)
+
+
+def test_unsloth_offloads_its_checkpoints_and_nothing_else():
+    plan = sixnd.plan(**QLORA | {"gpu": "h100"}, **DATA, framework="unsloth")
+    assert plan.layout.recompute == "full" and 0 < plan.memory.host_bytes_per_node < 4e9
+    plain = sixnd.plan(**QLORA | {"gpu": "h100"}, **DATA, framework="unsloth", recompute="none")
+    assert plain.memory.host_bytes_per_node == 0
+
+
+@pytest.mark.parametrize("framework", ["hf", "megatron"])
+def test_offloaded_activations_stay_within_the_host(framework):
+    inputs = {"model": "llama-3.2-1b", "gpu": "l4", "gpus": 1, "seq_len": 16384, "method": "lora"}
+    inputs |= {"framework": framework, "activation_offload": True, "micro_batch": 1}
+    plan = sixnd.plan(**inputs, loss_kernel="fused", host_memory="2GiB")
+    assert plan.memory.host_bytes_per_node <= 2 * 2**30
+
+
+@pytest.mark.parametrize(
+    ("inputs", "changes"),
+    [
+        ({"model": "qwen3-30b-a3b", "method": "qlora", "gpus": 1}, {"lora_targets": "attention"}),
+        ({"model": "llama-3.1-70b", "method": "qlora", "gpus": 2}, {"param_offload": True}),
+        ({"model": "llama-3.1-8b", "gpus": 1}, {"gpus": 4}),
+    ],
+)
+def test_the_standard_recipes_are_among_the_fixes(inputs, changes):
+    with pytest.raises(sixnd.NoPlanError) as error:
+        sixnd.plan(**inputs, **DATA, gpu="rtx-4090", seq_len=2048)
+    found = error.value.shortfall.remedies
+    assert any(changes.items() <= fix.changes.items() for fix in found)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "words"),
+    [
+        ({"gpu": "t4", "precision": "bf16", "seq_len": 512}, "no BF16"),
+        ({"mean_len": 4096}, "at least 50% of the data"),
+        (
+            {"model": str(SAMPLES / "awq-lora.json"), "method": "full", "gpu": "b300", "gpus": 8},
+            "unquantized",
+        ),
+    ],
+)
+def test_what_is_not_as_asked_comes_first(inputs, words):
+    assert words in sixnd.plan(**QLORA | DATA | inputs).notes[0]
+
+
+def test_a_given_speed_keeps_the_short_answer():
+    answer = str(sixnd.plan(**QLORA, **DATA, tokens_per_s_per_gpu=500))
+    assert "indicative" in answer and "(given)" in answer and "Goodput" not in answer

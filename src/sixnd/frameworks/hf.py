@@ -33,6 +33,8 @@ HF = Framework(
         "micro_batch": "per_device_train_batch_size",
         "grad_accum": "gradient_accumulation_steps",
         "seq_len": "max_length",
+        "lora_rank": "r",
+        "lora_targets=attention": "target_modules in attention only",
         "recompute=full": "gradient_checkpointing=True",
         "loss_kernel=chunked": "use_liger_kernel=True",
         "fused_layers=True": "use_liger_kernel=True",

@@ -55,6 +55,7 @@ def assess(
     inference_tokens: float | None = None,
     *,
     has_experts: bool = False,
+    warns_of_batch: bool = True,
 ) -> Scaling:
     """`params` is the N of 6 N D."""
     optimum = optimal_split(law, training_flops(params, tokens), unique_tokens, inference_tokens)
@@ -80,16 +81,17 @@ def assess(
         wasted_tokens=wasted_tokens(tokens, batch_tokens or 0),
     )
     balance = tuple(_balance_notes(scaling, inference_tokens))
+    batch = tuple(_batch_notes(scaling, tokens, batch_tokens or 0))
     # Most models are over-trained on purpose, so that is no warning.
     is_deliberate = tokens > scaling.optimal_tokens and not inference_tokens
     warnings = (
         *(() if is_deliberate else balance),
         *_repeat_notes(scaling, tokens),
-        *_batch_notes(scaling, tokens, batch_tokens or 0),
+        *(batch if warns_of_batch else ()),
         *_law_notes(law, unique_tokens, inference_tokens),
         *extrapolation_notes(law, params, tokens),
     )
-    notes = (*balance, *([_EXPERTS_NOTE] if has_experts else []), *warnings)
+    notes = (*balance, *([_EXPERTS_NOTE] if has_experts else []), *batch, *warnings)
     return replace(scaling, notes=tuple(dict.fromkeys(notes)), warnings=warnings)
 
 

@@ -70,6 +70,8 @@ def resolve(*specs: JobSpec) -> Job:
     software = Software(
         **{name: value for each in releases for name, value in each.defaults.items()}
     )
+    if settings.get("recompute") == "none":  # what is offloaded by default are checkpoints
+        chosen.setdefault("activation_offload", False)
     if framework.backends:
         chosen.setdefault("backend", _backend_for(settings))
         software = replace(software, **framework.backends[chosen["backend"]])

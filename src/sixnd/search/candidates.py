@@ -80,6 +80,8 @@ def recompute_choices(job: Job, constraints: LayoutConstraints) -> list[int]:
     names = can.recompute
     if job.software.cuda_graphs and job.architecture.is_moe and not can.graphs_whole_layers:
         names = ("none", "selective")
+    if job.software.activation_offload and job.software.offloads_all_activations:
+        names = ("full",)  # only checkpoints are few enough to send to the host
     return [
         RECOMPUTE.index(name)
         for name in ([constraints.recompute] if constraints.recompute else names)

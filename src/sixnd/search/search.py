@@ -23,7 +23,7 @@ from sixnd.search.candidates import (
 )
 from sixnd.search.ranking import Ranked, Ranking, Timed
 from sixnd.step.inputs.constants import Constants
-from sixnd.step.inputs.layouts import Layouts
+from sixnd.step.inputs.layouts import Bools, Layouts
 from sixnd.step.predict import host_bytes, peak_bytes, predict
 
 __all__ = ["HEADROOM", "Batch", "BestLayout", "Ranking", "best_layout", "search"]
@@ -127,9 +127,7 @@ def _rank(
         return Ranking(job, batch, violation=legal)
 
     least, leanest = float(least_bytes.min()), legal[int(least_bytes.argmin())]
-    if job.machine.host_memory_bytes and job.software.offloads:
-        hosted = host_bytes(job, legal, constants) <= job.machine.host_memory_bytes
-        least_bytes = np.where(hosted, least_bytes, np.inf)
+    least_bytes = np.where(_fits_host(job, legal, constants), least_bytes, np.inf)
     timed, limit = None, _memory_limit(job.machine, float(least_bytes.min()), headroom)
     if (least_bytes <= limit).any():
         fitting = _least_recomputation(
@@ -138,6 +136,12 @@ def _rank(
         timed = Timed(fitting, predict(job, fitting, constants))
     searched = len(legal) * len(choices)
     return Ranking(job, batch, searched, timed=timed, leanest=leanest, least_bytes=least)
+
+
+def _fits_host(job: Job, layouts: Layouts, constants: Constants) -> Bools | bool:
+    if not (job.machine.host_memory_bytes and job.software.offloads):
+        return True
+    return host_bytes(job, layouts, constants) <= job.machine.host_memory_bytes
 
 
 def _memory_limit(machine: Machine, least_bytes: float, headroom: float) -> float:
@@ -153,7 +157,7 @@ def _least_recomputation(
     recompute, undecided = layouts.recompute.copy(), np.arange(len(layouts))
     for choice in choices[:-1]:
         trial = replace(layouts.take(undecided), recompute=np.full(len(undecided), choice))
-        fits = peak_bytes(job, trial, constants) <= limit
+        fits = (peak_bytes(job, trial, constants) <= limit) & _fits_host(job, trial, constants)
         if RECOMPUTE[choice] == "half":  # a stage of one layer has no half
             fits &= 2 * trial.pp * trial.vp <= pipeline_slots(job.architecture)
         recompute[undecided[fits]] = choice

@@ -18,6 +18,7 @@ from sixnd.units import GPU_BYTES, lower_first
 
 MAX_SUGGESTIONS = 8
 MIN_SEQ_LEN = 512
+_LEAST_RANK = 8
 _NEARBY = 8  # sizes or batches tried on each side
 _MAX_DOUBLINGS = 12
 
@@ -35,7 +36,7 @@ class Shortfall:
     @property
     def message(self) -> str:
         if not self.remedies:
-            return f"{self.reason}\nNo single change of the inputs is enough."
+            return f"{self.reason}\nNone of the usual changes is enough."
         lines = ("  " + suggestion.message for suggestion in self.remedies)
         return joined(
             [self.reason, "Each of these would do, the least harmful first:", *lines], "\n"
@@ -68,7 +69,8 @@ def shortfall(setup: Setup) -> Shortfall:
     reason = (
         f"nothing fits on {cluster}: the fullest GPU needs at least "
         f"{GPU_BYTES.show(step.peak_bytes)}, {GPU_BYTES.show(overflow_bytes)} more than its "
-        f"{GPU_BYTES.show(usable)}.\n{subject} is {name_layout(ranking.leanest)}.\n"
+        f"{GPU_BYTES.show(usable)}.\n{subject} is {name_layout(ranking.leanest)}, for "
+        f"sequences of {job.seq_len:,} tokens.\n"
         f"Its largest parts are {parts}."
     )
     return Shortfall(reason, ranking.leanest, overflow_bytes, remedies, step.peak_bytes)
@@ -99,6 +101,7 @@ def _suggestions(setup: Setup, overflows: bool) -> Iterator[Suggestion | None]:
         yield setup.on_first([*_sizes_from(setup, -1), *(() if overflows else halved)])
     if overflows and job.is_fine_tune:
         yield from (_with_harmless(setup, each) for each in _slower_savings(setup))
+        yield _few_more_gpus(setup)
     yield _more_gpus(setup)
     if (usual := default_framework(job.machine.gpu, job.is_fine_tune)) != job.framework.name:
         yield None if overflows and job.is_fine_tune else setup.tried({"framework": usual})
@@ -107,6 +110,8 @@ def _suggestions(setup: Setup, overflows: bool) -> Iterator[Suggestion | None]:
     if not job.is_fine_tune:
         offloads = [{"optimizer_offload": True}, {"activation_offload": True}]
         yield setup.first([*offloads, offloads[0] | offloads[1]])
+    elif job.method.trains_adapters:
+        yield from (_with_harmless(setup, each) for each in _smaller_adapters(job))
     shorter = (setup.job.seq_len >> shift for shift in range(1, _MAX_DOUBLINGS))
     yield setup.first({"seq_len": length} for length in shorter if length >= MIN_SEQ_LEN)
     for method in list(METHODS)[list(METHODS).index(job.method.name) + 1 :]:
@@ -137,13 +142,31 @@ def _slower_savings(setup: Setup) -> Iterator[Changes]:
         sharded |= {"backend": "deepspeed"}
     if not software.activation_offload:
         yield {"activation_offload": True}
-    if not job.method.trains_adapters:
-        if job.optimizer is ADAMW and software.backend != "deepspeed":
-            yield {"optimizer": "adamw-8bit"}
-        if not software.optimizer_offload:
-            yield sharded | {"optimizer_offload": True}
+    if job.optimizer is ADAMW and software.backend != "deepspeed":
+        yield {"optimizer": "adamw-8bit"}
+    if not (software.optimizer_offload or job.method.trains_adapters):
+        yield sharded | {"optimizer_offload": True}
     if not software.param_offload and not software.is_quantized:
         yield sharded | {"param_offload": True}
+    elif not software.param_offload and setup.gpus > 1 and job.framework.backends:
+        yield sharded | {"param_offload": True, "backend": "fsdp"}  # which can shard 4-bit weights
+
+
+def _smaller_adapters(job: Job) -> Iterator[Changes]:
+    if job.software.lora_rank > _LEAST_RANK:
+        yield {"lora_rank": max(_LEAST_RANK, job.software.lora_rank // 2)}
+    if job.software.lora_targets == "all":
+        yield {"lora_targets": "attention"}
+
+
+def _few_more_gpus(setup: Setup) -> Suggestion | None:
+    """The fewest on one node, with harmless changes. Pure BF16 is kept under sharding."""
+    job = setup.job
+    is_pure = job.software.weight_dtype == "bf16" and not job.method.trains_adapters
+    kept = {"weight_dtype": "bf16"} if is_pure else {}
+    node = job.machine.gpus_per_node
+    sizes = (1 << shift for shift in range(node.bit_length()) if setup.gpus < 1 << shift <= node)
+    return next(filter(None, (_with_harmless(setup, kept | {"gpus": n}) for n in sizes)), None)
 
 
 def _with_harmless(setup: Setup, changes: Changes) -> Suggestion | None:

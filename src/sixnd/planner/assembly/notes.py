@@ -33,6 +33,7 @@ def notes_on(plan: Plan, solution: Solution) -> tuple[str, ...]:
         *solution.notes,
         *_broken_limits(plan, solution.enough),
         *_memory(plan),
+        *_not_as_asked(plan),
         *offer_notes(plan.scenario, plan.cluster.gpus, plan.job.machine),
         *allocation_notes(plan.scenario),
         *_awkward_batch(plan),
@@ -79,10 +80,16 @@ def _broken_limits(plan: Plan, enough: Candidate | None) -> Iterator[str]:
             "The budget is not checked, since there is no price: give {--price-per-gpu-hour}."
         )
     elif verdict.budget_usd and verdict.margin_usd and verdict.margin_usd < 0:
+        chance = plan.scenario.confidence
+        opening = f"At {SHARE.show(chance)} confidence the" if chance else "The"
         yield (
-            f"The rent is {USD.show(-verdict.margin_usd)} over the budget of "
+            f"{opening} rent is {USD.show(-verdict.margin_usd)} over the budget of "
             f"{USD.show(verdict.budget_usd)}."
         )
+    elif plan.cost.has_terms and verdict.budget_usd:
+        over_usd = (plan.cost.invoice_usd or 0) - verdict.budget_usd
+        if over_usd >= 1:
+            yield f"Storage puts the invoice {USD.show(over_usd)} over the budget."
     if verdict.power_cap_kw and verdict.margin_kw and verdict.margin_kw < 0:
         yield (
             f"The cluster draws {KW.show(-verdict.margin_kw)} more than the cap of "
@@ -144,6 +151,23 @@ def _memory(plan: Plan) -> Iterator[str]:
         yield (
             f"Offloading needs {BYTES.show(memory.host_bytes_per_node)} of host memory in each "
             "node."
+        )
+
+
+def _not_as_asked(plan: Plan) -> Iterator[str]:
+    job, scenario = plan.job, plan.scenario
+    if (scenario.precision, job.software.precision) == ("bf16", "fp16"):
+        yield f"The {plan.cluster.gpu_name} has no BF16, so this is for FP16."
+    if "frozen_dtype" in dict(job.architecture.settings) and not job.method.trains_adapters:
+        yield Message(
+            "Quantized weights cannot be trained, so this is for the unquantized model. For this "
+            "checkpoint, give {--method lora}."
+        )
+    if scenario.mean_len and scenario.mean_len > job.seq_len:
+        yield Message(
+            "The cap of {:,} tokens cuts off at least {:.0%} of the data. Raise {--seq-len}.",
+            job.seq_len,
+            1 - job.seq_len / scenario.mean_len,
         )
 
 
@@ -244,8 +268,6 @@ def _missing_inputs(plan: Plan) -> Iterator[str]:
         )
     if not scenario.names_gpu:
         yield Message("No {--gpu} given: this is for the {}.", plan.cluster.gpu_name)
-    if "precision" not in dict(plan.job.given) and plan.job.software.precision == "fp16":
-        yield f"The {plan.cluster.gpu_name} has no BF16, so this is for FP16."
 
 
 def _defaults(plan: Plan) -> Iterator[str]:

@@ -162,6 +162,7 @@ def _scaling(candidate: Candidate) -> Scaling | None:
     scenario, workload = candidate.problem.scenario, candidate.workload
     if candidate.job.is_fine_tune:  # the laws are about training from scratch
         return None
+    batch = workload.batch
     return assess(
         candidate.problem.law,
         workload.size.flop_params,
@@ -170,4 +171,6 @@ def _scaling(candidate: Candidate) -> Scaling | None:
         scenario.unique_tokens,
         scenario.inference_tokens,
         has_experts=workload.job.architecture.is_moe,
+        # A default batch is for timing. It binds the user only where the cluster needs it.
+        warns_of_batch=batch.exact or candidate.gpus * batch.per_gpu > batch.sequences,
     )

@@ -51,8 +51,13 @@ def with_expert(plan: Plan) -> ExecutionSummary:
     candidate = try_cluster(problem, plan.workload, plan.cluster.gpus)
     assert candidate  # the same layouts fit
     days = candidate.sheet["days"].value
-    rental_usd = recalculate(plan.figures, {"days": days}).get("rental_usd")
-    return replace(plan.execution, expert_days=days, expert_rental_usd=rental_usd)
+    figures = recalculate(plan.figures, {"days": days})
+    return replace(
+        plan.execution,
+        expert_days=days,
+        expert_rental_usd=figures.get("rental_usd"),
+        expert_invoice_usd=figures.get("invoice_usd"),
+    )
 
 
 def indicative(plan: Plan) -> Indicative | None:
@@ -99,6 +104,8 @@ def cluster_sizes(plan: Plan) -> tuple[SizeOption, ...]:
                     goodput=other.reliability.goodput,
                     rental_usd=other.cost.rental_usd,
                     facility_kw=other.power.facility_kw,
+                    invoice_usd=other.cost.invoice_usd,
+                    global_batch=other.work.global_batch,
                 )
             )
     return tuple(options)

@@ -128,6 +128,7 @@ class ExecutionSummary:
     lost_share: float  # of calendar time, between steps
     expert_days: float | None = None  # on the same cluster
     expert_rental_usd: float | None = None
+    expert_invoice_usd: float | None = None
 
 
 @dataclass(frozen=True)
@@ -236,6 +237,8 @@ class SizeOption:
     goodput: float
     rental_usd: float | None
     facility_kw: float | None
+    invoice_usd: float | None
+    global_batch: int
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def try_cluster(problem: Problem, workload: Workload, gpus: int) -> Candidate | 
             expected,
             factor=expected.factor * steps.median,
             p10=min(expected.p10, steps.p10),
-            p90=max(expected.p90, steps.p90),
+            p90=expected.p90 / steps.median,  # no team outruns the best layout's range
         ).within_peak(job, flops_per_s)
         rate = fastest.tokens_per_s_per_gpu * expected.factor
 

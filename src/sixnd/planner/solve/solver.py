@@ -106,17 +106,18 @@ def _default_cluster(problem: Problem, workload: Workload) -> Candidate | None:
 
 
 def _within_budget(candidate: Candidate) -> Candidate:
-    """Smaller clusters waste less. The largest that the budget pays for, else `candidate`."""
-    problem, workload = candidate.problem, candidate.workload
-    if candidate.meets(days_that_budget_buys(problem, candidate.gpus)):
-        return candidate
+    """Smaller clusters waste less. The largest that the budget pays for, else the nearest to it."""
+    problem, workload, tried = candidate.problem, candidate.workload, [candidate]
+
+    def share_paid(each: Candidate) -> float:
+        return days_that_budget_buys(problem, each.gpus) / each.planned_days
+
     for gpus in ClusterSizes.of(problem).doublings(candidate.gpus)[-2::-1][:_HALVINGS_FOR_BUDGET]:
-        if gpus < min_gpus_for_state(problem, workload):
+        is_paid = tried[-1].meets(days_that_budget_buys(problem, tried[-1].gpus))
+        if is_paid or gpus < min_gpus_for_state(problem, workload):
             break
-        smaller = try_cluster(problem, workload, gpus)
-        if smaller and smaller.meets(days_that_budget_buys(problem, gpus)):
-            return smaller
-    return candidate
+        tried += filter(None, [try_cluster(problem, workload, gpus)])
+    return max(tried, key=share_paid)
 
 
 def _roomy_cluster(problem: Problem, workload: Workload, most: int) -> int:

@@ -66,7 +66,9 @@ def _choices(plan: Plan) -> Document:
             "GPUs": f"{size.gpus:,}" + " (this plan)" * (size.gpus == plan.cluster.gpus),
             "Time": DAYS.show(size.days),
             "P10 to P90": span(size.days_p10, size.days_p90, DAYS.show),
-            "Rent": if_known(size.rental_usd, USD.show),
+            "Rent": if_known(
+                size.invoice_usd if plan.cost.has_terms else size.rental_usd, USD.show
+            ),
         }
         for size in plan.sizes[start : start + _CHOICES]
     ]

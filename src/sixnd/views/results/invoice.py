@@ -43,7 +43,7 @@ def payment_facts(plan: Plan) -> Iterator[Fact]:
     price = f"{if_known(cost.price_per_gpu_hour, USD.show)} per GPU-hour ({_origin(plan)})"
     late = f"; P90 {p90}" if p90 != rent and not cost.has_terms else ""
     yield Fact(
-        "Rent, as used" if cost.idle_days else "Rent",
+        "Rent, as used" if (cost.idle_usd or 0) >= 0.01 else "Rent",
         rent,
         f"{hourly} an hour{_extra_gpus(plan)} at {price}{late}",
     )
@@ -55,7 +55,7 @@ def invoice_facts(plan: Plan) -> Iterator[Fact]:
     cost, scenario = plan.cost, plan.scenario
     fees = f", and {USD.show(scenario.fees)} of fees" if scenario.fees else ""
     billed = f"GPUs and storage for {if_known(cost.billed_days, DAYS.show)}{fees}"
-    if cost.idle_days and cost.idle_usd:
+    if cost.idle_days and cost.idle_usd and cost.idle_usd >= 0.01:
         billed += f"; idle for {DAYS.show(cost.idle_days)} ({USD.show(cost.idle_usd)})"
     yield Fact("Invoice", if_known(cost.invoice_usd, USD.show), billed)
     if cost.due_at_signing_usd:

@@ -30,7 +30,8 @@ def scaling_sections(scaling: NodeScaling | None) -> Document:
     planned = (n for n, count in enumerate(scaling.counts) if count.gpus == scaling.planned_gpus)
     about = (
         f"Strong scaling of {scaling.name}, at {scaling.global_batch:,} sequences a step, with the "
-        "best layout for each size. The whole run includes failures, saves and other lost time. "
+        "best layout for each size. The whole run also has a typical team's slower steps, "
+        "failures, saves and other lost time. "
     )
     origin, caveat = (
         ("calibrated", _CALIBRATED) if scaling.is_calibrated else ("predicted", _PREDICTED)

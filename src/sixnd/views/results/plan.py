@@ -66,6 +66,8 @@ def _describe_run(result: Plan, explain: bool) -> Document:
     if result.subjects or explain:
         return document
     hidden = len(result.notes) - len(notes)
+    if _lines_left(result) < sum(_lines(note, 4) for note in notes):  # no room for the hint
+        return document
     more = Message("{} more with {--show notes}. ", hidden) if hidden else ""
     hint = Message("{}Detail: {--show speed,memory,cost} or all; {--explain}.", more)
     return [*document, Section("", [Paragraph(hint, quiet=True)])]
@@ -155,8 +157,8 @@ def broken_limits(verdict: Verdict) -> list[str]:
 
 
 def key_facts(plan: Plan) -> Iterator[Fact]:
-    if plan.job.is_fine_tune and plan.chosen_layout:
-        yield from tuning_facts(plan, plan.chosen_layout)
+    if plan.job.is_fine_tune:
+        yield from tuning_facts(plan)
         yield from _finish(plan)
         yield from payment_facts(plan)
         return
@@ -274,7 +276,8 @@ def _execution(plan: Plan) -> Iterator[Fact]:
     slower = f"steps {1 - execution.step_factor:.0%} slower than the best layout's; "
     lost = f"{execution.lost_share:.0%} lost between steps"
     yield Fact("Execution", "typical", slower * (execution.step_factor < _AS_PLANNED) + lost)
-    rent = if_known(execution.expert_rental_usd, lambda usd: f"{USD.show(usd)}, ")
+    usd = execution.expert_invoice_usd if plan.cost.has_terms else execution.expert_rental_usd
+    rent = if_known(usd, lambda usd: f"{USD.show(usd)}, ")
     remark = Message("{}if tuned and well run ({--execution expert})", rent)
     yield Fact("Expert", DAYS.show(execution.expert_days), remark)
 
@@ -319,15 +322,22 @@ def _money(plan: Plan) -> Iterator[Fact]:
 
 
 def _fitting_notes(plan: Plan) -> tuple[str, ...]:
-    def lines(text: str, indent: int) -> int:
-        return max(1, len(wrap(text, _COLUMNS - indent, break_on_hyphens=False)))
-
-    facts = list(key_facts(plan))
-    indent = max(len(each.label) for each in facts) + max(len(each.value) for each in facts) + 4
-    left = (_TUNING_LINES if plan.job.is_fine_tune else _LINES) - _FRAME_LINES - bool(plan.name)
-    left -= lines(headline(plan), 0) + sum(lines(each.remark, min(indent, 60)) for each in facts)
+    left = _lines_left(plan)
     for count, note in enumerate(plan.notes):
-        left -= lines(note, 4)
+        left -= _lines(note, 4)
         if count == MAX_NOTES or (left < 0 and count):
             return plan.notes[:count]
     return plan.notes
+
+
+def _lines_left(plan: Plan) -> int:
+    """For notes, on the first screen."""
+    facts = list(key_facts(plan))
+    indent = max(len(each.label) for each in facts) + max(len(each.value) for each in facts) + 4
+    left = (_TUNING_LINES if plan.job.is_fine_tune else _LINES) - _FRAME_LINES - bool(plan.name)
+    remarks = sum(_lines(each.remark, min(indent, 60)) for each in facts)
+    return left - _lines(headline(plan), 0) - remarks
+
+
+def _lines(text: str, indent: int) -> int:
+    return max(1, len(wrap(text, _COLUMNS - indent, break_on_hyphens=False)))

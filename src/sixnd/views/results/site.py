@@ -183,7 +183,7 @@ def cost_sections(plan: Plan) -> list[Section]:
 def _rent(plan: Plan) -> list[Part]:
     cost = plan.cost
     if cost.rental_usd is None:
-        return [*map(Paragraph, cost.notes)]
+        return [*map(Paragraph, cost.notes or ["No price is known."])]
     facts = [
         Fact(
             "GPUs",

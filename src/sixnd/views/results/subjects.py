@@ -128,16 +128,17 @@ def memory(plan: Plan) -> Document:
 def sizes(plan: Plan) -> Document:
     rows = [
         (
-            *map(WHOLE.show, (size.gpus, size.nodes)),
+            *map(WHOLE.show, (size.gpus, size.nodes, size.global_batch)),
             *map(SHARE.show, (size.mfu, size.goodput)),
             *map(DAYS.show, (size.days, size.days_p90)),
             or_dash(size.facility_kw, KW.show),
-            or_dash(size.rental_usd, USD.show),
+            or_dash(size.invoice_usd if plan.cost.has_terms else size.rental_usd, USD.show),
         )
         for size in plan.sizes
     ]
     own = next((row for row, size in enumerate(plan.sizes) if size.gpus == plan.cluster.gpus), None)
-    columns = ("GPUs", "Nodes", "MFU", "Goodput", "Time", "P90", "Power", "Rent")
+    money = "Invoice" if plan.cost.has_terms else "Rent"
+    columns = ("GPUs", "Nodes", "Batch", "MFU", "Goodput", "Time", "P90", "Power", money)
     title = (
         Message("Other sizes; choose with {--gpus} or {--days}")
         if plan.solved_for == "sizes"

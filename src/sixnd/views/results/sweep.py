@@ -10,7 +10,19 @@ from sixnd.planner.results.sweep import Sweep, SweepPoint
 from sixnd.records import plain
 from sixnd.scenario.inputs import INPUTS
 from sixnd.site.rent import over_limit
-from sixnd.units import COUNT, FLOPS, KW, SHARE, USD, WHOLE, Currency, shown_in, three_digits
+from sixnd.units import (
+    COUNT,
+    DAYS,
+    FLOPS,
+    GPU_BYTES,
+    KW,
+    SHARE,
+    USD,
+    WHOLE,
+    Currency,
+    shown_in,
+    three_digits,
+)
 from sixnd.views.render.document import Document, Paragraph, Section, Table, notes_section
 from sixnd.views.render.wording import DASH, Show, or_dash
 from sixnd.views.results.plan import broken_limits
@@ -24,7 +36,8 @@ class _Column:
     always: bool = False  # else only where the plans differ in it
 
     def of(self, plan: Plan) -> Any:
-        return attrgetter(self.path)(plan)
+        section, _, name = self.path.partition(".")
+        return getattr(getattr(plan, section), name, None)
 
 
 _COLUMNS = (
@@ -41,6 +54,8 @@ _COLUMNS = (
     _Column("Invoice", "cost.invoice_usd", USD.show, always=True),
     _Column("Capital", "cost.capex_usd", USD.show),
 )
+_TIME = _Column("Time", "schedule.days", DAYS.show)
+_NOT_FOR_FINE_TUNES = ("FLOPs", "MFU", "Goodput", "P90", "Power", "Capital")
 _MOST_COLUMNS = 11  # on one screen; the CSV has them all
 _DROPPED_FIRST = ("Goodput", "Power", "P90", "Capital", "Price", "FLOPs")
 _UNLIKE_PURCHASES = Message(
@@ -75,6 +90,12 @@ def _describe(sweep: Sweep) -> Document:
     ]
     if {"region", "carbon_intensity"}.intersection(sweep.varied):
         columns.append(_Column("t CO2e", "power.carbon_tonnes", COUNT.show))
+    if all(plan.job.is_fine_tune for plan in sweep.plans):
+        columns = [each for each in columns if each.heading not in _NOT_FOR_FINE_TUNES]
+        columns = [_TIME if each.heading == "Days" else each for each in columns]
+        columns.append(_Column("Peak memory", "memory.peak_bytes", GPU_BYTES.show))
+    if any(plan.allocation for plan in sweep.plans):
+        columns.append(_Column("Node-hours", "allocation.node_hours", COUNT.show))
     columns = _fitting([*columns, *_loss_column(sweep)], _MOST_COLUMNS - len(sweep.varied))
     cells = [[*_labels(point), *_cells(sweep.plan_at(point), columns)] for point in sweep.points]
     headings = [*(INPUTS[name].label for name in sweep.varied), *(each.heading for each in columns)]
@@ -95,7 +116,11 @@ def _describe(sweep: Sweep) -> Document:
     watch = [
         f"{', '.join(_labels(point))}: {warning}"
         for point in sweep.points
-        if (warning := _warning(plan) if (plan := sweep.plan_at(point)) else point.error)
+        if (
+            warning := _warning(plan)
+            if (plan := sweep.plan_at(point))
+            else _first_line(point.error)
+        )
     ]
     return [Section("", parts), *notes_section(watch)]
 
@@ -140,6 +165,11 @@ def _labels(point: SweepPoint) -> list[str]:
 
 def _cells(plan: Plan | None, columns: list[_Column]) -> list[str]:
     return [or_dash(each.of(plan), each.show) if plan else DASH for each in columns]
+
+
+def _first_line(error: str | None) -> str | None:
+    """The cause, without the list of remedies."""
+    return error.partition("\n")[0] if error and error.count("\n") > 1 else error
 
 
 def _warning(plan: Plan) -> str | None:

@@ -12,39 +12,40 @@ _BACKENDS = {"ddp": "DDP", "fsdp": "FSDP", "deepspeed": "DeepSpeed"}
 _WEIGHTS = {"mixed": "mixed precision", "bf16": "pure BF16", "fp32": "FP32 weights"}
 
 
-def tuning_facts(plan: Plan, layout: Layout) -> Iterator[Fact]:
-    job, work, memory = plan.job, plan.work, plan.memory
-    lost = plan.execution.lost_share
-    free = GPU_BYTES.show(memory.usable_bytes - (memory.peak_bytes or 0))
-    host = f"; {GPU_BYTES.show(memory.host_bytes_per_node)} on the host"
-    yield Fact(
-        "Fits",
-        GPU_BYTES.show(memory.peak_bytes or 0),
-        f"of {GPU_BYTES.show(memory.usable_bytes)}, so {free} stays free"
-        + host * bool(memory.host_bytes_per_node),
-    )
-    yield Fact(
-        "Room for",
-        f"micro-batch {memory.max_micro_batch}",
-        f"or sequences of {memory.max_seq_len:,} tokens",
-    )
+def tuning_facts(plan: Plan) -> Iterator[Fact]:
+    job, work, layout = plan.job, plan.work, plan.chosen_layout
+    yield from _memory(plan)
     yield Fact("Training", job.method.title, "; ".join(_training(plan)))
-    yield Fact("Settings", job.framework.name, ", ".join(_settings(job, layout)))
-    factors = f"micro-batch {layout.micro_batch} x accumulation {layout.micro_batches}"
-    yield Fact(
-        "Batch",
-        f"{work.global_batch:,} {_samples(job)}",
-        f"{factors}{f' x {layout.dp:,} replicas' * (layout.dp > 1)}; "
-        f"{'packed to' if job.software.packed else 'cut at'} {work.seq_len:,} tokens",
-    )
+    batch = [f"{'packed to' if job.software.packed else 'cut at'} {work.seq_len:,} tokens"]
+    if layout:
+        yield Fact("Settings", job.framework.name, ", ".join(_settings(job, layout)))
+        factors = f"micro-batch {layout.micro_batch} x accumulation {layout.micro_batches}"
+        batch.insert(0, factors + f" x {layout.dp:,} replicas" * (layout.dp > 1))
+    yield Fact("Batch", f"{work.global_batch:,} {_samples(job)}", "; ".join(batch))
+    lost = plan.execution.lost_share
     yield Fact(
         "Time",
         DAYS.show(plan.schedule.days),
         f"{counted(work.steps, 'step')} of {SECONDS.show(plan.schedule.step_s)}; "
-        f"{COUNT.show(plan.speed.tokens_per_s)} tokens/s"
+        f"{COUNT.show(plan.speed.tokens_per_s)} tokens/s{' (given)' * (not layout)}"
         + f"; {lost:.0%} lost between steps"
         * (lost >= _WORTH_SHOWING),
     )
+
+
+def _memory(plan: Plan) -> Iterator[Fact]:
+    memory, capacity = plan.memory, f"of {GPU_BYTES.show(plan.memory.usable_bytes)}"
+    if usual := plan.indicative:
+        about = f"{capacity}; indicative, with {usual.layout}"
+        yield Fact("Fits", GPU_BYTES.show(usual.peak_bytes), about)
+    if not memory.peak_bytes:
+        return
+    free = GPU_BYTES.show(memory.usable_bytes - memory.peak_bytes)
+    host = f"; {GPU_BYTES.show(memory.host_bytes_per_node)} on the host"
+    about = f"{capacity}, so {free} stays free" + host * bool(memory.host_bytes_per_node)
+    yield Fact("Fits", GPU_BYTES.show(memory.peak_bytes), about)
+    longest = f"or sequences of {memory.max_seq_len:,} tokens"
+    yield Fact("Room for", f"micro-batch {memory.max_micro_batch}", longest)
 
 
 def data_of(plan: Plan) -> str:
