@@ -49,7 +49,7 @@ HF = Framework(
         "upcast=none": "no prepare_model_for_kbit_training",
         "activation_offload=True": "activation_offloading=True",
         "optimizer_offload=True": "DeepSpeed's offload_optimizer",
-        "param_offload=True": "DeepSpeed's offload_param",
+        "param_offload=True": "offload_param, or FSDP's offload",
         "method=lora": "peft_config=LoraConfig()",
         "method=qlora": "load_in_4bit=True, with LoRA",
     },
