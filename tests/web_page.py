@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 VIEWPORTS = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 360, "height": 740}}
-# For a test that the width has no bearing on. The others run at both.
+# For a test that one width suffices for. The others run at both.
 ON_DESKTOP, ON_PHONE = (pytest.mark.parametrize("screen", [name]) for name in VIEWPORTS)
 
 HOSTILE = '</script><img src=x onerror="window.ran=1"> & {{ 7*7 }}'

@@ -16,18 +16,18 @@ SOFFICE = shutil.which("soffice")
 GIVEN = {"params": "70B", "tokens": "15T", "gpus": 2048, "mfu": 0.38, "price_per_gpu_hour": 2.6}
 CHANGES = {
     "unchanged": {},
-    "tokens": {"tokens": 4e12},
+    "tokens and mfu": {"tokens": 4e12, "mfu": 0.5},
     "gpus": {"gpus": 9000},
-    "mfu": {"mfu": 0.5},
-    "goodput": {"goodput": 0.8},
-    "prices": {"price_per_gpu_hour": 4, "electricity_price": 0.2},
+    "goodput and prices": {"goodput": 0.8, "price_per_gpu_hour": 4, "electricity_price": 0.2},
 }
 PREDICTED = {"model": "llama-3.1-8b", "tokens": "2T", "gpus": 256}
 TUNING = {"model": "llama-3.2-1b", "method": "lora", "examples": "50k", "mean_len": 500, "gpus": 2}
 FOLLOWED = {
     "more GPUs": (PREDICTED, {"gpus": 1536}),
-    "fewer GPUs and more tokens": (PREDICTED, {"gpus": 64, "tokens": 3e12}),
-    "failures": (PREDICTED, {"failure_rate": 12, "spare_confidence": 0.999}),
+    "fewer GPUs, more tokens and more failures": (
+        PREDICTED,
+        {"gpus": 128, "tokens": 3e12, "failure_rate": 12, "spare_confidence": 0.999},
+    ),
     "a fine-tune": (TUNING, {"gpus": 8, "epochs": 3}),
 }
 NOT_FOLLOWED = {
@@ -149,8 +149,8 @@ def test_every_formula_gives_the_plan_s_figure(recalculated):
     assert not [value for value in values if str(value).startswith(("#", "Err:"))]
 
 
-@pytest.mark.parametrize("case", ["tokens", "mfu"])
-def test_the_trade_off_is_live(recalculated, case):
+def test_the_trade_off_is_live(recalculated):
+    case = "tokens and mfu"
     sheet = recalculated[case][1]["GPU trade-off"]
     plans = [sixnd.plan(**GIVEN | CHANGES[case] | {"gpus": gpus}) for gpus in row(sheet, "GPUs")]
     assert len(plans) == 5

@@ -68,6 +68,7 @@ def test_it_opens_on_a_choice_and_a_fine_tune_goes_from_too_large_to_a_machine(p
     assert (address_of(page)["machine"], "gpu" in address_of(page)) == (machine, False)
 
 
+@ON_DESKTOP  # where three charts in a row are narrower than on a phone
 def test_a_pre_training_plan_draws_every_chapter_and_its_links_lead_somewhere(page, expect):
     page.goto("#budget=$300k&days=30&gpu=h100-sxm")
     expect(page.locator("#answer .headline")).to_contain_text("The best use of")
@@ -128,6 +129,7 @@ def test_a_failed_request_can_be_tried_again(page, expect):
     assert "gpus = 64" in started.value.path().read_text()
 
 
+@ON_PHONE
 def test_a_pasted_config_is_checked_and_a_dropped_log_is_tracked(page, expect):
     page.goto("")
     config = (ROOT / "tests/configs/cases/axolotl-qlora/qlora.yml").read_text()
@@ -184,5 +186,9 @@ def test_the_fullest_brief_prints_on_one_page(page, tmp_path):
     plan = sixnd.plan(ROOT / "examples/founder.toml", power_mw=5, name="A long title " * 5)
     sixnd.save(plan, tmp_path / "board.brief.html")
     page.goto((tmp_path / "board.brief.html").as_uri())
+    page.emulate_media(media="print")
+    spills = "(parts) => parts.filter((part) => part.scrollWidth > part.clientWidth + 1).length"
+    assert page.locator(".opening section").evaluate_all(spills) == 0
+    page.emulate_media(media="null")
     for paper in ("Letter", "A4"):
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1

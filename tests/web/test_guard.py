@@ -117,6 +117,8 @@ def test_a_log_may_be_large_but_not_unpack_without_end(client, monkeypatch):
 
 def test_gpus_and_static_files_go_by_name_only(client):
     assert client.get("/api/gpus?name=private.json").json()["error"].startswith("unknown GPU")
+    kept = {"If-None-Match": client.get("/static/page.js").headers["ETag"]}
+    assert client.get("/static/page.js", headers=kept).status_code == 304
     for name in ("private.json", "..%2Fpage.py", "page.html"):
         assert client.get(f"/static/{name}").status_code == 404
 

@@ -4,7 +4,9 @@ import json
 import re
 from base64 import b64decode
 from html import unescape
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -122,6 +124,15 @@ def test_every_chapter_is_written_for_unusual_plans_and_names_no_flag(client, in
         html = client.post(f"/page/chapter/{key}", json=inputs).json()["html"]
         assert "<h3>" in html or "<p" in html or "<table" in html, key
         assert re.findall(r"--[a-z][\w-]*|`", text_of(html + reply["html"])) == [], key
+
+
+def test_a_launch_file_comes_with_the_files_that_it_names(client):
+    inputs = QLORA | {"method": "full", "gpus": 8, "backend": "deepspeed", "zero": 3}
+    saved = client.post("/page/download/launcher/trl", json=inputs).json()
+    archive = ZipFile(BytesIO(b64decode(saved["base64"])))
+    first, *others = archive.namelist()
+    assert (saved["name"], bool(others)) == ("trl.zip", True)
+    assert all(name in archive.read(first).decode() for name in others)
 
 
 def test_no_field_names_a_flag_or_a_command(client):

@@ -31,7 +31,8 @@ def command(
         ),
     ] = False,
     output: Annotated[
-        list[Path] | None, output_option("Save as .toml (the inputs), .json, .md, .html or .xlsx")
+        list[Path] | None,
+        output_option("Save as .toml (the inputs), .json, .md, .html, .brief.html or .xlsx"),
     ] = None,
     phase: PhaseName = None,
     as_json: AsJson = False,

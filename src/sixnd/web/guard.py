@@ -9,7 +9,7 @@ from sixnd.architecture.load import load_preset
 from sixnd.architecture.presets import preset_names
 from sixnd.errors import InputError, quoted
 from sixnd.hardware.accelerators import accelerators, catalogue_accelerator
-from sixnd.hardware.offers import instances, supercomputers
+from sixnd.hardware.offers import Offer, instances, supercomputers
 from sixnd.messages import Message, flag
 from sixnd.scaling.laws import PUBLISHED_LAWS, named_law
 from sixnd.scenario.fields import Reference
@@ -47,7 +47,7 @@ BY_NAME = {
     "machine": Catalogue(
         "A cloud instance or a supercomputer",
         str,  # a Scenario has looked it up, perhaps among the request's own offers
-        lambda: {offer.name: offer.title for offer in (*instances(), *supercomputers())},
+        lambda: {offer.name: _in_a_menu(offer) for offer in (*instances(), *supercomputers())},
     ),
     "law": Catalogue(
         "A published scaling law",
@@ -55,6 +55,12 @@ BY_NAME = {
         lambda: {name: name for name in PUBLISHED_LAWS},
     ),
 }
+
+
+def _in_a_menu(offer: Offer) -> str:
+    """The provider comes first, so that typing its name finds it."""
+    place = offer.title if offer.billing_unit else f"{offer.provider} {offer.name}"
+    return f"{place}, {offer.gpu_id}"
 
 
 def checked_plan_file(content: Mapping[str, Any]) -> PlanFile:

@@ -3,10 +3,13 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
-from fastapi import APIRouter, HTTPException, Response
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
 
 from sixnd.launchers.exporting import export
 from sixnd.planner.workload import given_size
@@ -44,11 +47,14 @@ def get_page() -> Response:
 
 
 @router.get("/static/{name}")
-def get_static(name: str) -> Response:
+def get_static(name: str, request: Request) -> Response:
+    """A file that the browser has already is not sent again."""
     path = _static_files().get(name)
     if path is None:
         raise HTTPException(404)
-    return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix])
+    response = StaticFiles().file_response(path, path.stat(), request.scope)
+    response.headers["Content-Type"] = _MEDIA_TYPES[path.suffix]  # Windows may know them otherwise
+    return response
 
 
 @router.post("/page/answer")
@@ -100,7 +106,13 @@ def post_launcher(target: str, body: Body) -> Response:
     plan, shortfall = answers.solved(read(body, Asked))
     nearest = {"gpus": plan.cluster.gpus} if shortfall else {}
     written = export(target, plan.scenario.overridden(**nearest))
-    return _as_file(written.file_name, written.text, written.notes)
+    if not written.companions:
+        return _as_file(written.file_name, written.text, written.notes)
+    with ZipFile(archive := BytesIO(), "w") as files:
+        files.writestr(written.file_name, written.text)
+        for each in written.companions:
+            files.writestr(each.file_name, each.text)
+    return _as_file(f"{written.target}.zip", archive.getvalue(), written.notes)
 
 
 @router.post("/page/download/comparison.{ending}")

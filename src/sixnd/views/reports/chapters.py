@@ -14,7 +14,7 @@ from sixnd.views.results.explanation import explanation
 from sixnd.views.results.layouts import memory_by_stage, ranked_table
 from sixnd.views.results.plan import key_facts
 from sixnd.views.results.subjects import sections_on
-from sixnd.views.results.validate import overall
+from sixnd.views.results.validate import grouped, overall
 
 _ON_DATES = Paragraph(
     "A price has its date beside its source. The other defaults are those of sixnd "
@@ -83,7 +83,8 @@ def _layouts(plan: Plan, studies: Studies) -> Content:
 
 def _working(plan: Plan, _: Studies) -> Content:
     sections = explanation(replace(plan, subjects=("assumptions",)))  # which leaves them out
-    return Content(list(map(_for_paper, sections)))
+    # Its tables of time and memory are in the chapter on layouts.
+    return Content([each for each in sections if not isinstance(each.parts[0], Table)])
 
 
 def _schedule(plan: Plan, _: Studies) -> Content:
@@ -93,7 +94,12 @@ def _schedule(plan: Plan, _: Studies) -> Content:
 def _accuracy(plan: Plan, studies: Studies) -> Content:
     assert studies.accuracy
     unused = [Section("", [_NOT_PREDICTED])] if plan.scenario.given_speed else []
-    return Content([*unused, *overall(studies.accuracy)], accuracy(studies.accuracy, plan))
+    record = studies.accuracy
+    own = {plan.cluster.gpu: record.by_gpu, plan.job.framework.name: record.by_framework}
+    alike = {name: groups[name] for name, groups in own.items() if name in groups}
+    closest = [Section("On this GPU, and with this framework", [grouped("Runs on", alike)])]
+    whole = overall(replace(record, by_gpu={}, by_framework={}))
+    return Content([*unused, *whole, *(closest if alike else [])], accuracy(record, plan))
 
 
 def _alone(subject: str, *before: Part) -> Writer:

@@ -234,7 +234,7 @@ def _side_by_side(a: Plan, b: Plan) -> Document:
     settings = [
         (label_of(name), _setting(name, a), _setting(name, b), "")
         for name in INPUTS
-        if getattr(a.scenario, name) != getattr(b.scenario, name)
+        if name in a.scenario.model_fields_set | b.scenario.model_fields_set
     ]
     settings = [row for row in settings if row[1] != row[2]]
     layouts = [name_layout(plan.chosen_layout) if plan.chosen_layout else DASH for plan in (a, b)]
