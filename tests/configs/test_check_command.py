@@ -85,6 +85,15 @@ def test_advice_keeps_a_deepspeed_config_in_step():
     assert sizes["train_micro_batch_size_per_gpu"] == sizes["micro_batch_size"] < 16
 
 
+def test_more_gpus_keep_the_global_batch():
+    keys = {"base_model": "Qwen/Qwen3-14B", "gradient_accumulation_steps": 8}
+    files = {"job.yml": yaml.safe_dump(keys | {"deepspeed": "deepspeed_configs/zero3.json"})}
+    advice = sixnd.check(files, gpu="h100", gpus=2).advice
+    (edits,) = [each.edits for each in advice if "gpus" in each.changes]
+    gpus, rounds = edits
+    assert (rounds.key, gpus.new * rounds.new) == ("gradient_accumulation_steps", 16)
+
+
 def test_without_the_datas_size_the_answer_is_for_a_step(cli, job):
     line = f"check {job(TOO_BIG | {'micro_batch_size': 1})} --gpu l4 --price-per-gpu-hour 3.6"
     result = cli(f"{line} --json").json

@@ -53,6 +53,7 @@ def _edits(reading: Reading, wanted: Mapping[str, Any]) -> Iterator[Edit]:
         yield from _written(reading, table.get("method=lora", {}))
     for name, value in wanted.items():
         stated = reading.stated.get(name, fixed(None))
+        is_switch = isinstance(value, bool) or name in ("recompute", "zero")
         if name in apart:
             continue
         if (entry := table.get(f"{name}={value}", table.get(name))) is not None:
@@ -60,14 +61,15 @@ def _edits(reading: Reading, wanted: Mapping[str, Any]) -> Iterator[Edit]:
             yield from _written(reading, filled)
         elif name in _SIZES and stated.key:
             yield _changed(reading, stated, _scaled(stated, value))
-        elif stated.key and _flipped(stated) is not None:
+        elif is_switch and stated.key and _flipped(stated) is not None:
             yield _changed(reading, stated, _flipped(stated))
     after = {name: wanted.get(name, reading.value(name)) for name in (*BATCH_KEYS, *_SHARDING)}
     if wanted.keys() & BATCH_KEYS:
         yield from _batch(reading, after)
     if reading.tool.fsdp and wanted.keys() & _SHARDING:
-        offloads = (bool(after[name]) for name in _SHARDING[2:])
-        yield from _sharding(reading, after["backend"], Sharding(after["zero"], *offloads))
+        optimizer = after["optimizer_offload"] or wanted.get("param_offload")  # it goes first
+        sharding = Sharding(after["zero"], bool(optimizer), bool(after["param_offload"]))
+        yield from _sharding(reading, after["backend"], sharding)
 
 
 def _batch(reading: Reading, sizes: Mapping[str, int]) -> Iterator[Edit]:

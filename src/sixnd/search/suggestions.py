@@ -101,8 +101,10 @@ def _suggestions(setup: Setup, overflows: bool) -> Iterator[Suggestion | None]:
         yield setup.on_first([*_sizes_from(setup, -1), *(() if overflows else halved)])
     if overflows and job.is_fine_tune:
         yield from (_with_harmless(setup, each) for each in _slower_savings(setup))
-        yield _few_more_gpus(setup)
-    yield _more_gpus(setup)
+    only_copies = setup.constraints.zero == 0 and not job.framework.capabilities.degrees
+    if not (overflows and only_copies and setup.constraints.micro_batch):  # or each holds as much
+        yield _few_more_gpus(setup) if overflows and job.is_fine_tune else None
+        yield _more_gpus(setup)
     if (usual := default_framework(job.machine.gpu, job.is_fine_tune)) != job.framework.name:
         yield None if overflows and job.is_fine_tune else setup.tried({"framework": usual})
     if not overflows:
