@@ -12,7 +12,7 @@ from sixnd.errors import InputError
 
 GPUS = "GPUs"  # as the key of an edit, since each launcher has its own way to count them
 
-_SIZES = ("micro_batch", "seq_len", "tp", "pp", "cp", "ep", "etp")
+_SIZES = ("micro_batch", "seq_len", "lora_rank", "tp", "pp", "cp", "ep", "etp")
 _SHARDING = ("backend", "zero", "optimizer_offload", "param_offload")
 _FOLLOW_THE_OTHERS = ("backend", "shard_size", "sequence_parallel", "etp")
 _NEW_DEEPSPEED_FILE = "ds_config.json"
