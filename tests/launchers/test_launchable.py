@@ -154,12 +154,15 @@ def test_each_phase_has_a_folder_and_starts_from_the_last_phase_of_its_model():
     assert "initial_load_path" in keywords_in(recipe) and "/1-main-run" in recipe
 
 
-@pytest.mark.parametrize(("model", "gpus"), [("llama-3.1-8b", 96), ("llama-3.1-405b", 1536)])
-def test_a_given_speed_keeps_its_batch_or_says_what_changed(model, gpus):
-    inputs = {"model": model, "gpus": gpus, "tokens": "100B", "mfu": 0.4}
-    result, asked = export("megatron", **inputs), plan(**inputs).work
-    is_kept = f"--global-batch-size {asked.global_batch}\n" in result.text
-    assert is_kept != (f"not {asked.steps:,} of {asked.global_batch:,}" in result.notes[0])
+def test_a_given_speed_keeps_its_batch_and_steps():
+    inputs = {"model": "llama-3.1-8b", "gpus": 96, "tokens": "100B", "mfu": 0.4}
+    text, asked = export("megatron", **inputs).text, plan(**inputs).work
+    assert f"--global-batch-size {asked.global_batch}\n  --train-iters {asked.steps}\n" in text
+
+
+def test_a_batch_that_changes_in_the_export_is_stated():
+    inputs = SMALL | {"gpu": "mi250x", "tokens": "1B", "micro_batch": 1, "grad_accum": 4}
+    assert "steps of 64 sequences, not" in export("deepspeed", **inputs).notes[0]
 
 
 def settings_in(result):
