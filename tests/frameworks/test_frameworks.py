@@ -114,6 +114,8 @@ def test_the_table_of_zero_stages_agrees_with_the_step(zero, method):
         framework="fsdp",
         zero=zero,
         method=method,
+        micro_batch=1,
+        grad_accum=2,  # so that gradients are held at the peak
     )
     state = sum(plan.step.parts_bytes[part] for part in ("weights", "gradients", "optimizer"))
     assert plan.memory.state_bytes_per_gpu_by_zero[zero] == pytest.approx(state)

@@ -25,6 +25,7 @@ class Job:
     optimizer: Optimizer
     software: Software
     given: tuple[tuple[str, Any], ...]  # the software inputs that are not defaults
+    pins: tuple[tuple[str, Any], ...] = ()  # the layout inputs from which some defaults followed
 
     @property
     def is_fine_tune(self) -> bool:

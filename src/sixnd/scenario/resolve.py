@@ -97,6 +97,7 @@ def resolve(*specs: JobSpec) -> Job:
         optimizer=OPTIMIZERS[given.get("optimizer", ADAMW.name)],
         software=software,
         given=tuple(given.items()),
+        pins=tuple((name, settings[name]) for name in ("zero", "recompute") if name in settings),
     )
 
 
@@ -108,7 +109,7 @@ def spec_of(job: Job) -> JobSpec:
 def changed(job: Job, **changes: Any) -> Job:
     """The job with other settings, and with the defaults that follow from those."""
     spec = spec_of(job)
-    return resolve(replace(spec, settings={**spec.settings, **changes}))
+    return resolve(replace(spec, settings={**spec.settings, **dict(job.pins), **changes}))
 
 
 def constraints_in(settings: Mapping[str, Any]) -> LayoutConstraints:

@@ -74,7 +74,7 @@ def search(
     for option in job.framework.options:
         if not _is_worth_trying(option, best, gpus):
             continue
-        optioned = changed(best.job, zero=constraints.zero, **option.settings)
+        optioned = changed(best.job, **option.settings)
         trial = _rank(optioned, gpus, batch, constraints, constants, headroom)
         searched += trial.searched
         if _is_better(trial, best):

@@ -35,7 +35,8 @@ def token_bytes(inputs: StepInputs, constants: Constants) -> Values:
     cast = _cast_bytes(inputs, chain, constants)
     adapted = software.adapters * _adapter_bytes(inputs, constants)
     expert_cast = cast * blend(software.sync_free_experts, constants.fused_expert_cast_share, 1.0)
-    shuffle = blend(software.deepep, constants.deepep_shuffle_traffic, constants.shuffle_traffic)
+    deepep = software.deepep * (inputs.ep > 1)  # a lone rank dispatches nothing
+    shuffle = blend(deepep, constants.deepep_shuffle_traffic, constants.shuffle_traffic)
     in_experts = constants.expert_bias_traffic * shape.expert_bias_width + shape.active_experts * (
         (expert_cast + adapted * (shape.body.routed_adapters > 0))
         * (shape.expert.split_width + shape.expert.whole_width)

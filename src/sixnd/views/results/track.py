@@ -149,7 +149,7 @@ def _endings(endings: tuple[Ending, ...]) -> Section:
         for end in endings[-_MAX_ENDINGS:]
     ]
     remarks = [
-        f"--json lists {len(endings) - len(rows)} earlier ones." * (len(endings) > len(rows)),
+        f"{len(endings) - len(rows)} earlier ones are in the JSON." * (len(endings) > len(rows)),
         "A timeout is a symptom: the ranks that report it are the ones that waited. "
         "The nodes' kernel logs (dmesg) may show the cause."
         * any(end.cause == "nccl_timeout" for end in endings),
