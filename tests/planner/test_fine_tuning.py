@@ -160,6 +160,8 @@ def test_plain_logits_are_named_when_they_overflow():
     [
         ({"objective": "grpo"}, "reinforcement learning"),
         ({"method": "PPO"}, "reinforcement learning"),
+        ({"method": "DPO"}, "given as --objective dpo"),
+        ({"objective": "lora"}, "given as --method lora"),
         ({"examples": 100, "tokens": "1M"}, "Give one"),
         ({"epochs": 3, "tokens": "1M"}, "all passes"),
         ({"grad_accum": 4}, "needs --micro-batch"),

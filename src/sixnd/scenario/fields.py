@@ -76,7 +76,7 @@ class Choice(Input):
             if squeezed(choice) == squeezed(typed):
                 return choice
         if why := self.refused.get(squeezed(typed)):
-            raise InputError(why.format(squeezed(typed).upper()))
+            raise InputError(why)
         raise InputError(
             f"{quoted(typed)} is not one of {', '.join(self.choices)}."
             + did_you_mean(str(typed), self.choices)

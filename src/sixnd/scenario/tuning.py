@@ -1,23 +1,27 @@
 """Inputs about fine-tuning: its data, its adapters and the number formats of its weights."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, get_args
 
 from sixnd.job.methods import METHODS
 from sixnd.job.software import FrozenDtype, Objective, Software, Upcast
+from sixnd.messages import Message, flag
 from sixnd.scenario.fields import UNSOURCED, Choice, Input, Inputs, Number
 from sixnd.units import COUNT, RATIO, WHOLE
 
-_REINFORCEMENT = (
-    "{} is reinforcement learning, whose time goes to generating text; sixnd does not plan it."
-)
 _NOT_PLANNED = {
-    **dict.fromkeys(
-        ("grpo", "ppo", "rloo", "gspo", "dapo", "rlhf", "rl", "reinforce"), _REINFORCEMENT
-    ),
-    **dict.fromkeys(
-        ("kto", "orpo", "rm", "reward", "distillation"), "{} is not modelled; only SFT and DPO are."
-    ),
+    name: f"{name.upper()} is reinforcement learning, whose time goes to generating text; sixnd "
+    "does not plan it."
+    for name in ("grpo", "ppo", "rloo", "gspo", "dapo", "rlhf", "rl", "reinforce")
+} | {
+    name: f"{name.upper()} is not modelled; only SFT and DPO are."
+    for name in ("kto", "orpo", "rm", "reward", "distillation")
 }
+
+
+def _belonging_to(name: str, values: Iterable[str]) -> dict[str, str]:
+    """Tools differ on which of method and objective they call what."""
+    return {value: Message("{} is given as {}.", value, flag(name, value)) for value in values}
 
 
 class DataInputs(Inputs):
@@ -56,7 +60,7 @@ class TuningInputs(Inputs):
             "Method",
             "Train all weights, or adapters on 16-bit or 4-bit ones",
             of=METHODS,
-            refused=_NOT_PLANNED,
+            refused=_NOT_PLANNED | _belonging_to("objective", get_args(Objective)),
         ),
     ] = "full"
     objective: Annotated[
@@ -65,7 +69,7 @@ class TuningInputs(Inputs):
             "Objective",
             "sft is any fine-tuning on the next token",
             of=Objective,
-            refused=_NOT_PLANNED,
+            refused=_NOT_PLANNED | _belonging_to("method", METHODS),
         ),
     ] = None
     mean_len: Annotated[
