@@ -86,16 +86,19 @@ class ClusterSizes:
 
     def within(self, most: int) -> int:
         """The largest size up to `most`; `most` itself when that is less than the unit."""
-        sizes = self.between(0, most)
+        sizes = self._whole_units(most) or self.between(0, most)
         return sizes[-1] if sizes else most
 
     def largest(self, allowed: Callable[[int], bool]) -> int:
         """The largest size that is allowed, or 0. Smaller sizes must be allowed too."""
-        sizes = self.between(0, MAX_GPUS)
-        if not sizes or not allowed(sizes[0]):
-            sizes = range(1, self.unit)
-        count = bisect_left(sizes, True, key=lambda gpus: not allowed(gpus))
-        return sizes[count - 1] if count else 0
+        for sizes in (self._whole_units(MAX_GPUS), self.within_node, range(1, self.unit)):
+            if sizes and allowed(sizes[0]):
+                return sizes[bisect_left(sizes, True, key=lambda gpus: not allowed(gpus)) - 1]
+        return 0
+
+    def _whole_units(self, most: int) -> Sequence[int]:
+        """Apart from the parts of a server, so that a million multiples can stay a range."""
+        return self.between(self.unit - 1, most)
 
 
 def doubling_candidates(
