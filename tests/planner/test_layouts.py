@@ -83,3 +83,9 @@ def test_bad_input(cli, flags):
     outcome = cli(f"layouts {JOB} --gpus 64 {flags}")
     assert outcome.status == 2
     assert flags.split()[-2] in outcome.err
+
+
+def test_a_deadline_that_no_cluster_meets_shows_the_nearest_plan(cli):
+    outcome = cli("layouts --params 7B --tokens 9T --gpu h200 --days 1h --power-mw 0.1")
+    assert outcome.status == 3 and "no cluster finishes in 1 h" in outcome.err
+    assert "H200" in outcome.out

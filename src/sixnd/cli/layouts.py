@@ -5,7 +5,7 @@ import typer
 from sixnd.cli.options import AsJson, PhaseName, PlanPath, takes_inputs, typed
 from sixnd.cli.output import answer
 from sixnd.planner.commands.layouts import DEFAULT_TOP, layouts
-from sixnd.views.results.layouts import describe
+from sixnd.views.notebook import document_of
 
 
 @takes_inputs()
@@ -20,4 +20,5 @@ def command(
 
     sixnd layouts --model llama-3.1-70b --gpu h100 --gpus 512 --global-batch 1024
     """
-    answer(lambda: layouts(plan_file, phase=phase, top=top, **typed(inputs)), describe, as_json)
+    # By the result's own type: where no cluster meets a deadline, the nearest is a plan.
+    answer(lambda: layouts(plan_file, phase=phase, top=top, **typed(inputs)), document_of, as_json)
