@@ -90,3 +90,9 @@ def test_a_file_past_the_limit_is_refused():
 def test_refusal(message):
     with pytest.raises(InputError, match=message):
         read(REFUSALS[message]["files"])
+
+
+def test_flags_after_a_broken_chain_are_pointed_out():
+    found, meant = read(f"{ON_EIGHT} \\ \n  --use-distributed-optimizer")
+    assert meant["zero"] == 0
+    assert any("from line 2 of job on reach no command" in note for note in notes_on(found, None))

@@ -109,3 +109,15 @@ def test_sbatch_lines_count_only_before_the_first_command():
 def test_a_script_without_an_end_is_refused(script):
     with pytest.raises(InputError, match=r"job\.sh: "):
         words(script, job=script)
+
+
+@pytest.mark.parametrize("array", ["A=( $(hostname) )", "IFS=, read -ra A <<< $B"])
+def test_an_array_of_unknown_items_has_an_unknown_length(array):
+    (word,) = words(array + "; train ${#A[@]}")
+    assert not is_known(word)
+
+
+def test_a_placeholder_is_one_unknown_word():
+    found = words("D=<Specify path>/x\ntrain --port=<your_port> --save <PATH TO DIR> --bf16 $D")
+    assert list(map(shown, found)) == ["--port=...", "--save", "...", "--bf16", "$D/x"]
+    assert why_unknown(found[2]) == "is the placeholder <PATH TO DIR>"

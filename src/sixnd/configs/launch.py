@@ -126,8 +126,9 @@ def launch_of(command: "Command") -> Launch | None:
     if mark := first_unknown(*_strays(options)):
         options = [f"--{_UNKNOWN_OPTIONS}", mark, *options]
     wrappers, file = list(command.wrappers), command.file
-    if "-np" in wrappers[:-1] and not launcher:  # of mpirun
-        options += ["--num_processes", wrappers[wrappers.index("-np") + 1]]
+    if not launcher and {"mpirun", "mpiexec"} & set(map(_name, wrappers)):
+        counts = [count for option, count in pairwise(wrappers) if option in ("-n", "-np", "--np")]
+        options += [f"--num_processes={count}" for count in counts[:1]]
     flags, leading = flags_in(arguments, file)
     own_options, _ = flags_in(("--include" if each == "-i" else each for each in options), file)
     srun = wrappers[wrappers.index("srun") + 1 :] if "srun" in wrappers else []

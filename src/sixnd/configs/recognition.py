@@ -64,6 +64,11 @@ class _Given:
         self.allocation = self.allocation.over(script.batch_options)
         for place in script.unparsed[:1]:
             self.notes.append(f"Part of {place} is not understood as Bash, and may be misread.")
+        for cut in [each for each in script.commands if "".join(each.words).startswith("--")][:1]:
+            self.notes.append(
+                f"The flags from line {cut.line} of {cut.file} on reach no command, and are not "
+                "read. Look above it for a missing \\, a space after one, or a comment."
+            )
 
     def _add_keys(self, file: File) -> None:
         keys = keys_of(file)

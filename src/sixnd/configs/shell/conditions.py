@@ -33,6 +33,8 @@ def truth_of(node: Node, variables: Variables) -> Truth:
         texts = [variables.text(each) for each in (parts(operands[0])[-1], *operands[1:])]
         return negated(test([*texts[:-1], sign, *texts[-1:]]))  # the grammar binds ! too tightly
     texts = [variables.text(each) for each in operands]
+    if sign == "-v":
+        return variables.get(texts[-1]) is not None
     if sign in _COMPARISONS:
         texts = [calculate(text, variables.scalar) for text in texts]
     return test([*texts[:-1], sign, *texts[-1:]])

@@ -154,8 +154,7 @@ class Variables:
         subject, *rest = children
         name, value = self._subject(subject)
         if prefix:
-            is_text = isinstance(value, str)
-            return (is_text and first_unknown(*_items(value or ""))) or str(len(value or ""))
+            return _length(value or "")
         sign = rest[0].type if rest else ""
         if sign.lstrip(":") in ("-", "=", "+"):
             is_set = value is not None and (sign[0] != ":" or bool(or_empty("".join(value))))
@@ -220,6 +219,12 @@ def _expansions_in(node: Node) -> Iterable[Node]:
 
 def _items(value: Value) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value
+
+
+def _length(value: Value) -> str:
+    """An item that is all unknown, such as a command's output, may be any number of items."""
+    marks = (item for item in _items(value) if item is value or item == first_unknown(item))
+    return first_unknown(*marks) or str(len(value))
 
 
 def _split(text: str, splits: bool) -> str:
