@@ -1,6 +1,6 @@
 """Changes to sixnd's inputs as a diff in the job's own keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from sixnd.configs.keys import Edit, FlagValues, Keys, Setting, spelling_of
@@ -27,8 +27,32 @@ def edited(reading: Reading, changes: Mapping[str, Any]) -> tuple[list[Edit], Re
     wanted = {name: value for name, value in changes.items() if value != reading.value(name)}
     if wanted.get("etp") == 1 and not reading.value("etp"):
         del wanted["etp"]
-    by_key = {(each.file, each.key): each for each in _edits(reading, wanted)}
-    edits = [each for each in by_key.values() if not each.is_void]
+    edits = _distinct(_edits(reading, wanted))
+    after = _read_back(reading, wanted, edits)
+    if after and (needed := _needs(after)) != _needs(reading):
+        edits = _distinct([*edits, *_written(reading, needed or {})])
+        after = None if needed is None else _read_back(reading, wanted, edits)
+    if after is None:
+        return None
+    checked = changes.keys() & after.settings.keys() - set(_FOLLOW_THE_OTHERS)
+    if any(after.value(name) != changes[name] for name in checked):
+        return None
+    if "gpus" in wanted:
+        edits.insert(0, Edit("", GPUS, reading.value("gpus"), wanted["gpus"]))
+    return edits, after
+
+
+def _needs(reading: Reading) -> NewKeys | None:
+    return reading.tool.needs(reading.recipe, reading.settings)
+
+
+def _distinct(edits: Iterable[Edit]) -> list[Edit]:
+    """The last for each key."""
+    by_key = {(each.file, each.key): each for each in edits}
+    return [each for each in by_key.values() if not each.is_void]
+
+
+def _read_back(reading: Reading, wanted: Mapping[str, Any], edits: list[Edit]) -> Reading | None:
     recipe = reading.recipe.edited(edits)
     replaced = {*wanted, *(BATCH_KEYS if wanted.keys() & BATCH_KEYS else ())}
     cluster = {name: wanted.get(name, reading.value(name)) for name in ("gpus", "gpus_per_node")}
@@ -38,12 +62,7 @@ def edited(reading: Reading, changes: Mapping[str, Any]) -> tuple[list[Edit], Re
         after = reading_of(reading.tool, recipe)
     except InputError:
         return None
-    checked = changes.keys() & after.settings.keys() - set(_FOLLOW_THE_OTHERS)
-    if any(after.value(name) != changes[name] for name in checked):
-        return None
-    if "gpus" in wanted:
-        edits.insert(0, Edit("", GPUS, reading.value("gpus"), wanted["gpus"]))
-    return edits, after
+    return None if after.recipe.cannot_start else after
 
 
 def _edits(reading: Reading, wanted: Mapping[str, Any]) -> Iterator[Edit]:
@@ -132,7 +151,8 @@ def _deepspeed(reading: Reading, wanted: Sharding) -> Iterator[Edit]:
 def _written(reading: Reading, new_keys: NewKeys, keys: Keys | None = None) -> Iterator[Edit]:
     keys = keys or reading.recipe.keys
     for names, value in new_keys.items():
-        stated = keys.raw(*names.split("|"))
+        holder = reading.recipe.launch.environment if names.isupper() else keys
+        stated = holder.raw(*names.split("|"))
         if isinstance(value, list) and isinstance(stated.written, list):
             value = [*stated.written, *(each for each in value if each not in stated.written)]
         yield _changed(reading, stated, value, keys.layers[-1].file)

@@ -8,7 +8,7 @@ from typing import Any
 from sixnd.configs.documents import Files
 from sixnd.configs.header import planned_gpu
 from sixnd.configs.keys import Setting
-from sixnd.configs.recipe import ONE_NODE, WHOLE_CONTEXT, Recipe, Settings, Tool, fixed
+from sixnd.configs.recipe import ONE_NODE, WHOLE_CONTEXT, Recipe, Settings, Tool, fixed, held
 from sixnd.configs.recognition import recognise
 from sixnd.configs.shell.slurm import gpu_type_in
 from sixnd.errors import InputError, InvalidValueError
@@ -53,7 +53,7 @@ class Reading:
     assumes_gpus: bool  # the files give no count, so it is the least that the layout takes
 
     def value(self, name: str) -> Any:
-        return self.settings[name].held if name in self.settings else None
+        return held(self.settings, name)
 
     @property
     def flags(self) -> Mapping[str, Any]:

@@ -47,6 +47,7 @@ class Recipe:
     companions: Mapping[str, Keys]  # given beside it: "accelerate", "deepspeed" and "model"
     notes: list[str] = field(default_factory=list)
     not_modelled: list[Setting] = field(default_factory=list)
+    cannot_start: str | None = None  # a rule of the tool's own that the keys break
     edits: Sequence[Edit] = ()  # to be made in each file that is opened
     deepspeed: Keys | None = None  # the DeepSpeed config in use, if it is the user's own
 
@@ -149,11 +150,17 @@ class Tool:
     # The keys that make a change, by "input=value", or by "input" with ... for the value. "a|b" is
     # whichever name the file has. A size or a switch that one key holds needs no entry.
     edits: Mapping[str, NewKeys] = field(default_factory=dict)
+    # What else must change for the tool to start an edited job. None if nothing small would do.
+    needs: Callable[[Recipe, Settings], NewKeys | None] = lambda recipe, settings: {}
     shipped: Mapping[str, Sharding] = field(default_factory=dict)  # its own DeepSpeed configs
     fsdp: Callable[[Sharding], NewKeys] | None = None  # the keys for it, in a tool on the Trainer
     has_bare_flags: bool = False  # a switch is on by its presence alone
     uses_omegaconf: bool = False
     follows_references: bool = False
+
+
+def held(settings: Settings, name: str) -> Any:
+    return settings[name].held if name in settings else None
 
 
 def fixed(value: Any) -> Setting:

@@ -60,7 +60,8 @@ class Configured:
     @property
     def violation(self) -> str | None:
         """The rule of its framework that the layout breaks."""
-        return violation_of(self.job, layout_as_run(self.job, self.scenario.given()))
+        layout = layout_as_run(self.job, self.scenario.given())
+        return violation_of(self.job, layout) or self.reading.recipe.cannot_start
 
 
 def keeps_offloaded_weights(reading: Reading) -> bool:

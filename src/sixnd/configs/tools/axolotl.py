@@ -1,8 +1,10 @@
 """Axolotl's YAML, and the flags that override it."""
 
+from functools import partial
+
 from sixnd.configs.keys import Keys, Setting, first_on
 from sixnd.configs.launch import Launch
-from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, fixed
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, fixed, held
 from sixnd.configs.tools import accelerate, trainer
 
 DEFAULTS = {
@@ -18,7 +20,9 @@ DEFAULTS = {
     "context_parallel_size": 1,
     "expert_parallel_size": 1,
     "peft_autocast_adapter_dtype": True,
+    "load_in_8bit": False,
     "chunked_cross_entropy": False,
+    "liger_cross_entropy": False,
     "cut_cross_entropy": True,  # with its plugin
     "bnb_config_kwargs.bnb_4bit_use_double_quant": True,
 }
@@ -167,6 +171,23 @@ def _method(recipe: Recipe) -> Settings:
     return settings
 
 
+def _needs(recipe: Recipe, settings: Settings) -> NewKeys | None:
+    """From the checks of Axolotl's schema."""
+    keys, value = recipe.keys, partial(held, settings)
+    is_fsdp, is_8_bit = value("backend") == "fsdp", "8bit" in value("optimizer")
+    is_quantized = value("method") == "qlora" or value("frozen_dtype") == "int8"
+    is_fsdp2 = keys.raw("fsdp_version", "fsdp_config.fsdp_version").held in (2, "2")
+    is_refused = (
+        value("activation_offload") and not _chosen(keys, "gradient_checkpointing"),
+        is_8_bit and (value("tp") > 1 or (is_fsdp and not is_fsdp2 and value("param_offload"))),
+        is_fsdp and is_fsdp2 and is_quantized and value("objective") == "dpo",
+        value("optimizer") == "muon" and value("backend") == "deepspeed",
+    )
+    if any(is_refused):
+        return None
+    return trainer.needs(recipe, settings, "optimizer") if is_fsdp2 else {}
+
+
 def _fsdp(sharding: Sharding) -> NewKeys:
     return {
         "fsdp_version": 2,
@@ -201,7 +222,7 @@ AXOLOTL = Tool(
         ),
     ),
     edits={
-        "loss_kernel=chunked": {"chunked_cross_entropy": True},
+        "loss_kernel=chunked": {"chunked_cross_entropy": True, "liger_cross_entropy": False},
         "fused_layers=True": {
             "plugins": [_LIGER],
             **dict.fromkeys(_LIGER_LAYERS[:2], True),
@@ -216,8 +237,9 @@ AXOLOTL = Tool(
             "lora_alpha": 32,
             "lora_target_linear": True,
         },
-        "method=qlora": {"adapter": "qlora", "load_in_4bit": True},
+        "method=qlora": {"adapter": "qlora", "load_in_4bit": True, "load_in_8bit": False},
     },
+    needs=_needs,
     fsdp=_fsdp,
     shipped=_SHIPPED,
 )

@@ -1,7 +1,7 @@
 """LLaMA-Factory's YAML, overrides and flags."""
 
 from sixnd.configs.keys import first_on
-from sixnd.configs.recipe import Recipe, Settings, Sharding, Tool
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, held
 from sixnd.configs.tools import trainer
 
 DEFAULTS = trainer.DEFAULTS | {
@@ -90,6 +90,15 @@ def _method(recipe: Recipe) -> Settings:
     return settings
 
 
+def _needs(recipe: Recipe, settings: Settings) -> NewKeys | None:
+    """From the checks of its parser."""
+    refused = ["fp8"] * (held(settings, "method") == "qlora")
+    if held(settings, "backend") == "deepspeed":
+        refused += ["use_galore", "use_apollo"]
+        refused += ["pure_bf16", "use_unsloth", "pissa_init"] * (held(settings, "zero") == 3)
+    return None if list(recipe.keys.turned_on(refused)) else trainer.needs(recipe, settings)
+
+
 LLAMA_FACTORY = Tool(
     name="llama-factory",
     title="LLaMA-Factory",
@@ -124,6 +133,7 @@ LLAMA_FACTORY = Tool(
         "method=lora": {"finetuning_type": "lora"},
         "method=qlora": {"finetuning_type": "lora", "quantization_bit": 4},
     },
+    needs=_needs,
     fsdp=trainer.fsdp_words,
     shipped=_SHIPPED,
     uses_omegaconf=True,

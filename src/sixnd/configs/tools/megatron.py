@@ -10,7 +10,7 @@ from sixnd.architecture import megatron as shapes
 from sixnd.architecture.load import load_preset
 from sixnd.architecture.presets import preset_at
 from sixnd.configs.keys import FlagValues, Keys, Setting
-from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Tool, fixed, held
 from sixnd.configs.tools import deepspeed
 from sixnd.configs.unknown import known_end
 from sixnd.measurements.formats.megatron_arguments import facts_of
@@ -97,6 +97,11 @@ _SWITCHES = re.compile(
     r"|bf16|fp16|swiglu|squared_relu|qk_layernorm|sequence_parallel|tp_comm_overlap|deepspeed"
     r"|optimizer_cpu_offload|grad_reduce_in_bf16|moe_router_force_load_balancing"
 )
+# With those of the forks.
+_ASSIGNS_LAYERS = re.compile(
+    "layout|pattern|_list$|pipeline_(num_)?layers|standalone_embedding|noop_layers|^deepspeed$"
+)
+_QUEUES = "CUDA_DEVICE_MAX_CONNECTIONS"
 _MAX_LISTED = 10_000
 
 
@@ -112,7 +117,8 @@ def _read(recipe: Recipe) -> Settings:
     degrees = {name: recipe.size(name, settings[name]) for name in ("tp", "pp")}
     settings["vp"] = _virtual_stages(keys, printed, degrees["pp"])
     printed |= {_SIZES[name][0]: str(degree) for name, degree in degrees.items()}
-    printed["virtual_pipeline_model_parallel_size"] = str(settings["vp"].held)
+    printed["virtual_pipeline_model_parallel_size"] = str(recipe.size("vp", settings["vp"]))
+    recipe.cannot_start = _uneven_stages(recipe, printed, degrees["pp"], settings["vp"])
 
     facts = _WITHOUT_A_FLAG | facts_of(printed)
     for name, flags in _DECIDED_BY.items():
@@ -177,19 +183,47 @@ def _written_out(pattern: str, item: str) -> str:
 
 
 def _virtual_stages(keys: Keys, printed: dict[str, str], stages: int) -> Setting:
-    stages = max(1, stages)
-    if pattern := keys.text("pipeline_model_parallel_layout", "hybrid_layer_pattern"):
-        chunks = _written_out(pattern.value, "([Etm])").count("|") + 1
-        return pattern.means(max(1, chunks // stages))
-    if per_chunk := keys.whole("num_layers_per_virtual_pipeline_stage"):
-        ends = sum(
-            keys.has(f"account_for_{end}_in_pipeline_split") for end in ("embedding", "loss")
-        )
-        slots = int(printed["num_layers"]) + ends if printed["num_layers"].isdecimal() else 1
-        return per_chunk.means(max(1, slots // (stages * per_chunk.value)) if stages > 1 else 1)
+    if (pattern := keys.text("pipeline_model_parallel_layout", "hybrid_layer_pattern")).file:
+        chunks = pattern.then(lambda text: _written_out(text, "([Etm])").count("|") + 1)
+        return chunks.then(lambda count: max(1, count // stages))
+    per_chunk = keys.whole("num_layers_per_virtual_pipeline_stage")
+    if per_chunk.unknown or per_chunk:
+        chunks = per_chunk.then(lambda layers: max(1, _slots(printed) // (stages * layers)))
+        return chunks if stages > 1 else per_chunk.means(1)
     return keys.with_defaults({"num_virtual_stages_per_pipeline_rank": 1}).whole(
         "num_virtual_stages_per_pipeline_rank"
     )
+
+
+def _slots(printed: dict[str, str]) -> int:
+    ends = sum(f"account_for_{end}_in_pipeline_split" in printed for end in ("embedding", "loss"))
+    return int(printed["num_layers"]) + ends if printed["num_layers"].isdecimal() else 0
+
+
+def _uneven_stages(
+    recipe: Recipe, printed: dict[str, str], stages: int, chunks: Setting
+) -> str | None:
+    """A plan may give stages unequal layers. Megatron does so only where a flag says how."""
+    if recipe.flags.keys() & {"model", "pp", "vp"} or stages == 1:
+        return None
+    if any(map(_ASSIGNS_LAYERS.search, recipe.keys.names())):
+        return None
+    per_chunk = recipe.keys.whole("num_layers_per_virtual_pipeline_stage")
+    factor, slots = per_chunk if per_chunk else chunks, _slots(printed)
+    if slots % (stages * max(1, factor.value)) == 0:
+        return None
+    product = f"PP {stages}" + f" x {factor.key} {factor.value}" * bool(factor.file)
+    return (
+        f"{product} must divide the {slots} layers, unless --pipeline-model-parallel-layout "
+        "assigns them"
+    )
+
+
+def _needs(recipe: Recipe, settings: Settings) -> NewKeys:
+    """FSDP does not start with the one queue that most scripts set."""
+    has_one_queue = recipe.launch.environment.text(_QUEUES).held == "1"
+    uses_fsdp = held(settings, "zero") >= 2 and not recipe.keys.has("deepspeed")
+    return {_QUEUES: None} if has_one_queue and uses_fsdp else {}
 
 
 def _model(recipe: Recipe, printed: dict[str, str]) -> Setting:
@@ -257,6 +291,7 @@ _NO_VP = dict.fromkeys(
 _NO_FSDP = dict.fromkeys(
     ("use_megatron_fsdp", "use_torch_fsdp2", "data_parallel_sharding_strategy")
 )
+_ONLY_WHEN_SHARDED = ("overlap_param_gather", "fp8_param_gather", "use_precision_aware_optimizer")
 _FSDP = {
     "use_distributed_optimizer": True,
     "use_megatron_fsdp": True,
@@ -288,7 +323,7 @@ MEGATRON = Tool(
             "recompute_method": "uniform",
             "recompute_num_layers": 1,
         },
-        "zero=0": _NO_FSDP | {"use_distributed_optimizer": None},
+        "zero=0": _NO_FSDP | dict.fromkeys(("use_distributed_optimizer", *_ONLY_WHEN_SHARDED)),
         "zero=1": _NO_FSDP | {"use_distributed_optimizer": True},
         "zero=2": _FSDP | {"data_parallel_sharding_strategy": "optim_grads"},
         "zero=3": _FSDP | {"data_parallel_sharding_strategy": "optim_grads_params"},
@@ -304,5 +339,6 @@ MEGATRON = Tool(
         "vp=1": _NO_VP,
         "vp": _NO_VP | {"num_virtual_stages_per_pipeline_rank": ...},
     },
+    needs=_needs,
     has_bare_flags=True,
 )

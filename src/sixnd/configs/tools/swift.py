@@ -149,6 +149,7 @@ SWIFT = Tool(
             "quant_bits": 4,
         },
     },
+    needs=trainer.needs,
     fsdp=lambda sharding: {"fsdp": "fsdp2"},
     shipped=_SHIPPED,
 )

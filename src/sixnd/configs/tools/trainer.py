@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sixnd.architecture.presets import preset_at
 from sixnd.architecture.targets import short_name
 from sixnd.configs.keys import Keys, Setting, first_on
-from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, fixed
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, fixed, held
 from sixnd.configs.tools import accelerate, deepspeed
 
 DEFAULTS = {
@@ -124,6 +124,13 @@ def _gpus(recipe: Recipe, config: Keys, otherwise: Setting) -> Settings:
     if machines.unknown or not machines:
         return {"gpus": gpus}
     return {"gpus": gpus, "gpus_per_node": gpus.then(lambda all_: all_ // machines.value or None)}
+
+
+def needs(recipe: Recipe, settings: Settings, optimizer_key: str = "optim") -> NewKeys:
+    """The 8-bit AdamW of bitsandbytes does not take FSDP2's tensors, and torchao's does."""
+    is_of_bitsandbytes = recipe.keys.word(optimizer_key).held in ("adamw_8bit", "adamw_bnb_8bit")
+    is_fsdp = held(settings, "backend") == "fsdp"
+    return {optimizer_key: "adamw_torch_8bit"} if is_of_bitsandbytes and is_fsdp else {}
 
 
 def fsdp_words(sharding: Sharding) -> NewKeys:

@@ -142,6 +142,7 @@ TRL = Tool(
     signs=lambda keys: keys.has("model_name_or_path", "per_device_train_batch_size"),
     read=_read,
     defaults=DEFAULTS,
+    needs=trainer.needs,
     fsdp=trainer.fsdp_words,
     not_modelled=(
         *trainer.NOT_MODELLED,
@@ -156,7 +157,7 @@ TRL = Tool(
         "upcast=none": {"dtype": "bfloat16"},
         "weight_dtype=bf16": {"dtype": "bfloat16"},
         "method=lora": {"use_peft": True, "lora_target_modules": "all-linear"},
-        "method=qlora": {"use_peft": True, "load_in_4bit": True},
+        "method=qlora": {"use_peft": True, "load_in_4bit": True, "load_in_8bit": False},
     },
 )
 OWN_SCRIPT = replace(
