@@ -96,3 +96,8 @@ def test_flags_after_a_broken_chain_are_pointed_out():
     found, meant = read(f"{ON_EIGHT} \\ \n  --use-distributed-optimizer")
     assert meant["zero"] == 0
     assert any("from line 2 of job on reach no command" in note for note in notes_on(found, None))
+
+
+def test_a_missing_fsdp_config_is_pointed_out():
+    found, _ = read(TRL + "fsdp: full_shard\nfsdp_config: conf/fsdp.json")
+    assert any(note.startswith("conf/fsdp.json was not found") for note in notes_on(found, None))

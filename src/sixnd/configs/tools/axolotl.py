@@ -75,6 +75,7 @@ def _read(recipe: Recipe) -> Settings:
         "ep": keys.whole("expert_parallel_size"),
         "shard_copies": keys.whole("dp_replicate_size"),
         **accelerate.shard_group(keys.whole("dp_shard_size"), cp),
+        **trainer.ray_workers(keys, keys.switch("use_ray")),
         **_kernels(keys),
         **_method(recipe),
     }
@@ -111,10 +112,12 @@ def _precision(keys: Keys) -> Setting:
     """None leaves it to the launcher."""
     if fp8 := keys.switch("fp8"):
         return fp8.means("fp8")
-    bf16, fp16 = keys.word("bf16"), keys.switch("fp16", "float16").then({True: "fp16"}.get)
+    bf16 = keys.word("bf16")
+    fp16 = first_on(keys.switch("fp16"), keys.switch("float16")).then({True: "fp16"}.get)
     if bf16.value == "auto":
         return fp16 if fp16 else bf16.means("bf16")
-    return first_on(keys.switch("bf16", "bfloat16").then({True: "bf16"}.get), fp16)
+    stated = first_on(keys.switch("bf16"), keys.switch("bfloat16"))
+    return first_on(stated.then({True: "bf16"}.get), fp16)
 
 
 def _kernels(keys: Keys) -> Settings:
@@ -129,6 +132,8 @@ def _kernels(keys: Keys) -> Settings:
     if has_liger:
         losses.append((keys.switch("liger_fused_linear_cross_entropy"), "chunked"))
         losses.append((keys.switch("liger_cross_entropy"), "fused"))
+    if _chosen(keys, "rl"):  # those are losses for the next token
+        losses = [(keys.switch("dpo_use_liger_kernel"), "chunked")]
     layers = first_on(*map(keys.switch, _LIGER_LAYERS))
     return {
         "loss_kernel": next(
@@ -219,6 +224,7 @@ AXOLOTL = Tool(
             "quantize_moe_experts",
             "unsloth_*",
             "overrides_of_model_config",
+            "flash_attn_cross_entropy",
         ),
     ),
     edits={

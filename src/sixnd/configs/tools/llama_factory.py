@@ -1,7 +1,7 @@
 """LLaMA-Factory's YAML, overrides and flags."""
 
-from sixnd.configs.keys import first_on
-from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, held
+from sixnd.configs.keys import Keys, first_on
+from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, Tool, fixed, held
 from sixnd.configs.tools import trainer
 
 DEFAULTS = trainer.DEFAULTS | {
@@ -49,6 +49,7 @@ def _read(recipe: Recipe) -> Settings:
         "max_examples": keys.whole("max_samples").then(  # of each data set
             lambda cap: cap * max(1, len(keys.words("dataset").held))
         ),
+        **trainer.ray_workers(keys, fixed(not launch.file or launch.environment.has("USE_RAY"))),
         **trainer.liger(kernels, "fused" if goal.value == "dpo" else "chunked"),
         **_method(recipe),
     }
@@ -90,6 +91,12 @@ def _method(recipe: Recipe) -> Settings:
     return settings
 
 
+def _signs(keys: Keys) -> bool:
+    """Both of the first two have defaults, so a file may leave them out."""
+    has_its_data = keys.has("model_name_or_path") and keys.has("template") and keys.has("dataset")
+    return keys.has("stage", "finetuning_type") or (has_its_data and not keys.has("max_length"))
+
+
 def _needs(recipe: Recipe, settings: Settings) -> NewKeys | None:
     """From the checks of its parser."""
     refused = ["fp8"] * (held(settings, "method") == "qlora")
@@ -107,7 +114,7 @@ LLAMA_FACTORY = Tool(
         launch.program in ("llamafactory-cli", "lmf", "llamafactory.cli")
         and launch.subcommand == "train"
     ),
-    signs=lambda keys: keys.has("stage", "finetuning_type"),
+    signs=_signs,
     read=_read,
     defaults=DEFAULTS,
     not_modelled=(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sixnd.configs.keys import Keys, Setting
 from sixnd.configs.launch import Launch
 from sixnd.configs.recipe import WHOLE_CONTEXT, Recipe, Settings, Sharding, Tool, fixed
-from sixnd.configs.tools import trainer
+from sixnd.configs.tools import accelerate, trainer
 from sixnd.messages import Message
 
 DEFAULTS = trainer.DEFAULTS | {
@@ -22,6 +22,7 @@ DEFAULTS = trainer.DEFAULTS | {
     "bnb_4bit_use_double_quant": True,
 }
 _VERSION_2 = {"num_train_epochs": 1, "max_length": 2048}
+_ONLY_IN_2 = ("sft_type", "model_id_or_path", "batch_size", "quantization_bit")
 _SAMPLES_PER_STEP = 16  # what the default accumulation comes to
 _SHIPPED = {f"zero{stage}": Sharding(stage) for stage in range(4)} | {
     "zero2_offload": Sharding(2, optimizer_offload=True),
@@ -42,9 +43,11 @@ def _command(launch: Launch) -> str:
 
 
 def _read(recipe: Recipe) -> Settings:
-    if recipe.keys.has("sft_type", "model_id_or_path", "batch_size", "quantization_bit"):
-        recipe.keys = recipe.keys.with_defaults(_VERSION_2)
     keys, launch = recipe.keys, recipe.launch
+    if keys.has(*_ONLY_IN_2) or (keys.has("model_type") and not keys.has("model")):
+        keys = recipe.keys = keys.with_defaults(_VERSION_2)
+    if variables := recipe.nested(keys, "ENV"):  # it sets those that the shell has not
+        launch = replace(launch, environment=launch.environment.over(variables))
     command = _command(launch)
     goal = (
         Setting(command, f"swift {command}", launch.file) if command in _COMMANDS else fixed("sft")
@@ -71,7 +74,9 @@ def _read(recipe: Recipe) -> Settings:
     }
     if not settings["precision"].held:
         settings["precision"] = dtype.means(_PRECISIONS.get(dtype.value, "bf16"))
-    settings = trainer.launched(recipe, settings, _SHIPPED)
+    if settings["objective"].value == "dpo":  # Liger's loss is for the next token
+        settings["loss_kernel"] = fixed("plain")
+    settings = trainer.launched(recipe, settings, _SHIPPED) | _fsdp(recipe)
     if settings["grad_accum"].held is None and not settings["grad_accum"].unknown:
         samples = math.prod(recipe.size(name, settings[name]) for name in ("gpus", "micro_batch"))
         rounds = math.ceil(_SAMPLES_PER_STEP / samples)
@@ -86,6 +91,17 @@ def _read(recipe: Recipe) -> Settings:
             )
         )
     return settings | trainer.weights(settings, dtype)
+
+
+def _fsdp(recipe: Recipe) -> Settings:
+    """Its `fsdp` names a JSON file that holds the Trainer's two keys, or the one that it ships."""
+    named = recipe.keys.words("fsdp")
+    if named.held == ["fsdp2"]:
+        return {"recompute": named.means("full")}  # by that file's activation_checkpointing
+    if not (config := recipe.nested(recipe.keys, "fsdp")):
+        return {}
+    block = recipe.nested(config, "fsdp_config") or Keys()
+    return accelerate.fsdp(block, named, config.words("fsdp"))
 
 
 def _method(recipe: Recipe) -> Settings:
@@ -112,9 +128,11 @@ def _method(recipe: Recipe) -> Settings:
 
 
 def _signs(keys: Keys) -> bool:
-    return keys.has("tuner_type", "train_type", "sft_type", "rlhf_type") and keys.has(
-        "model", "model_id_or_path"
-    )
+    """A file may leave the tuner to its default."""
+    has_tuner = keys.has("tuner_type", "train_type", "sft_type", "rlhf_type")
+    is_its_file = keys.has("dataset") and keys.has("target_modules", "attn_impl", "ENV")
+    is_its_file = is_its_file and not keys.raw("dataset").key.startswith("--")
+    return keys.has("model", "model_id_or_path") and (has_tuner or is_its_file)
 
 
 SWIFT = Tool(

@@ -2,7 +2,7 @@
 
 import re
 
-from sixnd.configs.keys import Setting, first_on
+from sixnd.configs.keys import Keys, Setting, first_on
 from sixnd.configs.launch import Launch
 from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
 
@@ -20,6 +20,7 @@ DEFAULTS = {
     "parallelism.pipeline_parallel_degree": 1,
     "parallelism.context_parallel_degree": 1,
     "parallelism.expert_parallel_degree": 1,
+    "parallelism.expert_tensor_parallel_degree": 1,
     "parallelism.pipeline_parallel_microbatch_size": 1,
     "parallelism.pipeline_parallel_schedule": "1F1B",
     "parallelism.fsdp_reshard_after_forward": "default",
@@ -109,6 +110,9 @@ def _read(recipe: Recipe) -> Settings:
     )
     is_piped = recipe.size("pp", settings["pp"]) > 1
     micro = keys.whole(*_parallelism("pipeline_parallel_microbatch_size")) if is_piped else local
+    parts = keys.whole(*_parallelism("pipeline_parallel_microbatches"))  # the older key
+    if is_piped and not micro.file and parts:
+        micro = fixed(max(1, local.value // parts.value))
     offloads = keys.switch("training.enable_cpu_offload")
     converters = keys.words("model.converters")
     is_fp8 = first_on(
@@ -142,10 +146,21 @@ def _read(recipe: Recipe) -> Settings:
         "optimizer_offload": offloads,
         "param_offload": offloads,
         "step_in_backward": keys.switch("optimizer.early_step_in_backward"),
-        "compile": keys.switch("compile.enable", "training.compile"),
+        **_compiled(keys),
         "tp_overlap": keys.switch(*_parallelism("enable_async_tensor_parallel")),
         "dispatcher": exchange.means("deepep" if exchange.value == "deepep" else "alltoall"),
         "year": fixed(_YEAR_OF_TOML),
+    }
+
+
+def _compiled(keys: Keys) -> Settings:
+    compiles = keys.switch("compile.enable", "training.compile")
+    parts = keys.words("compile.components")
+    if not (parts.file and compiles):
+        return {"compile": compiles}
+    return {
+        "compile": compiles if "model" in parts.value else parts.means(False),
+        "loss_kernel": parts.means("fused" if "loss" in parts.value else "plain"),
     }
 
 
@@ -174,6 +189,7 @@ TORCHTITAN = Tool(
         *_parallelism("pipeline_parallel_split_points"),
         *_parallelism("pipeline_parallel_layers_per_stage"),
         *_parallelism("disable_loss_parallel"),
+        "parallelism.expert_tensor_parallel_degree",
         *("fault_tolerance.enable", "validation.enable", "debug.deterministic"),
     ),
     edits={

@@ -157,7 +157,7 @@ TORCHTUNE = Tool(
     starts=lambda launch: (
         launch.launcher == "tune" and not re.search("eval|generate|quantize", launch.program)
     ),
-    signs=lambda keys: keys.has("model._component_"),
+    signs=lambda keys: keys.has("model._component_", "policy_model._component_"),
     read=_read,
     defaults=DEFAULTS,
     not_modelled=(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from sixnd.architecture.presets import preset_at
 from sixnd.architecture.targets import short_name
-from sixnd.configs.keys import Keys, Setting, first_on
+from sixnd.configs.keys import Keys, Setting, first_on, spelling_of
 from sixnd.configs.recipe import NewKeys, Recipe, Settings, Sharding, fixed, held
 from sixnd.configs.tools import accelerate, deepspeed
 
@@ -49,6 +49,13 @@ def settings(recipe: Recipe) -> Settings:
         "compile": keys.switch("torch_compile"),
         **liger(keys.switch("use_liger_kernel")),
     }
+
+
+def ray_workers(keys: Keys, uses_ray: Setting) -> Settings:
+    """Ray starts the processes in place of a launcher."""
+    return (
+        {"gpus": keys.whole("ray_num_workers")} if uses_ray and keys.has("ray_num_workers") else {}
+    )
 
 
 def precision(keys: Keys) -> Setting:
@@ -95,8 +102,12 @@ def launched(
     added = accelerate.sharding(recipe, config, shipped)
     turned_on = next(keys.turned_on([fsdp_key, "fsdp"]), None)
     if turned_on is not None:
-        block = (recipe.nested(keys, "fsdp_config") or Keys()).over(config)
-        added |= accelerate.fsdp(block, turned_on, keys.words("fsdp"))
+        block = recipe.nested(keys, "fsdp_config")
+        if block is None and (named := next(keys.turned_on(["fsdp_config"]), None)) is not None:
+            recipe.notes.append(
+                f"{spelling_of(named.held, 200)} was not found, so FSDP's defaults are assumed."
+            )
+        added |= accelerate.fsdp((block or Keys()).over(config), turned_on, keys.words("fsdp"))
     if keys.has("deepspeed") or "backend" not in added:
         added |= deepspeed.named_by(recipe, keys, "deepspeed", shipped)
     merged = own | {name: each for name, each in added.items() if each.file or name not in own}

@@ -64,7 +64,7 @@ def _read(recipe: Recipe) -> Settings:
     settings = trainer.settings(recipe) | {
         "model": recipe.model(*_MODEL),
         "objective": _objective(recipe),
-        "seq_len": keys.whole("max_length", "max_seq_length"),
+        "seq_len": _length(keys),
         "packed": keys.switch("packing"),
         "gpus": processes if processes.file else recipe.launch.allocated_gpus(),
         "loss_kernel": Setting("chunked", "its loss"),
@@ -80,21 +80,33 @@ def _read(recipe: Recipe) -> Settings:
     return settings | trainer.weights(settings, keys.word("dtype", "torch_dtype"))
 
 
+def _length(keys: Keys) -> Setting:
+    """`max_length: null` is not the default: it turns truncation off."""
+    length = keys.whole("max_length", *_OWN_LENGTHS)
+    is_null = any(layer.get("max_length") is None for layer in keys.layers)
+    return length.means(None) if is_null and not length.file else length
+
+
 def _method(keys: Keys, uses_peft: Setting) -> Settings:
     if not uses_peft:
         return {"method": uses_peft.means("full")}
+    bits = keys.whole("bits")  # as in the scripts of QLoRA and LLaVA
     four_bits = first_on(
-        keys.switch("load_in_4bit", "use_4bit_quantization"), keys.switch("q_lora", "use_qlora")
+        keys.switch("load_in_4bit", "use_4bit_quantization"),
+        keys.switch("q_lora", "use_qlora"),
+        bits.then(lambda count: count == 4),
     )
     settings = trainer.adapters(
         four_bits.means("qlora") if four_bits else uses_peft.means("lora"),
         keys.whole("lora_r", "lora_rank"),
-        keys.words("lora_target_modules", "target_modules"),
+        keys.words("lora_target_modules", "target_modules", "lora_modules"),
         keys.words("lora_modules_to_save", "modules_to_save"),
     )
     if four_bits:
-        settings["double_quant"] = keys.switch("use_bnb_nested_quant", "use_nested_quant")
-    elif eight_bits := keys.switch("load_in_8bit"):
+        settings["double_quant"] = keys.switch(
+            "use_bnb_nested_quant", "use_nested_quant", "double_quant"
+        )
+    elif eight_bits := first_on(keys.switch("load_in_8bit"), bits.then(lambda count: count == 8)):
         settings["frozen_dtype"] = eight_bits.means("int8")
     return settings
 
@@ -105,13 +117,10 @@ def _starts(launch: Launch) -> bool:
 
 
 def _is_own_script(keys: Keys, launch: Launch) -> bool:
-    """One with flags, none of which is TRL's alone."""
+    """One with its own key for LoRA, or with flags, none of which is TRL's alone."""
     has_only_flags = all(layer.style == "flag" for layer in keys.layers)
-    return (
-        has_only_flags
-        and not _starts(launch)
-        and (keys.has(*_OWN_LORA) or not keys.has(*_ONLY_IN_TRL))
-    )
+    is_plain = has_only_flags and not keys.has(*_ONLY_IN_TRL)
+    return not _starts(launch) and (is_plain or keys.has(*_OWN_LORA))
 
 
 def _read_own_script(recipe: Recipe) -> Settings:
@@ -120,13 +129,14 @@ def _read_own_script(recipe: Recipe) -> Settings:
     if not uses_peft.file and keys.has("lora_r", "lora_rank"):
         uses_peft = keys.raw("lora_r", "lora_rank").means(True)
     recipe.notes.append(
-        f"Only the code of {recipe.launch.program} knows whether it packs examples, and in which "
-        "format it loads the model."
+        f"Only the code of {recipe.launch.program or 'the script'} knows whether it packs "
+        "examples, and in which format it loads the model."
     )
     settings = trainer.settings(recipe) | {
         "model": recipe.model(*_MODEL),
         "objective": _objective(recipe),
         "seq_len": keys.whole(*_OWN_LENGTHS),
+        **({"packed": keys.switch("packing")} if keys.has("packing") else {}),
         "attention": trainer.attention(keys.word("attn_implementation")),
         **_method(keys, uses_peft),
     }
