@@ -91,3 +91,8 @@ def test_megatron_needs_equal_stages_unless_a_flag_assigns_layers(flags, starts)
     result = sixnd.check({"job": f"{MEGATRON} --pipeline-model-parallel-size {flags}"}, gpus=8)
     assert result.fits == starts
     assert starts or "must divide the 30 layers" in result.error
+
+
+@pytest.mark.parametrize("backend", ["deepspeed", "fsdp"])
+def test_sharding_that_only_flags_give_is_advised_on(backend):
+    assert sixnd.check({"job": FACTORY + "bf16: true"}, gpus=8, backend=backend, zero=3).advice

@@ -120,7 +120,7 @@ def _fsdp_switches(reading: Reading, wanted: Sharding) -> list[Edit]:
     names = (
         name for name in ("zero", "param_offload") if reading.value(name) != getattr(wanted, name)
     )
-    stated = [reading.stated[name] for name in names]
+    stated = [reading.stated.get(name, fixed(None)) for name in names]
     if not all(each.file and _flipped(each) is not None for each in stated):
         return []
     return [_changed(reading, each, _flipped(each)) for each in stated]
@@ -134,7 +134,7 @@ def _deepspeed(reading: Reading, wanted: Sharding) -> Iterator[Edit]:
     if recipe.deepspeed:
         new_keys = {deepspeed.SHARDING_KEYS[name]: values[name] for name in changed}
         yield from _written(reading, new_keys, recipe.deepspeed)
-    elif reading.value("backend") == "deepspeed" and stated["zero"].key.endswith("zero_stage"):
+    elif stated.get("zero", fixed(None)).key.endswith("zero_stage"):
         file = stated["backend"].file  # Accelerate's
         yield from (_changed(reading, stated[name], values[name], file) for name in changed)
     elif shipped := [name for name, each in reading.tool.shipped.items() if each == wanted]:

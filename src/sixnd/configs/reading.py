@@ -31,6 +31,7 @@ _REPLACED_BY = {
     "gpus": ("gpus_per_node",),
     "machine": ("gpu", "gpus_per_node"),
 }
+_OF_THE_METHOD = {"frozen_dtype", "weight_dtype", "upcast"}
 # A file that leaves one of these out has none of it, so that nothing is left to a search.
 _ABSENT = {
     **dict.fromkeys(("tp", "pp", "vp", "cp", "ep"), 1),
@@ -68,6 +69,8 @@ def reading_of(tool: Tool, recipe: Recipe) -> Reading:
     stated = _of_the_launch(recipe) | tool.read(recipe)
     recipe.not_modelled += recipe.keys.turned_on(tool.not_modelled)
     replaced = {name for each in recipe.flags for name in (each, *_REPLACED_BY.get(each, ()))}
+    if recipe.flags.get("method") not in (None, held(stated, "method")):
+        replaced |= _OF_THE_METHOD
     settings = {name: fixed(value) for name, value in _ABSENT.items()}
     for name, setting in stated.items():
         if name not in replaced and (checked := _checked(name, setting, recipe)) is not None:

@@ -1,9 +1,10 @@
 """Among the files, the one training job: its tool, its keys and its command."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from sixnd.configs.documents import File, Files, keys_of, repeated_keys
 from sixnd.configs.header import start_command
@@ -27,6 +28,7 @@ TOOLS = (TORCHTUNE, AXOLOTL, LLAMA_FACTORY, SWIFT, MEGATRON, TORCHTITAN_RECIPE, 
 _TITLES = listed(list(dict.fromkeys(tool.title for tool in TOOLS)))
 _CONFIG_ENDINGS = (".yaml", ".yml", ".json", ".toml")
 _OTHER_COMMANDS = ("llamafactory-cli", "lmf", "swift", "axolotl", "trl")  # export, infer and so on
+_Job: TypeAlias = tuple[Tool, Launch, Keys]
 
 
 @dataclass
@@ -88,8 +90,7 @@ def recognise(files: Files, flags: Mapping[str, Any]) -> tuple[Tool, Recipe]:
         given.notes,
     )
     recipe = Recipe(Keys(), Launch(allocation=given.allocation), files, flags, companions, notes)
-    jobs = [job for launch in launches if (job := _job_of(launch, recipe, configs))]
-    jobs = [job for job in jobs if _surely_trains(*job)] or jobs
+    jobs = _jobs(launches, recipe, configs)
     if jobs:
         tool, recipe.launch, keys = jobs[0]
         if len(jobs) > 1:
@@ -146,7 +147,17 @@ def _unknown_format(name: str) -> InputError:
     return InputError(f"{name} names no model in a format of {_TITLES}.", "files")
 
 
-def _job_of(launch: Launch, recipe: Recipe, given: list[Keys]) -> tuple[Tool, Launch, Keys] | None:
+def _jobs(launches: list[Launch], recipe: Recipe, given: list[Keys]) -> list[_Job]:
+    """Beside a tool's own command, a script whose config cannot be read is not the job."""
+    by_a_tool = [each for each in launches if any(tool.starts(each) for tool in TOOLS)]
+    jobs: list[_Job] = []
+    for launch in launches:
+        with suppress(InputError) if by_a_tool and launch not in by_a_tool else nullcontext():
+            jobs += filter(None, [_job_of(launch, recipe, given)])
+    return [job for job in jobs if _surely_trains(*job)] or jobs
+
+
+def _job_of(launch: Launch, recipe: Recipe, given: list[Keys]) -> _Job | None:
     tool = next((tool for tool in TOOLS if tool.starts(launch)), None)
     if tool is None and (
         launch.program.partition(".")[0] in _OTHER_COMMANDS or launch.launcher == "tune"

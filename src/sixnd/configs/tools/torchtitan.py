@@ -7,6 +7,7 @@ from sixnd.configs.launch import Launch
 from sixnd.configs.recipe import Recipe, Settings, Tool, fixed
 
 DEFAULTS = {
+    "model.name": "llama3",
     "training.local_batch_size": 8,
     "training.global_batch_size": -1,
     "training.seq_len": 2048,

@@ -109,7 +109,11 @@ def launched(
             )
         added |= accelerate.fsdp((block or Keys()).over(config), turned_on, keys.words("fsdp"))
     if keys.has("deepspeed") or "backend" not in added:
-        added |= deepspeed.named_by(recipe, keys, "deepspeed", shipped)
+        # DeepSpeed's own flags are `--deepspeed --deepspeed_config F`.
+        name = "deepspeed_config" if keys.raw("deepspeed").held == () else "deepspeed"
+        added |= deepspeed.named_by(recipe, keys, name, shipped)
+        if "backend" not in added and name != "deepspeed":
+            raise keys.raw("deepspeed").fault("names no config. Give that file too.")
     merged = own | {name: each for name, each in added.items() if each.file or name not in own}
     if recipe.deepspeed:
         merged |= _agreeing_batch(recipe, merged, deepspeed.batch(recipe.deepspeed))
