@@ -115,7 +115,7 @@ def _precision(keys: Keys) -> Setting:
     bf16 = keys.word("bf16")
     fp16 = first_on(keys.switch("fp16"), keys.switch("float16")).then({True: "fp16"}.get)
     if bf16.value == "auto":
-        return fp16 if fp16 else bf16.means("bf16")
+        return fp16 if keys.switch("fp16") else bf16.means("bf16")
     stated = first_on(keys.switch("bf16"), keys.switch("bfloat16"))
     return first_on(stated.then({True: "bf16"}.get), fp16)
 
