@@ -1,6 +1,8 @@
 """A node's GPUs, and the names that drivers give them."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sixnd.errors import InputError
@@ -24,6 +26,11 @@ class ListedGpu:
     has_error: bool = False  # the driver cannot read its state
     is_partitioned: bool = False
     pci_id: str | None = None
+    temperature_c: float | None = None
+    utilization: float | None = None
+    pcie_lanes: int | None = None
+    faults: tuple[str, ...] = ()  # other states in which it is unfit, as printed
+    doubts: tuple[str, ...] = ()  # and those that may pass
 
     @property
     def reserved_mib(self) -> int | None:
@@ -39,9 +46,37 @@ class Inventory:
     devices: tuple[ListedGpu, ...]
     tool: str = "nvidia-smi"
     failure: str | None = None  # the tool's first error
+    warning: str | None = None
+    other_columns: tuple[str, ...] = ()  # measured, and not checked
     is_cut_short: bool = False
     unread_lines: int = 0
     notes: tuple[str, ...] = ()
+
+
+def distinct_nodes(readings: Iterable[ListedGpu]) -> list[tuple[ListedGpu, ...]]:
+    """A GPU that is listed again is another node's, or a later reading.
+
+    Rounds that list the same parts are taken as one, with each GPU's worst reading.
+    """
+    rounds: list[dict[int, ListedGpu]] = []
+    seen: Counter[int] = Counter()
+    for gpu in readings:
+        if seen[gpu.index] == len(rounds):
+            rounds.append({})
+        rounds[seen[gpu.index]][gpu.index] = gpu
+        seen[gpu.index] += 1
+    nodes: dict[object, dict[int, ListedGpu]] = {}
+    for each in rounds:
+        parts = frozenset((gpu.index, gpu.name, gpu.total_mib) for gpu in each.values())
+        node = nodes.setdefault(parts, each)
+        node |= {index: max(node[index], gpu, key=_badness) for index, gpu in each.items()}
+    return [tuple(node.values()) for node in nodes.values()]
+
+
+def _badness(gpu: ListedGpu) -> tuple[object, ...]:
+    is_unfit = bool(gpu.has_error or gpu.memory_errors or gpu.is_partitioned or gpu.faults)
+    used = (gpu.used_mib or 0, -(gpu.free_mib or 0), gpu.used_share or 0)
+    return is_unfit, len(gpu.doubts), *used, -(gpu.power_limit_w or 0), gpu.temperature_c or 0
 
 
 def known_gpu(driver_name: str | None) -> Accelerator | None:

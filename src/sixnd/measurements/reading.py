@@ -16,10 +16,11 @@ from sixnd.measurements.formats import dashboards, deepspeed, megatron, nemo, to
 from sixnd.measurements.formats.declarations import PLAIN, TRAINER
 from sixnd.measurements.formats.events import Events, label_runs, starts_like_events
 from sixnd.measurements.formats.kernel_log import KernelLog, KernelLogs
+from sixnd.measurements.formats.lost_nodes import LostNodes
 from sixnd.measurements.formats.megatron_progress import MegatronProgress
 from sixnd.measurements.formats.mllog import MlLog
 from sixnd.measurements.formats.nccl import CollectiveTest, NcclTests
-from sixnd.measurements.formats.nvidia_smi import nvidia_smi
+from sixnd.measurements.formats.nvidia_smi import CsvTables, nvidia_smi
 from sixnd.measurements.formats.p2p import PeerTest, PeerTests
 from sixnd.measurements.formats.perftest import PortTest, PortTests
 from sixnd.measurements.formats.probe import Probe, probe_file
@@ -65,7 +66,7 @@ PROGRAMS: Sequence[Callable[[], Trace]] = (
 # Other output that may lie among any lines.
 SCANNERS: Sequence[Callable[[], Scanner[Part]]] = (
     *(NcclTests, PeerTests, PortTests),
-    *(NvidiaTables, RocmTables, Topologies, KernelLogs),
+    *(CsvTables, NvidiaTables, RocmTables, Topologies, KernelLogs),
 )
 
 LOG_SHOWS_WITHIN = 2**20  # characters
@@ -95,18 +96,22 @@ class Lines:
 
     def __init__(self) -> None:
         self._scanners = [_Programs(), *(make() for make in SCANNERS)]
-        self._first: Sequence[Part] | None = None
+        self._lost = LostNodes()
+        self._first: Sequence[Inventory] | None = None
 
     def read(self, source: Source) -> None:
-        if self._first is None:  # job scripts often print nvidia-smi's CSV first
+        if self._first is None:  # job scripts often print nvidia-smi's CSV first, with no header
             self._first = ()
             with suppress(InputError):
                 self._first = nvidia_smi(source.start(TABLE_ENDS_WITHIN)) or ()
-        scan(source, self._scanners)
+        scan(source, [*self._scanners, self._lost])
 
     def parts(self, source: Source) -> list[Part]:
         found = [part for scanner in self._scanners for part in scanner.finish(source)]
-        return [*(self._first or ()), *found] if found else []
+        if found and not any(isinstance(part, Inventory) and part.devices for part in found):
+            found = [*(self._first or ()), *found]
+        is_told = any(isinstance(part, Trace) or getattr(part, "failure", None) for part in found)
+        return found if is_told or not found else [*found, *self._lost.finish(source)]
 
 
 # These can go on reading a file that grows. `parts` ends their reading.

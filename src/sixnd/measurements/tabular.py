@@ -1,6 +1,6 @@
 """What the readers of tools' tables share: a table for each node, among any other lines."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -8,7 +8,6 @@ from sixnd.measurements.source import Source, Unread, uncoloured
 from sixnd.measurements.text import Rules, without_time
 
 MAX_TABLES = 2000
-MAX_LINES = 1000  # of one table
 MAX_LINES_APART = 2000  # a table with no line for this long has ended
 
 Found = TypeVar("Found")
@@ -26,6 +25,7 @@ class Tables(Generic[Found]):
     """Collects each table's lines. Those of several nodes may interleave, each with its prefix."""
 
     marks: Sequence[str]  # a block without any has no table's start
+    max_lines = 1000  # of one table
 
     def __init__(self) -> None:
         self._drafts: list[Draft] = []
@@ -40,8 +40,12 @@ class Tables(Generic[Found]):
     def is_end(self, line: str) -> bool:
         raise NotImplementedError
 
-    def parsed(self, draft: Draft, file: str) -> Found | None:
+    def parsed(self, draft: Draft, file: str) -> Iterable[Found]:
         raise NotImplementedError
+
+    def whole_part(self, tail: str) -> str:
+        """Of a last line without its end. As a rule, a row that is cut fits no pattern."""
+        return tail
 
     def is_open(self, line: str) -> bool:
         return any(map(line.lstrip().startswith, self._open))
@@ -75,11 +79,11 @@ class Tables(Generic[Found]):
             return
         draft, self._lines_apart = self._open[prefix], 0
         draft.lines.append(line[len(prefix) :].strip())
-        if self.is_end(draft.lines[-1]) or len(draft.lines) > MAX_LINES:
+        if self.is_end(draft.lines[-1]) or len(draft.lines) > self.max_lines:
             del self._open[prefix]
 
     def finish(self, source: Source) -> list[Found]:
-        self._line(uncoloured(source.tail))  # a row that is cut fits no pattern
+        self._line(self.whole_part(uncoloured(source.tail)))
         if self._left_out:
             source.notes.append(f"Only the first {MAX_TABLES:,} tables of {source.name} are read.")
-        return [found for draft in self._drafts if (found := self.parsed(draft, source.name))]
+        return [found for draft in self._drafts for found in self.parsed(draft, source.name)]

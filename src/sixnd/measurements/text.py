@@ -18,6 +18,7 @@ TIMESTAMP = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d{1,6})?"
 
 EPOCH = datetime(1970, 1, 1)
 _TIMESTAMP = re.compile(TIMESTAMP)
+_WHOLE_TIMESTAMP = re.compile(rf"{TIMESTAMP}\d{{0,3}}")  # kubectl's has nanoseconds
 _DURATIONS = (
     re.compile(r"(?:(\d{1,5})(?:-| days?, ))?(?:(\d{1,6}):)?(\d\d):(\d\d)"),
     re.compile(r"(?:(\d{1,5})d )?(?:(\d\d?)h )?(?:(\d\d?)m )?(\d\d?)s"),
@@ -83,7 +84,7 @@ def is_whole_record(line: str) -> bool:
 
 
 def without_time(line: str) -> str:
-    return _TIMESTAMP.sub("", line)
+    return _WHOLE_TIMESTAMP.sub("", line)
 
 
 def last_match(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:

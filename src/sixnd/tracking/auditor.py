@@ -131,6 +131,7 @@ def audit_files(
     if probe:
         found.append(_probed(output))
 
+    expected = replace(expected, named=tuple({name for each in found for name in _gpu_names(each)}))
     findings = [finding for each in found for finding in _findings(each, expected)]
     findings += check_against_peers([each for each in found if isinstance(each, CollectiveTest)])
     findings += _mixed_nodes(found, expected)
@@ -169,6 +170,12 @@ def _read(
         return read_with_unknown(paths, progress)
     except UnknownFormatError as error:
         raise UnknownFormatError(error.reason, f" `sixnd audit` reads {DIAGNOSTICS}.") from None
+
+
+def _gpu_names(found: Measurement) -> Sequence[str]:
+    if isinstance(found, Inventory):
+        return [device.name for device in found.devices if device.name]
+    return found.gpu_names if isinstance(found, CollectiveTest | PeerTest) else ()
 
 
 def _kind(found: Measurement) -> str:
@@ -254,7 +261,7 @@ def _mixed_nodes(found: Sequence[Measurement], expected: Expected) -> Iterator[F
     """With no part to expect, nodes must at least agree with each other."""
     files_of: dict[str, list[str]] = {}
     for node in found:
-        names = {device.name for device in node.devices} if isinstance(node, Inventory) else set()
+        names = set(_gpu_names(node)) if isinstance(node, Inventory) else set()
         if len(names) == 1 and (name := names.pop()) and not name.endswith(CUT):
             files_of.setdefault(model_of(name), []).append(node.files[0])
     if len(files_of) > 1 and not expected.sold:

@@ -1,11 +1,12 @@
 """Checks of the GPUs themselves: nvidia-smi, rocm-smi, the probe, and the kernel log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from sixnd.hardware.machine import Machine
 from sixnd.measurements.devices import Inventory, ListedGpu
 from sixnd.measurements.faults import HARDWARE_XIDS, OTHER_XIDS
 from sixnd.measurements.formats.kernel_log import KernelLog
+from sixnd.measurements.formats.lost_nodes import LAUNCHER
 from sixnd.measurements.formats.probe import Probe
 from sixnd.measurements.run_log import RunLog
 from sixnd.messages import Message
@@ -14,24 +15,31 @@ from sixnd.tracking.findings import (
     Expected,
     Finding,
     Status,
+    doubtful,
     gpus_named,
     held_against,
+    listed,
     part_findings,
     undecided,
 )
 from sixnd.units import GIB, GPU_BYTES, MIB
 
 OTHER_PRODUCT_ABOVE = 1.15  # unsourced: of the pass mark for memory
+USUAL_NODE_GPUS = 8
 
 
 def check_inventory(inventory: Inventory, expected: Expected) -> Iterator[Finding]:
     devices = inventory.devices
     if inventory.failure:
-        yield Finding("fail", "Driver", inventory.failure)
+        yield Finding("fail", "Node" if inventory.tool == LAUNCHER else "Driver", inventory.failure)
+    if inventory.warning:
+        yield doubtful("Driver", inventory.warning)
     if not devices:
         return
     names = [device.name for device in devices if device.name]
     yield from part_findings(names, expected) if names else _unnamed(inventory, expected)
+    if names and (unlike := [gpu.index for gpu in devices if gpu.pci_id and not gpu.name]):
+        yield Finding("fail", "Part", f"{gpus_named(unlike)}: another device id than the others.")
     if inventory.is_cut_short:
         yield undecided("Count", "The table is cut short.")
     else:
@@ -45,6 +53,10 @@ def check_inventory(inventory: Inventory, expected: Expected) -> Iterator[Findin
         yield Finding("unchecked", "Memory", message)
     yield from _idle(inventory)
     yield from _health(devices, expected)
+    yield from _state(devices)
+    if inventory.other_columns:
+        message = f"There is no pass mark for {listed(inventory.other_columns)}."
+        yield Finding("unchecked", "Other columns", message)
     free = {device.index: device.free_mib for device in devices if device.free_mib is not None}
     if free and expected.plan and (peak_bytes := expected.plan.memory.peak_bytes):
         fullest = min(free, key=free.__getitem__)
@@ -77,6 +89,12 @@ def _idle(inventory: Inventory) -> Iterator[Finding]:
     }:
         message = _busy(list(full), f"{max(full.values()):.0%} of the memory", inventory.tool)
         yield Finding("fail", "Idle", message, max(full.values()), marks.BUSY_SHARE)
+    elif working := [
+        gpu.index for gpu in inventory.devices if (gpu.utilization or 0) >= marks.WORKING_FROM
+    ]:
+        # Without persistence mode, the query itself can show as work.
+        message = f"{gpus_named(working)}: at work with no memory in use. Look again."
+        yield Finding("warn", "Idle", message)
     elif any(amount is not None for amount in (*used.values(), *shares.values())):
         yield Finding("pass", "Idle", "No GPU's memory is in use.")
 
@@ -105,6 +123,28 @@ def _health(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Find
         yield held_against("Power limit", min(limits.values()), mark, "W", advice, "warn")
 
 
+def _state(devices: tuple[ListedGpu, ...]) -> Iterator[Finding]:
+    for fault in dict.fromkeys(fault for gpu in devices for fault in gpu.faults):
+        unfit = [gpu.index for gpu in devices if fault in gpu.faults]
+        yield Finding("fail", "State", f"{gpus_named(unfit)}: {fault}.")
+    for doubt in dict.fromkeys(doubt for gpu in devices for doubt in gpu.doubts):
+        indices = [gpu.index for gpu in devices if doubt in gpu.doubts]
+        yield doubtful("State", f"{gpus_named(indices)}: {doubt}.")
+    if hot := [gpu.index for gpu in devices if (gpu.temperature_c or 0) >= marks.HOT_FROM_C]:
+        yield doubtful("Temperature", f"{gpus_named(hot)}: {marks.HOT_FROM_C} C or more.")
+    lanes = max(gpu.pcie_lanes or 0 for gpu in devices)
+    if narrow := [gpu.index for gpu in devices if (gpu.pcie_lanes or lanes) < lanes]:
+        yield doubtful("PCIe", f"{gpus_named(narrow)}: fewer lanes than the others' {lanes}.")
+    given = {
+        gpu.index: (gpu.temperature_c is not None) + (gpu.utilization is not None)
+        for gpu in devices
+    }
+    if silent := [index for index, count in given.items() if count < max(given.values())]:
+        yield doubtful(
+            "Sensors", f"{gpus_named(silent)}: readings that the others have are missing."
+        )
+
+
 def _used_mib(device: ListedGpu) -> int | None:
     """Without `memory.used`, what is not free, less twice the driver's usual share."""
     if device.used_mib is not None or device.free_mib is None or not device.total_mib:
@@ -113,9 +153,9 @@ def _used_mib(device: ListedGpu) -> int | None:
 
 
 def check_count(
-    listed: Iterable[int], machine: Machine | None, expected: Expected
+    numbers: Iterable[int], machine: Machine | None, expected: Expected
 ) -> Iterator[Finding]:
-    indices = set(listed)
+    indices = set(numbers)
     found = len(indices)
     if absent := sorted(set(range(max(indices))) - indices):
         yield Finding("fail", "Count", f"The list skips {gpus_named(absent)}.", found)
@@ -128,6 +168,17 @@ def check_count(
         else:
             message = f"Only {found} of the {wanted} GPUs of a node are listed."
             yield Finding("fail" if is_stated else "warn", "Count", message, found, wanted, "GPUs")
+    else:
+        yield from check_gpus_used([found], None)
+
+
+def check_gpus_used(counts: Sequence[int], machine: Machine | None) -> Iterator[Finding]:
+    """Of each node. A test may use a part of a node, but seldom all its GPUs but one."""
+    per_node = machine.gpus_per_node if machine else USUAL_NODE_GPUS
+    if len(set(counts)) > 1:
+        yield doubtful("Count", f"The nodes have from {min(counts)} to {max(counts)} GPUs in it.")
+    elif counts and counts[0] == per_node - 1 > 1:
+        yield doubtful("Count", f"It has {counts[0]} GPUs to a node, not {per_node}. Is one lost?")
 
 
 def _capacity(devices: tuple[ListedGpu, ...], expected: Expected) -> Iterator[Finding]:
@@ -193,5 +244,7 @@ def check_faults(log: RunLog) -> Iterator[Finding]:
 def check_kernel_log(log: KernelLog, _: Expected) -> Iterator[Finding]:
     for alarm in log.alarms:
         yield Finding("fail", "Kernel log", alarm)
-    if not (log.alarms or log.unread_lines):
+    if log.doubt:
+        yield doubtful("Kernel log", log.doubt)
+    if not (log.alarms or log.doubt or log.unread_lines):
         yield Finding("pass", "Kernel log", "NVIDIA's driver reports no Xid error.")

@@ -36,10 +36,11 @@ class Expected:
     installation: dict[str, Any]  # arguments of `machine_for`
     plan: Plan | None = None
     gpus: int | None = None  # in all, if that is given
+    named: tuple[str, ...] = ()  # the parts in all the files, for a file that names none
 
     def machine(self, gpu_names: Sequence[str]) -> Machine | None:
         """The sold one, or else the usual installation of the part that the file names."""
-        gpus = {known_gpu(name) for name in gpu_names}
+        gpus = {known_gpu(name) for name in gpu_names or self.named}
         gpu = gpus.pop() if len(gpus) == 1 else None
         if self.sold or not gpu:
             return self.sold
@@ -48,6 +49,11 @@ class Expected:
 
 def undecided(check: str, message: str, value: float | None = None) -> Finding:
     return Finding("unchecked", check, message, value, inconclusive=True)
+
+
+def doubtful(check: str, message: str) -> Finding:
+    """It may or may not be a fault, so the audit cannot pass."""
+    return Finding("warn", check, message, inconclusive=True)
 
 
 def held_against(

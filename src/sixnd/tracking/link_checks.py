@@ -11,11 +11,13 @@ from sixnd.measurements.formats.nccl import CollectiveTest
 from sixnd.messages import Message
 from sixnd.planner.commands.single_run import plan_run
 from sixnd.tracking import marks
+from sixnd.tracking.device_checks import check_gpus_used
 from sixnd.tracking.findings import (
     Expected,
     Finding,
     Status,
     binary_size,
+    doubtful,
     held_against,
     listed,
     part_findings,
@@ -43,6 +45,11 @@ def check_collective(test: CollectiveTest, expected: Expected) -> Iterator[Findi
         yield undecided(title, "The test printed no result. It may have hung.")
     else:
         yield from _bandwidth(test, machine, expected)
+        yield from check_gpus_used(test.ranks_by_host, machine)
+        if (dip := test.deepest_dip) and dip[1] < marks.DIP_SHARE * dip[2]:
+            slow, best = map(three_digits, dip[1:])
+            message = f"A run at {binary_size(dip[0])} fell to {slow} GB/s from {best}. Repeat it."
+            yield doubtful(title, message)
         if test.is_cut_short:
             size = binary_size(test.largest.size_bytes)
             yield undecided(title, f"The test stops after {size}, short of its end. Did it hang?")

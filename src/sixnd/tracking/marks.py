@@ -15,6 +15,10 @@ MARGIN = 0.9  # unsourced: a pass mark is this share of what healthy parts were 
 
 POWER_SHARE = 0.8  # unsourced: of the part's TDP
 BUSY_SHARE = 0.02  # unsourced: of the memory, where a tool gives only whole percents
+HOT_FROM_C = 85  # unsourced
+WORKING_FROM = 0.5  # unsourced: of the time, for a GPU that holds no memory
+DIP_SHARE = 0.25  # unsourced: of the best rate at a size no larger
+PEER_LATENCY_US = 1000  # unsourced
 PORT_FILLED_FROM_BYTES = 2**16  # perftest's default size
 # All unsourced. A healthy link moves a small message in three times its time at the mark, plus a
 # latency; and a quarter of the slowest link is too little for any collective.

@@ -9,7 +9,7 @@ from sixnd.measurements.formats.perftest import PortTest
 from sixnd.measurements.formats.topology import Topology
 from sixnd.messages import Message
 from sixnd.tracking import marks
-from sixnd.tracking.device_checks import check_count
+from sixnd.tracking.device_checks import check_count, check_gpus_used
 from sixnd.tracking.findings import (
     Expected,
     Finding,
@@ -29,6 +29,9 @@ DIRECT_BOARD_GPUS = 4  # a board this small has no switch, and shares out each G
 
 def check_peers(test: PeerTest, expected: Expected) -> Iterator[Finding]:
     yield from part_findings(test.gpu_names, expected)
+    if test.failure:
+        yield Finding("fail", "Pairs", f"The test crashed: {test.failure}")
+        return
     machine, rates = expected.machine(test.gpu_names), test.unidirectional_gb_s
     in_domain = machine if machine and test.gpus <= machine.domain_size else None
     link = marks.peer_copy(in_domain.gpu) if in_domain else None
@@ -36,6 +39,7 @@ def check_peers(test: PeerTest, expected: Expected) -> Iterator[Finding]:
     if test.all_pairs_peer is False:
         message = "Some pairs cannot reach each other directly, and copy through the host."
         yield Finding(below, "Peer access", message)
+    yield from check_gpus_used([test.gpus], machine)
     if not rates:
         if test.gpus > 1:
             yield undecided("Slowest pair", "There is no whole Unidirectional P2P=Enabled matrix.")
@@ -49,6 +53,13 @@ def check_peers(test: PeerTest, expected: Expected) -> Iterator[Finding]:
     slow = _pairs(rates, below_gb_s=mark.value)
     advice = _slow_links(slow, _pairs(rates), test.gpus) if slow else ""
     yield held_against("Slowest pair", slowest, mark, "GB/s", advice, below)
+    both_ways = test.bidirectional_gb_s
+    if not slow and (slow := _pairs(both_ways, below_gb_s=mark.value)):  # less than one way's mark
+        advice = _slow_links(slow, _pairs(both_ways), test.gpus)
+        yield held_against("Both ways", min(both_ways.values()), mark, "GB/s", advice, below)
+    if (latency_us := max(test.latency_us.values(), default=0)) > marks.PEER_LATENCY_US:
+        message = f"A copy takes {latency_us:,.0f} us to arrive. Check ACS and the IOMMU."
+        yield Finding("fail", "Latency", message, latency_us, marks.PEER_LATENCY_US, "us")
     if not machine:
         message = Message("The pairs are held only against each other. Give {--gpu}.")
         yield undecided("Link rate", message, fastest)
@@ -72,7 +83,7 @@ def _slow_links(slow: list[tuple[int, int]], every: list[tuple[int, int]], gpus:
 
 
 def check_topology(topology: Topology, expected: Expected) -> Iterator[Finding]:
-    machine, pairs = expected.sold, topology.nvlinks
+    machine, pairs = expected.machine([]), topology.nvlinks
     yield from check_count(range(topology.gpus), machine, expected)
     if not topology.is_whole:
         yield undecided("NVLink", "The matrix lacks some of its rows.")

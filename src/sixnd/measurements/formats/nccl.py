@@ -1,16 +1,18 @@
 """The output of nccl-tests."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from sixnd.errors import InputError
 from sixnd.measurements.source import Source, Unread
-from sixnd.measurements.text import Rules, positive
+from sixnd.measurements.text import Rules, positive, without_time
 
 MAX_TESTS = 2000
 MAX_SIZES = 1000
 MAX_RANKS = 200_000
+STEADY_FROM_BYTES = 2**27  # unsourced: below it, changes of algorithm make rates uneven
 
 _RANK = re.compile(
     r"Rank +(\d{1,7})(?: Group +(\d{1,7}))?(?: Pid +\d{1,9})? on +(\S{1,100}) device +\d{1,3} "
@@ -27,14 +29,18 @@ _HALF = re.compile(r"(cpu)?time (.*?)(?: (?:cpu)?time |$)")
 _BANDWIDTH = re.compile(r"\d{1,6}\.\d\d|\d{4}\.\d|\d{5,6}")
 _CHECK = re.compile(r"N/A|\d{1,12}|\d(?:\.\d{1,9})?e[+-]\d\d")
 _MAX_BYTES = re.compile(r"maxBytes (\d{1,15}) step: (\d{1,15})\((factor|bytes)\)")
-_NCCL_MESSAGE = re.compile(r"[A-Za-z][\w.-]{0,100}:\d{1,9}:\d{1,9} \[\d{1,3}\] NCCL [A-Z]{4}.*")
+_NCCL_MESSAGE = re.compile(
+    # A container's name is twelve hexadecimal digits, and may touch the number before it.
+    r"(?:[\da-f]{12}|[A-Za-z][\w.-]{0,100}):\d{1,9}:\d{1,9} \[\d{1,3}\] NCCL [A-Z]{4}.*"
+)
+_SENDER = re.compile(r"\s*(\[[\w,.-]{1,80}\]|[\w.-]{1,80}: )")
 _TAG = re.compile(r"\[[^\]]{0,80}\](?:<std(?:out|err)>)?:?")
 FAILURE_MARKS = ("Test NCCL failure", "Test CUDA failure", "Test HIP failure", "Test timeout")
 _REPORTS = "|".join((*FAILURE_MARKS, "Test failure"))
 _FAILURE = re.compile(rf"(?:[\w.-]{{1,100}}(?: pid \d{{1,9}})?: )?(?:{_REPORTS}).{{0,200}}")
 _KILLED = re.compile(
-    r"Segmentation fault|srun: error: .{1,200}|mpirun (?:noticed|detected) .{1,200}"
-    r"|CANCELLED AT .{1,60}"
+    r"Segmentation fault|srun: error: .{1,200}|(?:mpirun|prterun) (?:noticed|detected) .{1,200}"
+    r"|CANCELLED AT .{1,60}|Aborted +\(core dumped\)|NET/IB ?: Got completion .{1,200}"
 )
 
 
@@ -62,6 +68,9 @@ class CollectiveTest:
     is_void: bool  # it computed wrong values
     failure: str | None = None  # the first line that reports one
     is_cut_short: bool = False
+    ranks_by_host: tuple[int, ...] = ()
+    # Of the large rows, in place too: the size, its rate, and the best at that size or below.
+    deepest_dip: tuple[int, float, float] | None = None
     unread_lines: int = 0
     notes: tuple[str, ...] = ()
 
@@ -120,6 +129,8 @@ class _Draft:
     ranks: dict[int, tuple[str, str]] = field(default_factory=dict)
     groups: set[str] = field(default_factory=set)
     points: dict[int, Point] = field(default_factory=dict)
+    extremes: dict[int, tuple[float, float]] = field(default_factory=dict)  # of each size's rates
+    row: str = ""  # it is printed in pieces, which other lines can land between
     reduces: bool = False
     is_rooted: bool = False
     checked: tuple[bool, bool] = (False, False)  # out of place, and in place
@@ -138,17 +149,22 @@ class NcclTests:
 
     def __init__(self) -> None:
         self._drafts: list[_Draft] = []
-        self._row = ""  # it is printed in pieces, which other lines can land between
+        self._current: _Draft | None = None
+        self._sender: str | None = None
+        self._by_sender: dict[str | None, _Draft] = {}  # the tests of several nodes may interleave
 
     @property
     def _open(self) -> _Draft | None:
-        return self._drafts[-1] if self._drafts and not self._drafts[-1].has_ended else None
+        return self._current if self._current and not self._current.has_ended else None
 
     def rules(self, found: Set[str]) -> list[Rules]:
-        return [{"": self._line}] if self._open or not found.isdisjoint(self.marks) else []
+        is_open = not all(draft.has_ended for draft in self._by_sender.values())
+        return [{"": self._line}] if is_open or not found.isdisjoint(self.marks) else []
 
     def _line(self, line: str) -> None:
         line = line[:1000]
+        if len(self._by_sender) > 1 and (sender := _sender(line)) in self._by_sender and sender:
+            self._sender, self._current = sender, self._by_sender[sender]
         if "Test " in line and (failure := _FAILURE.search(line)):
             self._failed(failure[0])
         elif "# nThread" in line or "Collective test starting" in line or "algbw" in line:
@@ -172,13 +188,13 @@ class NcclTests:
 
     def _failed(self, report: str) -> None:
         self._end_row()
-        draft = self._drafts[-1] if self._drafts else self._starting()
+        draft = self._current or self._starting()
         draft.failure = draft.failure or " ".join(report.split())
 
     def _heading(self, line: str) -> None:
         if "algbw" in line and not ("busbw" in line and _HALF.search(" ".join(line.split()))):
             return
-        draft = self._starting()
+        draft = self._starting() if "algbw" in line else self._announced(line)
         if half := _HALF.search(" ".join(line.split())):
             checks = re.sub("#wrong|error|res", "check", half[2])
             draft.columns = ("cputime" if half[1] else "time", *checks.split())
@@ -189,27 +205,36 @@ class NcclTests:
             step = (int(match[2]), 0) if match[3] == "factor" else (1, int(match[2]))
             draft.next_size = (int(match[1]), *step)
 
-    def _starting(self) -> _Draft:
+    def _announced(self, line: str) -> _Draft:
+        """A test that hung before its first row is not the start of the next."""
+        self._sender, draft = _sender(line), self._open
+        is_another = draft and (draft.next_size or (draft.name and "nThread" not in line))
+        return self._starting(anew=bool(is_another))
+
+    def _starting(self, *, anew: bool = False) -> _Draft:
         self._end_row()
         draft = self._open
-        if not draft or draft.points or (draft.failure and draft.columns):
-            self._drafts.append(_Draft())
+        if anew or not draft or draft.points or (draft.failure and draft.columns):
+            draft = self._current = self._by_sender[self._sender] = _Draft()
+            self._drafts.append(draft)
             if len(self._drafts) > MAX_TESTS:
                 raise InputError(f"a file has more than the limit of {MAX_TESTS:,} NCCL tests.")
-        return self._drafts[-1]
+        return draft
 
     def _piece(self, line: str, draft: _Draft) -> None:
         line = _NCCL_MESSAGE.sub("", line) if "NCCL " in line else line
         line = _TAG.sub(" ", line.replace(draft.prefix, " ") if draft.prefix else line)
         if _ROW.search(line):
             self._end_row()
-            self._row = line
-        elif self._row and _PIECE.fullmatch(line):
-            self._row = f"{self._row} {line}"[:2000]
+            draft.row = line
+        elif draft.row and _PIECE.fullmatch(line):
+            draft.row = f"{draft.row} {line}"[:2000]
 
     def _end_row(self) -> None:
-        match, self._row = _ROW.search(self._row), ""
-        if not match or len((draft := self._drafts[-1]).points) >= MAX_SIZES:
+        if not (draft := self._current):
+            return
+        match, draft.row = _ROW.search(draft.row), ""
+        if not match or len(draft.points) >= MAX_SIZES:
             return
         size, operation, cells = int(match[1]), match[2], match[3].split()
         root = cells.pop(0) if "root" in draft.headings and cells else "-1"
@@ -221,7 +246,10 @@ class NcclTests:
             if size:
                 draft.unread.add(match[0])
             return
-        halves = (out_of_place, in_place if _point(size, in_place) else out_of_place)
+        second = _point(size, in_place)
+        halves = (out_of_place, in_place if second else out_of_place)
+        rates = (point.busbw_gb_s, (second or point).busbw_gb_s, *draft.extremes.get(size, ()))
+        draft.extremes[size] = min(rates), max(rates)
         checks = [half["check"] for half in halves]
         draft.points[size] = point
         draft.reduces, draft.is_rooted = operation not in (None, "none"), root != "-1"
@@ -231,11 +259,18 @@ class NcclTests:
             draft.checked = (checks[0] != "N/A", checks[1] != "N/A")
 
     def finish(self, source: Source) -> list[CollectiveTest]:
-        self._end_row()
+        for draft in [*self._drafts, self._current]:
+            self._current = draft
+            self._end_row()
         if failure := _FAILURE.search(source.tail[:1000]):
             self._failed(failure[0])
         shown = (d for d in self._drafts if d.points or d.failure or d.ranks or d.next_size)
         return [_test(draft, source.name) for draft in shown]
+
+
+def _sender(line: str) -> str | None:
+    match = _SENDER.match(without_time(line).lstrip("Z"))
+    return match[1] if match else None
 
 
 def _point(size_bytes: int, half: dict[str, str]) -> Point | None:
@@ -270,9 +305,20 @@ def _test(draft: _Draft, file: str) -> CollectiveTest:
         is_void=draft.is_void,
         failure=draft.failure,
         is_cut_short=_is_cut_short(draft),
+        ranks_by_host=tuple(Counter(host for host, _ in ranks.values()).values()),
+        deepest_dip=_deepest_dip(draft),
         unread_lines=draft.unread.count,
         notes=tuple(draft.unread.notes(file, "rows of nccl-tests")),
     )
+
+
+def _deepest_dip(draft: _Draft) -> tuple[int, float, float] | None:
+    dips, best = [], 0.0
+    for size, (least, most) in sorted(draft.extremes.items()):
+        best = max(best, most)
+        if size >= STEADY_FROM_BYTES and best:
+            dips.append((size, least, best))
+    return min(dips, key=lambda dip: dip[1] / dip[2], default=None)
 
 
 def _is_cut_short(draft: _Draft) -> bool:

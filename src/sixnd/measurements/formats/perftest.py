@@ -1,6 +1,7 @@
 """`ib_write_bw`, `ib_read_bw` and `ib_send_bw`: the rate of one port."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sixnd.measurements.tabular import Draft, Tables
@@ -12,9 +13,14 @@ _BITS = {"Gb": GB, "MiB": 8 * MIB, "MB": 8 * MIB}  # "MB" was always 2^20 bytes
 _DECIMAL = r"\d{1,9}\.\d{1,9}"
 _ROW = re.compile(rf"(\d{{1,12}})\s+\d{{1,15}}\s+{_DECIMAL}\s+({_DECIMAL})\s+({_DECIMAL})(?:\s.*)?")
 _DEVICE = re.compile(r"Device\s+: (\S{1,40})")
-_FAILURES = (
-    *("Completion with error", "Failed to complete run_iter", "Failed to exchange data"),
-    *("Unable to init the socket connection", "Couldn't create IB resources"),
+# A test that fails in one of these ways prints no title.
+_NO_START = re.compile(
+    r"Port number \d{1,3} state is|IB device \S{1,40} not found|Did not detect devices"
+    r"|Unable to init the socket connection"
+)
+_FAILURE = re.compile(
+    rf"{_NO_START.pattern}|Completion with error|Failed to (?:complete run_iter|exchange|modify QP)"
+    r"|Couldn't (?:create IB resources|allocate MR)|Unable to Connect the HCA|Did not get Message"
 )
 
 
@@ -32,20 +38,24 @@ class PortTest:
 
 
 class PortTests(Tables[PortTest]):
-    marks = (" BW Test", "BW average[", *_FAILURES[3:])
+    marks = (
+        *(" BW Test", "BW average[", "Port number ", "IB device ", "Did not detect devices"),
+        *("Unable to init the socket connection", "Couldn't create IB resources"),
+    )
 
     def start_of(self, line: str) -> int | None:
-        """A pasted result may lack its title, and a test that cannot connect prints none."""
-        if match := _TITLE.search(line):
+        """A pasted result may lack its title."""
+        if match := _TITLE.search(line) or _NO_START.search(line):
             return match.start()
         if self.is_open(line):
             return None
-        return next((line.index(text) for text in ("#bytes", *_FAILURES) if text in line), None)
+        match = re.search("#bytes", line) or _FAILURE.search(line)
+        return match.start() if match else None
 
     def is_end(self, line: str) -> bool:
         return False  # rows may follow for as long as it runs
 
-    def parsed(self, draft: Draft, file: str) -> PortTest | None:
+    def parsed(self, draft: Draft, file: str) -> Iterator[PortTest]:
         text = "\n".join(draft.lines)
         ways = 2 if "Bidirectional" in draft.lines[0] else 1
         ports = 2 if re.search(r"Dual-port\s+: ON", text) else 1
@@ -54,19 +64,20 @@ class PortTests(Tables[PortTest]):
         for line in draft.lines:
             if unit := _UNIT.search(line):
                 bits = _BITS[unit[1]]
+            elif rates and line.startswith("---"):  # another tool's rows may follow
+                bits = None
             elif bits and re.match(r"\d{1,12}\s+\d", line):
                 if row := _whole_row(line, bits):
                     rates[row[0]] = min(row[1], rates.get(row[0], row[1]))
                 else:
                     draft.unread.add(line)
         size, device = max(rates, default=None), _DEVICE.search(text)
-        failures = (line for line in draft.lines if any(mark in line for mark in _FAILURES))
-        return PortTest(
+        yield PortTest(
             files=(file,),
             device=device[1] if device else None,
             size_bytes=size,
             gbps=None if size is None else rates[size] / ways / ports,
-            failure=next(failures, None),
+            failure=next(filter(_FAILURE.search, draft.lines), None),
             unread_lines=draft.unread.count,
             notes=tuple(draft.unread.notes(file, "rows of perftest")),
         )

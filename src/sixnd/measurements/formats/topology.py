@@ -1,7 +1,7 @@
 """`nvidia-smi topo -m`: what joins each pair of a node's GPUs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from sixnd.measurements.tabular import Draft, Tables
@@ -37,13 +37,10 @@ class Topologies(Tables[Topology]):
     def is_end(self, line: str) -> bool:
         return line.startswith("Legend")
 
-    def parsed(self, draft: Draft, file: str) -> Topology | None:
+    def parsed(self, draft: Draft, file: str) -> Iterator[Topology]:
         header, *lines = draft.lines
-        gpus, nvlinks, has_rows = (
-            len(re.findall(r"GPU\d", header)),
-            dict[tuple[int, int], int](),
-            False,
-        )
+        gpus, has_rows = len(re.findall(r"GPU\d", header)), False
+        nvlinks: dict[tuple[int, int], int] = {}
         for line in lines:
             if not (name := re.match(r"GPU(\d{1,3})\s", line)):
                 continue
@@ -58,8 +55,8 @@ class Topologies(Tables[Topology]):
                     pair, count = (min(gpu, other), max(gpu, other)), int(match[1] or 0)
                     nvlinks[pair] = min(count, nvlinks.get(pair, count))
         if not has_rows:  # as the other matrices of `topo` have none
-            return None
-        return Topology(
+            return
+        yield Topology(
             files=(file,),
             gpus=gpus,
             nvlinks=nvlinks,
