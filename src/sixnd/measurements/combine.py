@@ -36,10 +36,10 @@ def run_logs(traces: Sequence[Trace]) -> list[RunLog]:
 
 def _one_run(traces: Sequence[Trace]) -> RunLog:
     families = {trace.family for trace in traces if trace.windows}
-    groups: dict[tuple[str, bool], list[Trace]] = defaultdict(list)
+    groups: dict[tuple[str, bool, bool], list[Trace]] = defaultdict(list)
     for trace in traces:
         if trace.windows and trace.inside not in families:
-            groups[trace.family, trace.numbered].append(trace)
+            groups[trace.family, trace.numbered, trace.is_log].append(trace)
     logs = [group[0] for group in groups.values() if group[0].is_log]
     if other := next((trace for trace in logs if trace.family != logs[0].family), None):
         raise _not_one_run(logs[0].file, other.file)
@@ -175,9 +175,9 @@ def _untied(placed: list[Placed], trace: Trace) -> list[Fault]:
     unexplained = [
         launch
         for launch in launches[:-1]
-        if not launch.exited and (not launch.fault or launch.fault.cause == "nccl_timeout")
+        if not launch.exited and (not launch.fault or launch.fault.is_symptom)
     ]
-    if launches and launches[-1].fault and launches[-1].fault.cause == "nccl_timeout":
+    if launches and launches[-1].fault and launches[-1].fault.is_symptom:
         unexplained.append(launches[-1])
     left = []
     is_dated = launches and launches[0].dated and all(map(_first_clock, launches))

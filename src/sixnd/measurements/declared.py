@@ -27,6 +27,7 @@ _COUNTS = ("step", "total_steps", "batch", "samples", "tokens", "rounded_tokens"
 _CLOCKS = ("time", "elapsed_s", "mean_steps_per_s")
 _SPEEDS = {"step_time_s", "tokens_per_s", "tokens_per_s_per_gpu", "samples_per_s"}
 _NO_RATES = {*_COUNTS, *_CLOCKS, "evaluation_s"}
+_STAMPS = ("{time:time}", "[{time:compact_time}]")  # the second is Primus's
 _ENOUGH_TOKENS_GAINED = 0.1  # of a count that is rounded to four digits
 
 Values = dict[str, Any]
@@ -293,7 +294,8 @@ def _step_parts(form: LineFormat, line: str) -> list[Found]:
             # An earlier match is the start of a line that was cut, with this one written after it.
             start = matches[-1].start() if matches[1:] else 0
             found = [(head, matches[-1]), *_found(_templates(form.fields), line, start)]
-            stamp = template("{time:time}")
-            time = form.dated and last_match(stamp.pattern, line[: matches[-1].start()])
-            return [*found, (stamp, time)] if time else found
+            for stamp in _templates(_STAMPS) if form.dated else ():
+                if time := last_match(stamp.pattern, line[: matches[-1].start()]):
+                    return [*found, (stamp, time)]
+            return found
     return []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sixnd.measurements.faults import Fault
-from sixnd.measurements.pace import CLOCK, Pace
+from sixnd.measurements.pace import Pace
 from sixnd.measurements.sample import Sample
 from sixnd.measurements.speed import product, ratio, speed_of
 
@@ -150,7 +150,8 @@ class Launch:
         self.exited = self.facts["is_finished"] = True
 
     def note_fault(self, fault: Fault) -> None:
-        if fault.explains(self.fault):
+        is_teardown = self.exited and fault.cause == "crash"
+        if fault.explains(self.fault) and not is_teardown:
             self.fault = fault
 
     def overlay(self, other: "Launch") -> None:
@@ -224,7 +225,7 @@ class Launch:
             lost = max(0, reached - self._resumed_from(later))
             self.set_back_to = None if later.first else reached - lost
             self.counts["repeated_steps"] += lost
-        planned = self.exited or (self.fault.cause == "time_limit" if self.fault else not lost)
+        planned = self.exited or (self.fault.is_planned if self.fault else not lost)
         self.counts["failures"] += not planned
         ending = End(self.launches, self.last.step if self.last else None, lost, self.fault)
         renumbered = [
@@ -265,8 +266,7 @@ def paused(launch: Launch, window: Window) -> bool:
     last = launch.last
     if not last or last.clock_s is None or window.clock_s is None:
         return False
-    pace = launch.steady.samples.get(CLOCK)
-    step_time_s = pace.rough_median if pace else last.rates.get("step_time_s") or 0
+    step_time_s = launch.steady.rough_step_time_s or last.rates.get("step_time_s") or 0
     expected_s = (window.step - last.step) * step_time_s
     return window.clock_s - last.clock_s > 2 * expected_s + 30
 

@@ -28,7 +28,7 @@ from sixnd.measurements.formats.sacct import Accounting, joined, sacct
 from sixnd.measurements.formats.smi_tables import NvidiaTables, RocmTables
 from sixnd.measurements.formats.step_table import HOW_TO, step_table
 from sixnd.measurements.formats.topology import Topologies, Topology
-from sixnd.measurements.formats.trainer_console import TrainerConsole
+from sixnd.measurements.formats.trainer_console import BAR_MARKS, TrainerConsole
 from sixnd.measurements.formats.trainer_state import trainer_state
 from sixnd.measurements.run_log import RunLog
 from sixnd.measurements.source import Progress, Source, files_of, is_folder, opened, uncoloured
@@ -248,7 +248,9 @@ class _Programs:
         rivals = [trace for trace in by_family.values() if trace.inside not in by_family]
         if not rivals:
             closest = max(self._traces, key=lambda trace: trace.unread.count)
-            found = (described or [trace for trace in self._traces if trace.faults])[:1]
+            # Any program can crash, and one that is not known needs the advice on a CSV.
+            faulty = [t for t in self._traces if {f.cause for f in t.faults.values()} - {"crash"}]
+            found = (described or faulty)[:1]
             if closest not in found:
                 source.notes += closest.unread.notes(source.name, f"steps of {closest.program}")
             return found
@@ -258,7 +260,7 @@ class _Programs:
             for trace in rivals
             if trace is not main
         ]
-        marks = main.rules().keys() - {*faults.MARKS, TRAINER.mark}
+        marks = main.rules().keys() - {*faults.MARKS, *BAR_MARKS}
         if any(mark in source.tail for mark in marks) and not is_whole_record(source.tail):
             source.notes.append(f"The last line of {source.name} has no end, and is left out.")
         return [main, *[trace for trace in described if trace.family == main.inside][:1]]

@@ -14,6 +14,7 @@ from sixnd.hardware.accelerators import Accelerator
 from sixnd.measurements.batches import sequences_per_sample, tokens_per_sample, unpacked_mean_len
 from sixnd.measurements.devices import known_gpu
 from sixnd.measurements.faults import Fault
+from sixnd.measurements.formats.declarations import ADAPTERS_BELOW
 from sixnd.measurements.launch import End, Launch, Window
 from sixnd.measurements.sample import LATEST
 from sixnd.measurements.speed import LoggedSpeed, product, ratio, roundest, speed_of
@@ -78,6 +79,14 @@ class RunLog:
         """The run with facts from elsewhere, such as `gpus` or `seq_len`, over its own."""
         known = {name: fact for name, fact in facts.items() if fact is not None}
         return replace(self, facts={**self.facts, **known})
+
+    def of_model(self, params: float) -> "RunLog":
+        """With the method, where the log counts only the weights that are trained."""
+        trained = self.facts.get("trainable_params")
+        if not (trained and self.takes_all_weights_as_trained):
+            return self
+        is_few = trained < ADAPTERS_BELOW * params
+        return self.knowing(method="lora") if is_few else self.knowing(trains_all=True)
 
     def planned_with(self, framework: str | None) -> "RunLog":
         """With the plan's framework, where the files would not show the difference."""
@@ -205,7 +214,7 @@ def run_log(run: Launch, *, numbered: bool, **described: Any) -> RunLog:
     if ended_s:  # software is no newer than its log
         facts["year"] = round(1970 + ended_s / SECONDS_PER_DAY / (DAYS_PER_YEAR + 0.25), 2)
     medians = {name: sample.median for name, sample in run.stalls.items()}
-    failed = run.fault is not None and run.fault.cause != "time_limit"
+    failed = run.fault is not None and not run.fault.is_planned
     ending = [End(run.launches, last.step if last else None, None, run.fault)] if run.fault else []
     log = RunLog(
         **described,

@@ -35,6 +35,12 @@ _UNREADABLE = {
     b"BZh91AY": "compressed with bzip2. Pipe it in: bzcat FILE | sixnd ... -",
 }
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+# A colour code whose escape was dropped or spelled out, as by a web page, a pager or syslog.
+_SPOILT_CODE = re.compile(
+    r"(?:\^\[|#033|\\033|\\u001b|\\x1b|[\ufffd\u241b])?\[\d{1,2}(?:;\d{1,3}){0,4}m(?!\])"
+)
+_COLOUR_ENDS = ("[0m", "[39m")
+_SAMPLED = 2**14  # characters of each block after the first, to keep reading quick
 
 
 class Unread:
@@ -65,6 +71,7 @@ class Source:
         self.notes: list[str] = []
         self.tail = ""  # a last line with no terminator, known once `blocks` has ended
         self.is_growing, self._in_long_line = growing, False
+        self._has_spoilt_codes: bool | None = None
         first = next(data, b"")
         self.is_packed = first.startswith(_GZIP)
         if self.is_packed:
@@ -111,7 +118,13 @@ class Source:
             if len(self.tail) > MAX_LINE_LENGTH:
                 self.tail, self._in_long_line = "", True
             if ended:
-                yield uncoloured(block)
+                yield self._plain(uncoloured(block))
+
+    def _plain(self, block: str) -> str:
+        if not self._has_spoilt_codes:
+            sample = block if self._has_spoilt_codes is None else block[-_SAMPLED:]
+            self._has_spoilt_codes = any(end in sample for end in _COLOUR_ENDS)
+        return _SPOILT_CODE.sub("", block) if self._has_spoilt_codes else block
 
     def lines(self) -> Iterator[str]:
         for block in self.blocks():

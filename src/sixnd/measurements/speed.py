@@ -51,6 +51,9 @@ def speed_of(rates: Mapping[str, float], facts: Mapping[str, Any]) -> LoggedSpee
     per_gpu, samples_per_s = rates.get("tokens_per_s_per_gpu"), rates.get("samples_per_s")
     tokens_per_s = product(per_gpu, gpus) or rates.get("tokens_per_s")
     per_step = rates.get("tokens_per_step") or facts.get("tokens_per_step")
+    sized = ratio(facts.get("tokens_per_step"), timed_s)
+    if not per_gpu and tokens_per_s and sized and tokens_per_s < sized * (1 - SAME_TOKENS_WITHIN):
+        tokens_per_s = sized  # the printed rate leaves out the accumulation
     per_step = per_step or _tokens_per_step(product(batch, length), product(tokens_per_s, timed_s))
     own_s = timed_s or ratio(per_step, tokens_per_s) or ratio(batch, samples_per_s)
     step_time_s = own_s or clock_s

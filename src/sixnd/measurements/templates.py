@@ -40,6 +40,10 @@ def _us_time(text: str) -> float | None:
     return clock_s(f"{text[6:10]}-{text[:2]}-{text[3:5]}{text[10:]}")
 
 
+def _compact_time(text: str) -> float | None:
+    return clock_s(f"{text[:4]}-{text[4:6]}-{text[6:]}")
+
+
 @dataclass(frozen=True)
 class Figure:
     name: str
@@ -64,6 +68,7 @@ class Figure:
 _FORMS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "time": (TIMESTAMP, clock_s),
     "us_time": (_US_TIME, _us_time),
+    "compact_time": (r"\d{8} \d\d:\d\d:\d\d", _compact_time),
     "duration": (r"\d[\d:dhms]{0,12}+(?:(?: days?,)? \d[\d:hms]{1,12}+){0,3}+", duration_s),
     "per_s": (_NUMBER, lambda text: 1 / rate if (rate := _number(1, text)) else 0.0),
     "text": (r"[^|]{1,80}?", str),

@@ -12,6 +12,7 @@ from sixnd.measurements.text import Rules
 MAX_LAUNCHES_APART = 100  # older ones are joined, so that memory stays bounded
 MAX_FAULTS = 100
 RANKS_APART_S = 60  # at most, when they print the same step
+LINES_BEHIND = 3  # unsourced: how far a rank can lag, where no clock tells that from a restart
 LINES_AFTER_A_FAULT = 2  # buffered output can follow the fault that ended a launch
 SEVERAL_RUNS = "The log holds more than one run; only the last is reported."
 
@@ -121,12 +122,15 @@ class Trace:
         if window.total_steps != last.total_steps or window.step > last.step:
             return False
         if window.clock_s is None or last.clock_s is None:
-            return window.step == last.step
+            may_lag = self.is_log and not (self.launch.fault or self.launch.exited)
+            lag = LINES_BEHIND * (self.launch.interval or 0) * may_lag
+            return window.step >= max(first.step, last.step - lag)
         if not self.dated:
             return window.step == last.step and window.clock_s > last.clock_s - RANKS_APART_S
         if window.step == last.step:
             return window.clock_s - last.clock_s < RANKS_APART_S
-        return window.step >= first.step and (first.clock_s or 0) <= window.clock_s <= last.clock_s
+        earliest_s = (first.clock_s or 0) - RANKS_APART_S
+        return window.step >= first.step and earliest_s <= window.clock_s <= last.clock_s
 
     def _breaks(self, last: Window, window: Window) -> bool:
         """Whether a new launch wrote this line, though no start-up line said so."""
@@ -135,7 +139,7 @@ class Trace:
         if not self.dated and window.clock_s is not None and window.clock_s < (last.clock_s or 0):
             return True
         fault = self.launch.fault
-        stopped = self.launch.exited or (fault is not None and fault.cause == "time_limit")
+        stopped = self.launch.exited or (fault is not None and fault.is_final)
         if window.clock_s is None:
             return stopped
         return (stopped or fault is not None) and paused(self.launch, window)

@@ -101,6 +101,13 @@ def _tokens_at_odds(log: RunLog) -> Iterator[str]:
             "Every sample is taken to fill {--seq-len}, so the true tokens/s can be several times "
             "lower. Give {--mean-len} or {--packed}, or train with include_num_input_tokens_seen."
         )
+    printed = log.rates.get("tokens_per_s")
+    sized = ratio(facts.get("tokens_per_step"), log.rates.get("step_time_s"))
+    if printed and sized and printed < sized * (1 - TOKENS_TOLERANCE):
+        yield (
+            f"{log.program} prints {COUNT.show(printed)} tokens/s, but its batch and its step time "
+            f"give {COUNT.show(sized)}. The printed rate is not used."
+        )
     unpadded = ratio(log.rates.get("unpadded_tokens_per_step"), tokens)
     if unpadded and unpadded < 1 - TOKENS_TOLERANCE:
         yield f"{1 - unpadded:.0%} of the tokens are padding, which the speed includes."

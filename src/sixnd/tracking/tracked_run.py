@@ -81,6 +81,7 @@ def tracked_run(
     size = said
     if (model := log.architecture) and not (options.flags.has_shape or options.flags.params):
         size = Size.counted(model)
+    log = log.of_model(size.params) if size else log
     notes = list(_differences(logged, options, said, gpu))
     if borrowed:
         notes.append(Message("The files do not give {}, so the plan's is used.", flags(borrowed)))

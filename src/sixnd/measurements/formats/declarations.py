@@ -47,8 +47,8 @@ MEGATRON = LineFormat(
 TORCHTITAN = LineFormat(
     program="TorchTitan",
     family="torchtitan",
-    mark="  mfu: ",
-    step=("step: {step}  loss: ",),
+    mark=" mfu: ",
+    step=("step: {step}  loss: ", "step: {step} loss: "),
     fields=(
         " tps: {tokens_per_s_per_gpu} ",
         " wps: {tokens_per_s_per_gpu} ",
@@ -56,7 +56,7 @@ TORCHTITAN = LineFormat(
         " mfu: {mfu:%}%",
         " memory: {peak_reserved_gib}GiB",
     ),
-    ignored=("validate step: ",),
+    ignored=("validate step: ", "| mfu: "),
     end="INFO - Training completed",
 )
 
@@ -67,6 +67,7 @@ def _trains_adapters(known: Values) -> bool:
 
 # What the Trainer and the programs built on it have in common. Its bar has a reader of its own.
 TRAINER_FACTS = {"framework": "hf", "uneven_samples": True}
+LAUNCH_TOKENS = "num_tokens"  # TRL's count: of all ranks, without padding, since the launch
 _HAS_LOSS = r"""["']loss["']: *+(?!null)"""
 _TRAINER_STARTS = (
     "Instantaneous batch size per device = {micro_batch}",
@@ -76,17 +77,23 @@ _TRAINER_STARTS = (
     "Continuing training from global step {resumed_from}",
     "Resuming training from checkpoint with epoch {} and global step {resumed_from}",
     "trainable params: {trainable_params} || all params: {all_params} ||",
+    "Number of trainable parameters = {trainable_params}",
     # Unsloth's banner
+    "/|    {gpu_name:text}. Num GPUs = ",
+    "/|    GPU: {gpu_name:text}. Max memory: ",  # in 2024
     "Unsloth - 2x faster free finetuning | Num GPUs used = {unsloth_gpus}",
     "Unsloth - 2x faster free finetuning | Num GPUs = {unsloth_gpus}",
     "| Num Epochs = {} | Total steps = {total_steps}",
-    "| Total batch size ({micro_batch} x {accumulation} x {gpus}) = {global_batch}",
+    "| Total batch size ({micro_batch} x {accumulation} x {}) = {global_batch}",
     ("Total batch size = {global_batch} |", "| Total steps = {total_steps}"),  # in 2024
     "Batch size per device = {micro_batch} |",
     " Trainable parameters = {trainable_params} of {all_params} (",
 )
 _TRAINER_DERIVED = {
-    "gpus": lambda v: v["global_batch"] // (v["micro_batch"] * v["accumulation"]),
+    # Unsloth counts the GPUs that one copy of the model is spread over.
+    "gpus": lambda v: max(
+        v["global_batch"] // (v["micro_batch"] * v["accumulation"]), v.get("unsloth_gpus", 1)
+    ),
     "framework": lambda v: v["unsloth_gpus"] and "unsloth",
     "method": lambda v: "lora" if _trains_adapters(v) else None,
     "trains_all": lambda v: not _trains_adapters(v),
@@ -252,6 +259,10 @@ OLMO_CORE = LineFormat(
         "throughput/device/MFU={mfu:%}\n",
         "throughput/device/TFLOPs_per_GPU={tflops_per_gpu}\n",
         "throughput/total tokens={rounded_tokens}\n",
+        # The first OLMo
+        "throughput/device/tokens_per_second={tokens_per_s_per_gpu}\n",
+        "throughput/device/batches_per_second={step_time_s:per_s}\n",
+        "throughput/total_tokens={rounded_tokens}\n",
         "gpu_memory/GPU reserved mem (GiB)={peak_reserved_gib}\n",
     ),
     starts=("Will resume training from step {resumed_from},", "Starting forward/backward dry-run"),

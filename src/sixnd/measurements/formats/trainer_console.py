@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from sixnd.measurements.declared import Values, derive, start_rules
-from sixnd.measurements.formats.declarations import TRAINER
-from sixnd.measurements.launch import Window
+from sixnd.measurements.formats.declarations import LAUNCH_TOKENS, TRAINER
+from sixnd.measurements.launch import Launch, Window
 from sixnd.measurements.speed import product, ratio
 from sixnd.measurements.text import NUMBER, TIMESTAMP, WHOLE, Rules, clock_in, duration_s, whole
 from sixnd.measurements.trace import Trace
 
 MAX_BARS = 50
 
+# Where the terminal has no width, as in Colab, only the percentage and the count are drawn.
+BAR_MARKS = (TRAINER.mark, *(f"% {digit}" for digit in range(1, 10)))
 _BAR = re.compile(
-    rf"%\|[^|]{{0,300}}\| {{0,9}}({WHOLE})/({WHOLE}) \[([\d:]{{5,12}})<[^,\]]{{1,20}},"
+    rf"%(?:\|[^|]{{0,300}}\|)? {{0,9}}({WHOLE})/({WHOLE}) \[([\d:]{{5,12}})<[^,\]]{{1,20}},"
     r" {0,9}[\d.?]{1,12}(?:s/it|it/s)[^\]]{0,1000}\]"
 )
 # A launcher's tag ends in a bracket, or is one word with a number in it.
@@ -26,6 +28,14 @@ def _is_unlabelled(before: str) -> bool:
     """Of the text up to a bar's percent sign. A label ends in a colon, as some tags do."""
     label = before[-300:].rstrip("0123456789").rstrip().removesuffix("Train:")  # ms-swift's
     return not label.endswith(":") or bool(_TAGS.fullmatch(label))
+
+
+def _start_of(launch: Launch, first: Window) -> int:
+    """The step that a launch began at. Its bar may skip short steps, and the log lack its start."""
+    if launch.announced:
+        return min(launch.resumed_from or 0, first.step - 1)
+    step_time_s = launch.steady.rough_step_time_s
+    return max(0, first.step - max(1, round(ratio(first.clock_s, step_time_s) or 1)))
 
 
 @dataclass
@@ -74,12 +84,13 @@ class TrainerConsole(Trace):
         self._settings: Values = {}  # printed before the number of steps
         self._losses = 0
         self._summary: dict[str, float] = {}
+        self._summed_up: Launch | None = None  # None if no bar came before the summary
 
     def rules(self) -> Rules:
         return {
             **super().rules(),
             **start_rules(TRAINER, self._start),
-            TRAINER.mark: self._bars_in,
+            **dict.fromkeys(BAR_MARKS, self._bars_in),
             "{'": self._dict,
         }
 
@@ -142,11 +153,22 @@ class TrainerConsole(Trace):
         values = {name: float(text) for name, text in _FIELD.findall(line)}
         if "train_steps_per_second" in values:
             self._summary = values
+            self._credit_summary()
         elif "loss" in values:
             self._losses += 1
             if bar := self._advanced:
                 bar.evidence.last_loss = self._losses
         self._add(self._likeliest() or self, values)
+
+    def _credit_summary(self) -> None:
+        """It tells which bar was the training's, even where the losses reach the file late."""
+        runtime_s = self._summary.get("train_runtime", 0)
+        steps = self._summary["train_steps_per_second"] * runtime_s
+        for total, bar in self._bars.items():
+            if abs(total - steps) <= 0.002 * total + 0.0005 * runtime_s:  # as they are rounded
+                bar.evidence.last_loss = self._losses = self._losses + 1
+        likeliest = self._likeliest()
+        self._summed_up = likeliest.launch if likeliest else None
 
     def _likeliest(self) -> _Bar | None:
         return max(self._bars.values(), key=lambda bar: bar.rank, default=None)
@@ -155,16 +177,18 @@ class TrainerConsole(Trace):
         bar.stall("evaluation_s", values.get("eval_runtime"))
         if values is self._summary:
             bar.launch.finish()
-        tokens, last = values.get("num_input_tokens_seen"), bar.launch.last
-        if tokens and last:
+        first, last = bar.launch.first, bar.launch.last
+        if last and (tokens := values.get("num_input_tokens_seen")):
             bar.average("tokens_per_step", tokens / last.step)
+        elif first and last and "loss" in values and (tokens := values.get(LAUNCH_TOKENS)):
+            bar.average("tokens_per_step", tokens / (last.step - _start_of(bar.launch, first)))
 
     def close(self) -> None:
         if bar := self._likeliest():
             self.launches, self.dated = bar.launches, bar.dated
             self.is_guess = not (bar.evidence.is_announced or self._losses or self._summary)
         self.learn(**{name: value for name, value in self._settings.items() if value})
-        if self._summary:
+        if self._summary and self._summed_up in (None, self.launch):
             self._read_summary()
         for launch in self.launches:
             derive(TRAINER, launch)
@@ -184,6 +208,7 @@ class TrainerConsole(Trace):
         if self.windows or launch.resumed_from or not runtime_s:
             return
         self.numbered = bool(steps)  # the bar was turned off, or went to another file
+        self.is_log = False
         evaluations = launch.stalls.get("evaluation_s")
         wall_s = ratio(runtime_s, steps) or ratio(1, summary["train_steps_per_second"])
         self.record(Window(steps or 1))

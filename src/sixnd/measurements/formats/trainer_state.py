@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sixnd.measurements.formats.declarations import TRAINER, TRAINER_FACTS
+from sixnd.measurements.formats.declarations import LAUNCH_TOKENS, TRAINER, TRAINER_FACTS
 from sixnd.measurements.launch import Window
 from sixnd.measurements.source import Source
 from sixnd.measurements.speed import product, ratio
@@ -37,6 +37,7 @@ def trainer_state(source: Source) -> list[Trace] | None:
     summary: dict[str, float] = {}
     loss_sum, loss_steps = 0.0, 0
     evaluation_s = since_line_s = 0.0
+    counted = began = (0, 0.0)  # a step, and the launch's tokens by then
     for entry in _history(source, outside):
         step = whole(entry.get("step"))
         if "train_loss" in entry or "train_steps_per_second" in entry:
@@ -50,6 +51,8 @@ def trainer_state(source: Source) -> list[Trace] | None:
                 Window(step, clock_s=clock_s or None, tokens=tokens, stalled_s=since_line_s)
             )
             since_line_s = 0.0
+            if count := entry.get(LAUNCH_TOKENS):
+                began, counted = counted if count < counted[1] else began, (step, count)
             loss_sum, loss_steps = loss_sum + entry["loss"] * (step - loss_steps), step
     state = {name: positive(text) for name, text in _SETTING.findall("".join(outside))}
     step, last = whole(state.get("global_step")), trace.launch.last
@@ -59,7 +62,8 @@ def trainer_state(source: Source) -> list[Trace] | None:
     trace.learn(micro_batch=whole(state.get("train_batch_size")))
     if last := trace.launch.last:
         last.tokens = whole(state.get("num_input_tokens_seen")) or last.tokens
-        trace.average("tokens_per_step", ratio(last.tokens, last.step))
+        by_launch = ratio(counted[1], max(0, counted[0] - began[0]))
+        trace.average("tokens_per_step", ratio(last.tokens, last.step) or by_launch)
     paces = ["clock_step_time_s" in launch.rates for launch in trace.launches]
     loss_share = ratio(summary.get("train_loss"), ratio(loss_sum, loss_steps)) or 1
     resumed = len(paces) > 1 or loss_share < RESUMED_BELOW
