@@ -79,6 +79,14 @@ def test_the_summary_picks_the_bar_when_the_losses_come_last(track):
     assert (measured.last_step, measured.step_time_s, measured.global_batch_size) == (300, 3, 128)
 
 
+@pytest.mark.parametrize("start", ["", f"{stamp(0)} {STARTED}"], ids=["silent", "announced"])
+def test_an_evaluation_with_as_many_batches_as_there_are_steps(track, start):
+    before, _, after = bars([3] * 100 + [153] + [3] * 99).partition("\r 33%|# | 101/")
+    evaluation = bars([0.5] * 300) + "\n{'eval_runtime': 150.4, 'epoch': 1}\n"
+    measured = track(f"{start}{before}{LOSS}{evaluation}\r 33%|# | 101/{after}").measured
+    assert (measured.step_time_s, measured.restarts, measured.last_step) == (3, 0, 200)
+
+
 def test_an_earlier_runs_summary_gives_no_batch(track):
     measured = track(bars([3] * 300) + SUMMARY + bars([5] * 40, total=900) + LOSS).measured
     assert (measured.step_time_s, measured.global_batch_size) == (5, None)

@@ -150,3 +150,14 @@ def test_the_command(cli, tmp_path):
     assert json.loads(line)["live"]["state"] == "complete"
     assert "needs a file on disk" in cli("track - --follow").err
     assert "No such file" in cli(["track", tmp_path / "absent", "--follow"]).err
+
+
+def test_an_evaluation_before_the_training_is_not_the_run(tmp_path):
+    def bars(last, total):
+        return "".join(f"\r 1%|#| {n}/{total} [00:{2 * n:02}<10:00, 2.00s/it]" for n in range(last))
+
+    run = Followed(saved(tmp_path, bars(21, 20)))
+    assert run.after().live.state == "running"
+    assert run.after("\n{'eval_runtime': 41.3, 'epoch': 0}\n").live.state == "waiting"
+    assert run.after(bars(6, 900)).measured.last_step == 5
+    run.reports.close()

@@ -105,6 +105,11 @@ VERDICTS = {
         {},
         False,
     ),
+    **{
+        f"RCCL on {name!r}": (nccl(315, gpu=name), MI300X, True)
+        for name in ("AMD Instinct MI300X VF", "AMD Radeon Graphics", "")
+    },
+    "a journal with another program's crash": (DRIVER + "bash: Segmentation fault\n", {}, True),
     "a dip": (with_a_slow_row(-4), H100, None),
     "a slow cycle": (
         UNENDED + nccl(30, 4).split("busbw\n")[1].split("#")[0] + UNENDED.split("busbw\n")[1],

@@ -11,6 +11,7 @@ from sixnd.units import MIB
 
 CUT = "..."  # ends a name that is too long for its column
 SAME_MEMORY_WITHIN = 0.02
+_AMD_VARIANT = re.compile(r"(?<=MI\d{3}X) (VF|HF|OAM)$")  # the same part, as in a virtual machine
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def known_gpu(driver_name: str | None) -> Accelerator | None:
     if not driver_name or driver_name.endswith(CUT):
         return None
     try:
-        return catalogue_accelerator(driver_name)
+        return catalogue_accelerator(_AMD_VARIANT.sub("", driver_name))
     except InputError:
         return None
 

@@ -110,7 +110,10 @@ class Lines:
         found = [part for scanner in self._scanners for part in scanner.finish(source)]
         if found and not any(isinstance(part, Inventory) and part.devices for part in found):
             found = [*(self._first or ()), *found]
-        is_told = any(isinstance(part, Trace) or getattr(part, "failure", None) for part in found)
+        # Training logs and journals have such lines for other reasons.
+        is_told = any(
+            isinstance(part, Trace | KernelLog) or getattr(part, "failure", None) for part in found
+        )
         return found if is_told or not found else [*found, *self._lost.finish(source)]
 
 

@@ -11,6 +11,7 @@ from sixnd.files import refuse_overwriting, write_atomically
 from sixnd.hardware.machine import machine_for
 from sixnd.measurements.devices import CUT, Inventory, model_of
 from sixnd.measurements.formats.kernel_log import KernelLog
+from sixnd.measurements.formats.lost_nodes import LAUNCHER
 from sixnd.measurements.formats.nccl import CollectiveTest
 from sixnd.measurements.formats.p2p import PeerTest
 from sixnd.measurements.formats.perftest import PortTest
@@ -139,7 +140,7 @@ def audit_files(
     results = tuple(
         Result(each.files[0], _kind(each), diagnosed(each))
         for each in found
-        if not isinstance(each, RunLog | Accounting | KernelLog)
+        if not isinstance(each, RunLog | Accounting | KernelLog) and _kind(each) != LAUNCHER
     )
     notes = [note for each in found if each not in runs for note in each.notes]
     notes += [f"{each.files[0]} is about a training run, for `sixnd track`." for each in runs]

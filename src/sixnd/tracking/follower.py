@@ -130,7 +130,8 @@ class _Follower:
 def _state(log: RunLog | None, quiet_s: float, slowdown: float | None) -> State:
     if not log:
         return "waiting"
-    if log.total_steps and (log.last_step or 0) >= log.total_steps:
+    may_go_on = log.facts.get("has_guessed_steps") and quiet_s <= LEAST_STALL_S  # to another bar
+    if log.total_steps and (log.last_step or 0) >= log.total_steps and not may_go_on:
         return "complete"
     if log.has_stopped:
         return "complete" if log.facts.get("is_finished") else "stopped"

@@ -16,8 +16,9 @@ STEADY_FROM_BYTES = 2**27  # unsourced: below it, changes of algorithm make rate
 
 _RANK = re.compile(
     r"Rank +(\d{1,7})(?: Group +(\d{1,7}))?(?: Pid +\d{1,9})? on +(\S{1,100}) device +\d{1,3} "
-    r"\[[\w:.]{1,20}\] (.{1,80}?)\s*$"
+    r"\[[\w:.]{1,20}\] ?(.{0,80}?)\s*$"
 )
+_UNNAMED = ("", "AMD Radeon Graphics")  # where the driver's list of names lacks the part
 _NAME = re.compile(r"Collective test starting: (\w{1,40}?)(?:_perf)?(?:_mpi)?\s*$")
 _ROW = re.compile(
     r"(?<!\S)(\d{1,15}) +\d{1,15} +(?:u?int\d{0,2}|b?float\d{0,2}|half|double|char|f8\w{4})"
@@ -300,7 +301,7 @@ def _test(draft: _Draft, file: str) -> CollectiveTest:
         ranks=len(ranks) or None,
         groups=groups,
         hosts=tuple(dict.fromkeys(host for host, _ in ranks.values())),
-        gpu_names=tuple(dict.fromkeys(name for _, name in draft.ranks.values())),
+        gpu_names=tuple(dict.fromkeys(n for _, n in draft.ranks.values() if n not in _UNNAMED)),
         points=points,
         is_void=draft.is_void,
         failure=draft.failure,

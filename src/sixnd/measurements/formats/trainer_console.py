@@ -44,6 +44,7 @@ class _Evidence:
 
     is_announced: bool = False
     is_nested: bool = False  # another went on after it
+    is_evaluation: bool = False  # it took as long as one that was reported after it
     last_loss: int = 0  # the number of the last loss that was printed under it
 
 
@@ -56,16 +57,30 @@ class _Bar(Trace):
         self.evidence = _Evidence()
         self.origin_s = 0.0  # where the bar's own clock starts
         self.elapsed_s = 0.0
+        self.before_reset: tuple[float, float] | None = None  # those two
 
     def draw(self, step: int, total: int, elapsed_s: float, *, interrupted: bool) -> bool:
-        if self.dated and elapsed_s < self.elapsed_s - 1:  # a launch that was not announced
-            self.origin_s = self.starting(self.origin_s + self.elapsed_s + 1).started_s or 0
+        if elapsed_s < self.elapsed_s - 1:  # a launch that was not announced
+            self.before_reset = self.origin_s, self.elapsed_s
+            if self.dated:
+                self.origin_s = self.starting(self.origin_s + self.elapsed_s + 1).started_s or 0
         self.elapsed_s = elapsed_s
         clock_s = self.origin_s + elapsed_s
         last = self.launch.last
         if self.dated and last and last.step == step:  # drawn again, after an evaluation
             return False
         return self.record(Window(step, clock_s=clock_s, total_steps=total, unsteady=interrupted))
+
+    def evaluated(self, seconds: float) -> None:
+        """Set the last bar aside if it is that of an evaluation which took this long."""
+        last, seen = self.launch.last, self.evidence
+        is_full = last and last.step == last.total_steps
+        if not (is_full and abs(self.elapsed_s - seconds) <= 2 + 0.2 * seconds):
+            return
+        seen.is_evaluation = not (seen.is_announced or seen.last_loss)
+        if not seen.is_evaluation and self.before_reset and self.launches[1:]:
+            self.launches.pop()  # it has as many batches as the training has steps
+            (self.origin_s, self.elapsed_s), self.before_reset = self.before_reset, None
 
     @property
     def rank(self) -> tuple[Any, ...]:
@@ -115,10 +130,10 @@ class TrainerConsole(Trace):
             for other in self._bars.values():
                 other.evidence.is_announced = False
             bar = self._announced = self._bar(total, dated=bool(clock_s))
-            bar.evidence.is_announced = True
+            bar.evidence.is_announced, bar.evidence.is_evaluation = True, False
             if bar.dated:
                 bar.origin_s = (clock_s or bar.origin_s + bar.elapsed_s + 1) // 1
-            bar.elapsed_s = 0
+            bar.elapsed_s, bar.before_reset = 0, None
             bar.starting(bar.origin_s if bar.dated else None)
         if announced := self._announced:
             launch = announced.launch
@@ -142,7 +157,7 @@ class TrainerConsole(Trace):
             return
         if other and has_run and bar.launch is launch:
             other.evidence.is_nested = True
-        self._advanced = bar
+        self._advanced, bar.evidence.is_evaluation = bar, False
         if bar is self._announced:
             self._announced = None
 
@@ -154,6 +169,8 @@ class TrainerConsole(Trace):
         if "train_steps_per_second" in values:
             self._summary = values
             self._credit_summary()
+        elif "eval_runtime" in values and (bar := self._advanced):
+            bar.evaluated(values["eval_runtime"])
         elif "loss" in values:
             self._losses += 1
             if bar := self._advanced:
@@ -171,7 +188,8 @@ class TrainerConsole(Trace):
         self._summed_up = likeliest.launch if likeliest else None
 
     def _likeliest(self) -> _Bar | None:
-        return max(self._bars.values(), key=lambda bar: bar.rank, default=None)
+        bars = (bar for bar in self._bars.values() if not bar.evidence.is_evaluation)
+        return max(bars, key=lambda bar: bar.rank, default=None)
 
     def _add(self, bar: Trace, values: dict[str, float]) -> None:
         bar.stall("evaluation_s", values.get("eval_runtime"))
@@ -193,6 +211,7 @@ class TrainerConsole(Trace):
         for launch in self.launches:
             derive(TRAINER, launch)
         if self.is_guess:
+            self.learn(has_guessed_steps=True)
             self.notes.append(
                 "The log has only bars without a label. The longest is taken to count the steps."
             )
