@@ -68,3 +68,15 @@ def test_a_slow_port_slows_the_network_and_a_crashed_test_is_not_used():
     notes = " ".join(sixnd.plan(**inputs, calibration=files).notes)
     assert "the network is taken as 26% of the usual" in notes  # 94.65 of 90% of 400
     assert "crashed or hung, which is not used" in notes
+
+
+def test_a_log_that_trains_few_weights_is_a_run_of_adapters(tmp_path):
+    def plan(trained):
+        count = f"  Number of trainable parameters = {trained:,}\n"
+        text = re.sub(r".*(trainable|Trainable).*\n", "", report_text("trainer-console.log"))
+        job = TUNE | {"gpus": 8, "seq_len": 1024, "method": "full", "objective": "sft"}
+        return sixnd.plan(calibration=[saved(tmp_path, count + text, "run.log")], **job)
+
+    adapters, full = plan(20_971_520), plan(8_030_261_248)
+    assert adapters.speed.tokens_per_s_per_gpu != full.speed.tokens_per_s_per_gpu
+    assert "all weights trained" not in " ".join((*adapters.notes, *full.notes))

@@ -65,6 +65,8 @@ def logged_run(log: RunLog, machine: Machine, planned: JobSpec, constants: Const
     machine = planned.machine or machine
     length = planned.architecture and resolve(replace(planned, machine=machine)).seq_len
     log = log.planned_with(planned.settings.get("framework"))
+    if known := log.architecture or planned.architecture:
+        log = log.of_model(known.params)
     batch = accumulated_batch(merged(log.spec, planned), planned.settings.get("grad_accum"))
     implied = JobSpec({"seq_len": length, "global_batch": batch})
     log, borrowed = _sized(log, merged(planned, implied))
