@@ -17,9 +17,9 @@ lint: .venv/.installed
 	$(BIN)/lint-imports
 
 # Against transformers, torch and the training frameworks themselves, which are large. The
-# launchers' tests patch torch, so they run apart; and two at a time, as Slurm's mostly wait.
+# launchers' tests patch torch, so they run apart, and a file at a time in each process.
 test-oracles: .venv-oracles/.installed
-	.venv-oracles/bin/pytest oracles --ignore oracles/launchers
+	.venv-oracles/bin/pytest oracles -n 2 --ignore oracles/launchers
 	.venv-oracles/bin/pytest oracles/launchers -n 2 --dist loadfile --no-loadscope-reorder
 
 fit: .venv/.installed
