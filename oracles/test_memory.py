@@ -76,7 +76,8 @@ def error(tmp_path):
         with (tmp_path / "runs.csv").open("w", newline="") as file:
             csv.writer(file).writerows([cells, cells.values()])
         runs = read_runs(tmp_path / "runs.csv", tmp_path)
-        return predict_runs(runs, shipped_constants()).peak_memory_gib[0] * GIB / peak_bytes - 1
+        peak_gib = predict_runs(runs, shipped_constants()).peak_memory_gib.item()
+        return peak_gib * GIB / peak_bytes - 1
 
     return against
 
