@@ -97,7 +97,7 @@ class ClusterSizes:
         return 0
 
     def _whole_units(self, most: int) -> Sequence[int]:
-        """Apart from the parts of a server, so that a million multiples can stay a range."""
+        """The sizes of one unit or more. Joined to smaller ones, a range becomes a huge list."""
         return self.between(self.unit - 1, most)
 
 
